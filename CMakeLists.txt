@@ -1,0 +1,53 @@
+cmake_minimum_required(VERSION 3.28)
+project(onnxq VERSION 0.1.0 LANGUAGES CXX)
+
+option(ONNXQ_BUILD_TESTS "Build the C++ tests" ${PROJECT_IS_TOP_LEVEL})
+option(ONNXQ_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
+
+set(CMAKE_CXX_STANDARD 23)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_COMPILE_WARNING_AS_ERROR ${ONNXQ_WARNINGS_AS_ERRORS})
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+# Without contraction, a * b + c rounds the same way on every CPU.
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off)
+
+find_package(Threads REQUIRED)
+find_package(ONNX CONFIG REQUIRED)
+find_package(hwy CONFIG REQUIRED)
+find_package(fmt CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
+find_package(CLI11 CONFIG REQUIRED)
+# libzip's CMake package insists on its command-line tools and optional codecs; the library is enough.
+find_library(LIBZIP_LIBRARY zip REQUIRED)
+# ONNX Runtime is loaded at run time, never linked: this copy is only the default.
+find_path(ONNXRUNTIME_INCLUDE_DIR onnxruntime_c_api.h
+  PATH_SUFFIXES onnxruntime/core/session onnxruntime REQUIRED)
+find_library(ONNXRUNTIME_LIBRARY onnxruntime REQUIRED)
+
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.cpp)
+add_library(onnxq STATIC ${library_sources})
+add_library(onnxq::onnxq ALIAS onnxq)
+target_compile_features(onnxq PUBLIC cxx_std_23)
+target_include_directories(onnxq PUBLIC include PRIVATE src)
+target_include_directories(onnxq SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE_DIR})
+target_link_libraries(onnxq PRIVATE
+  ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf hwy::hwy fmt::fmt nlohmann_json::nlohmann_json
+  ${LIBZIP_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_definitions(onnxq PRIVATE
+  ONNXQ_VERSION="${PROJECT_VERSION}" ONNXQ_DEFAULT_RUNTIME="${ONNXRUNTIME_LIBRARY}")
+target_precompile_headers(onnxq PRIVATE
+  <algorithm> <cmath> <filesystem> <functional> <map> <memory> <mutex> <optional> <ranges> <span>
+  <string> <unordered_map> <unordered_set> <variant> <vector> <fmt/format.h> <fmt/ranges.h>)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
+add_executable(onnxq_cli ${cli_sources})
+set_target_properties(onnxq_cli PROPERTIES OUTPUT_NAME onnxq)
+target_link_libraries(onnxq_cli PRIVATE onnxq CLI11::CLI11 fmt::fmt Threads::Threads)
+
+if(ONNXQ_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+endif()

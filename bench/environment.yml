@@ -1,0 +1,18 @@
+# The peers, and what exports the benchmark's models. `./dev bench` creates it under .deps/.
+name: onnxq-bench
+channels:
+  - conda-forge
+dependencies:
+  - python=3.11
+  - onnxruntime=1.26.0=*cpu
+  - onnx=1.22
+  - onnx-ir
+  - sympy
+  - pillow
+  - nncf=3.4
+  - pytorch=2=cpu*
+  - torchvision=0=cpu*
+  - timm
+  - transformers
+  - nodejs
+  - fonts-conda-forge

@@ -1,0 +1,33 @@
+# Everything that building, testing and linting need. `./dev` creates it under .deps/.
+name: onnxq
+channels:
+  - conda-forge
+dependencies:
+  # Toolchain
+  - cxx-compiler
+  - cmake>=3.28
+  - ninja=1.13
+  - ccache=4
+  # Libraries
+  - libonnx=1.22
+  - onnxruntime-cpp=1.24.2=*cpu
+  - libhwy=1.4
+  - eigen=5.0
+  - cli11=2.7
+  - fmt=12
+  - nlohmann_json=3.12
+  - libzip=1.12
+  # Tests, and ONNX Runtime's quantizer as the peer
+  - gtest=1.18
+  - python=3.11
+  - onnxruntime=1.26.0=*cpu
+  - onnx=1.22
+  - numpy=2
+  - pillow=12
+  - sympy=1.14
+  - pytest=9
+  # Linters; clang-22 holds the built-in headers that clang-tidy reads
+  - clang-tools=22.1
+  - clang-22
+  - ruff=0.16
+  - mypy=2.3

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <string_view>
+
+namespace onnxq {
+
+/// Hears about a running job. Both callbacks are optional and are only called on the thread that
+/// started the job. An exception thrown from one cancels the job and reaches its caller.
+struct Monitor {
+  std::function<void(std::string_view stage, size_t done, size_t total)> progress;
+  std::function<void(std::string_view message)> warning;
+};
+
+}  // namespace onnxq

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "onnxq/option.h"
+#include "onnxq/tensor.h"
+
+namespace onnxq {
+
+struct NamedTensor {
+  std::string name;  ///< A model input. May be empty if the model has only one.
+  Tensor tensor;
+};
+
+/// The inputs of one run of a model.
+using Sample = std::vector<NamedTensor>;
+
+/// Samples that are read when needed. `load` is called from several threads, in any order, and
+/// more than once for an index.
+class SampleSource {
+ public:
+  virtual ~SampleSource() = default;
+  virtual size_t size() const = 0;
+  virtual Sample load(size_t index) const = 0;
+  /// What messages call the sample, such as its file.
+  virtual std::string describe(size_t index) const = 0;
+};
+
+using Samples = std::shared_ptr<const SampleSource>;
+
+/// Samples that are already in memory.
+Samples make_samples(std::vector<Sample> samples);
+
+/// Where samples come from: nowhere, a path whose format is recognised, or a source.
+using SampleInput = std::variant<std::monostate, std::filesystem::path, Samples>;
+
+/// How samples are read. Shared by every command that takes them.
+struct SampleOptions {
+  std::optional<size_t> max_samples;
+};
+
+void declare_options(SampleOptions& options, auto&& declare) {
+  declare(options.max_samples, Option{"max-samples", "N", "Use at most N samples of each set"});
+}
+
+}  // namespace onnxq

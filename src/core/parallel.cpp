@@ -1,0 +1,104 @@
+#include "core/parallel.h"
+
+#include <algorithm>
+#include <condition_variable>
+#include <exception>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <vector>
+
+namespace onnxq {
+namespace {
+
+/// Hands out indices, at most `window` ahead of the first uncommitted one.
+class OrderedQueue {
+ public:
+  OrderedQueue(size_t count, size_t window) : count_(count), window_(window) {}
+
+  std::optional<size_t> take() {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [&] { return error_ || next_ == count_ || next_ - committed_ < window_; });
+    if (error_ || next_ == count_) return std::nullopt;
+    return next_++;
+  }
+
+  /// Returns how many items are committed.
+  size_t finish(size_t index, Commit commit) {
+    const std::scoped_lock lock(mutex_);
+    waiting_.emplace(index, std::move(commit));
+    while (auto ready = waiting_.extract(committed_)) {
+      if (ready.mapped()) ready.mapped()();
+      ++committed_;
+    }
+    changed_.notify_all();
+    return committed_;
+  }
+
+  void abort(size_t index, std::exception_ptr error) {
+    const std::scoped_lock lock(mutex_);
+    if (!error_ || index < error_index_) {
+      error_ = std::move(error);
+      error_index_ = index;
+    }
+    changed_.notify_all();
+  }
+
+  void rethrow() const {
+    if (error_) std::rethrow_exception(error_);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  size_t count_;
+  size_t window_;
+  size_t next_ = 0;
+  size_t committed_ = 0;
+  std::map<size_t, Commit> waiting_;
+  std::exception_ptr error_;
+  size_t error_index_ = 0;
+};
+
+void run(size_t count, int threads, size_t window, const std::function<Commit(size_t)>& work,
+         const std::function<void(size_t)>& report) {
+  OrderedQueue queue(count, window);
+  const auto drain = [&](bool reports) {
+    while (const std::optional<size_t> index = queue.take()) {
+      try {
+        const size_t done = queue.finish(*index, work(*index));
+        if (reports && done < count) report(done);
+      } catch (...) {
+        queue.abort(*index, std::current_exception());
+      }
+    }
+  };
+  {
+    std::vector<std::jthread> helpers;
+    for (size_t i = 1; i < std::min<size_t>(std::max(threads, 1), count); ++i) {
+      helpers.emplace_back(drain, false);
+    }
+    drain(static_cast<bool>(report));
+  }
+  queue.rethrow();
+  if (report) report(count);
+}
+
+}  // namespace
+
+void parallel_ordered(size_t count, int threads, const std::function<Commit(size_t)>& work,
+                      const std::function<void(size_t)>& report) {
+  constexpr size_t kWaitingPerThread = 3;
+  run(count, threads, kWaitingPerThread * std::max(threads, 1), work, report);
+}
+
+void parallel_for(size_t count, int threads, const std::function<void(size_t)>& work) {
+  const auto without_commit = [&](size_t index) {
+    work(index);
+    return Commit{};
+  };
+  run(count, threads, count, without_commit, {});
+}
+
+}  // namespace onnxq

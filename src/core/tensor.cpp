@@ -1,0 +1,205 @@
+#include "core/tensor.h"
+
+#include <hwy/base.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <new>
+#include <utility>
+
+#include "core/text.h"
+
+namespace onnxq {
+namespace {
+
+struct TypeRow {
+  std::string_view name;
+  int bits;
+};
+
+// Indexed by ONNX's number for the type.
+constexpr auto kTypes = std::to_array<TypeRow>({
+    {"undefined", 0},      {"float32", 32},     {"uint8", 8},          {"int8", 8},
+    {"uint16", 16},        {"int16", 16},       {"int32", 32},         {"int64", 64},
+    {"string", 0},         {"bool", 8},         {"float16", 16},       {"float64", 64},
+    {"uint32", 32},        {"uint64", 64},      {"complex64", 64},     {"complex128", 128},
+    {"bfloat16", 16},      {"float8e4m3fn", 8}, {"float8e4m3fnuz", 8}, {"float8e5m2", 8},
+    {"float8e5m2fnuz", 8}, {"uint4", 4},        {"int4", 4},           {"float4e2m1", 4},
+    {"float8e8m0", 8},     {"uint2", 2},        {"int2", 2},
+});
+
+const TypeRow* find_type(DataType type) {
+  const auto index = static_cast<size_t>(type);
+  return index < kTypes.size() ? &kTypes[index] : nullptr;
+}
+
+template <class Visitor>
+void with_element_type(DataType type, Visitor&& visit) {
+  switch (type) {
+    case DataType::float32: return visit(float{});
+    case DataType::float64: return visit(double{});
+    case DataType::float16: return visit(hwy::float16_t{});
+    case DataType::bfloat16: return visit(hwy::bfloat16_t{});
+    case DataType::int8: return visit(int8_t{});
+    case DataType::boolean:
+    case DataType::uint8: return visit(uint8_t{});
+    case DataType::int16: return visit(int16_t{});
+    case DataType::uint16: return visit(uint16_t{});
+    case DataType::int32: return visit(int32_t{});
+    case DataType::uint32: return visit(uint32_t{});
+    case DataType::int64: return visit(int64_t{});
+    case DataType::uint64: return visit(uint64_t{});
+    default: fail("{} values cannot be converted; use a numeric type", type_name(type));
+  }
+}
+
+/// The widest type of the same kind, which holds `value` exactly.
+template <class T>
+auto widen(T value) {
+  if constexpr (std::is_integral_v<T>) {
+    return std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>{value};
+  } else {
+    return hwy::ConvertScalarTo<double>(value);
+  }
+}
+
+template <class To, class Wide>
+bool holds_exactly(Wide value) {
+  if constexpr (std::is_integral_v<Wide>) {
+    return std::in_range<To>(value);
+  } else {
+    using Limits = std::numeric_limits<To>;
+    return value == std::trunc(value) && value >= static_cast<double>(Limits::min()) &&
+           value < std::ldexp(1.0, Limits::digits);
+  }
+}
+
+template <class From, class To>
+void convert_elements(const From* from, std::span<To> to, DataType type) {
+  for (size_t i = 0; i < to.size(); ++i) {
+    const auto value = widen(from[i]);
+    if constexpr (std::is_integral_v<To>) {
+      if (!holds_exactly<To>(value) || (type == DataType::boolean && value > 1)) {
+        fail("element {} is {}, which {} cannot hold", i, value, type_name(type));
+      }
+      to[i] = static_cast<To>(value);
+    } else {
+      to[i] = hwy::ConvertScalarTo<To>(static_cast<double>(value));
+    }
+  }
+}
+
+}  // namespace
+
+size_t Tensor::size() const {
+  size_t count = 1;
+  for (const int64_t extent : shape) count *= static_cast<size_t>(extent);
+  return count;
+}
+
+std::span<const std::byte> Tensor::bytes() const {
+  return {static_cast<const std::byte*>(data.get()), byte_size(type, size())};
+}
+
+void Tensor::require_type(DataType expected) const {
+  if (type != expected) fail("expected a {} tensor, got {}", type_name(expected), type_name(type));
+}
+
+Tensor make_tensor(DataType type, Shape shape, std::shared_ptr<const void> data, size_t count) {
+  if (checked_size(shape) != count) {
+    fail("a tensor of shape {} cannot hold {}", format_shape(shape), count_of(count, "value"));
+  }
+  return {type, std::move(shape), std::move(data)};
+}
+
+int bit_width(DataType type) {
+  const TypeRow* row = find_type(type);
+  return row ? row->bits : 0;
+}
+
+std::string type_name(DataType type) {
+  const TypeRow* row = find_type(type);
+  return row ? std::string(row->name) : fmt::format("type {}", static_cast<int>(type));
+}
+
+bool is_floating(DataType type) {
+  using enum DataType;
+  return type == float32 || type == float64 || type == float16 || type == bfloat16;
+}
+
+bool is_numeric(DataType type) {
+  return type == DataType::bfloat16 ||
+         (type > DataType::undefined && type <= DataType::uint64 && type != DataType::string);
+}
+
+std::string format_shape(const Shape& shape) {
+  std::string result;
+  for (const int64_t extent : shape) {
+    result += (result.empty() ? "" : ",") + (extent < 0 ? "?" : std::to_string(extent));
+  }
+  return "[" + result + "]";
+}
+
+std::optional<size_t> checked_size(const Shape& shape) {
+  // Small enough that the size in bits of any type fits too.
+  constexpr size_t kMostElements = size_t{1} << 48;
+  size_t count = 1;
+  bool empty = false;
+  for (const int64_t extent : shape) {
+    if (extent < 0 || std::cmp_greater(extent, kMostElements / count)) return std::nullopt;
+    empty |= extent == 0;
+    count *= std::max<size_t>(extent, 1);
+  }
+  return empty ? 0 : count;
+}
+
+size_t byte_size(DataType type, size_t count) { return (count * bit_width(type) + 7) / 8; }
+
+TensorBuffer allocate_tensor(DataType type, Shape shape) {
+  const std::optional<size_t> count = checked_size(shape);
+  if (!count) fail("shape {} is not a valid size for a tensor", format_shape(shape));
+  const size_t size = byte_size(type, *count);
+  static constexpr std::align_val_t kAlignment{kTensorAlignment};
+  std::shared_ptr<void> memory(::operator new(std::max<size_t>(size, 1), kAlignment),
+                               [](void* block) { ::operator delete(block, kAlignment); });
+  const std::span bytes(static_cast<std::byte*>(memory.get()), size);
+  return {{type, std::move(shape), std::move(memory)}, bytes};
+}
+
+Tensor copy_tensor(DataType type, Shape shape, std::span<const std::byte> bytes) {
+  TensorBuffer buffer = allocate_tensor(type, std::move(shape));
+  std::ranges::copy(bytes.first(buffer.bytes.size()), buffer.bytes.begin());
+  return std::move(buffer.tensor);
+}
+
+Tensor reshaped(const Tensor& tensor, Shape shape) {
+  return make_tensor(tensor.type, std::move(shape), tensor.data, tensor.size());
+}
+
+Tensor convert(const Tensor& tensor, DataType type) {
+  if (tensor.type == type) return tensor;
+  TensorBuffer buffer = allocate_tensor(type, tensor.shape);
+  with_element_type(tensor.type, [&]<class From>(From) {
+    with_element_type(type, [&]<class To>(To) {
+      convert_elements(static_cast<const From*>(tensor.data.get()), buffer.values<To>(), type);
+    });
+  });
+  return std::move(buffer.tensor);
+}
+
+AxisLayout layout_around(const Shape& shape, std::optional<int> axis) {
+  const int rank = static_cast<int>(shape.size());
+  const int position = !axis ? -1 : *axis < 0 ? *axis + rank : *axis;
+  AxisLayout layout;
+  for (int i = 0; i < rank; ++i) {
+    size_t& part = position >= rank || i > position ? layout.inner
+                   : i < position                   ? layout.outer
+                                                    : layout.channels;
+    part *= static_cast<size_t>(shape[i]);
+  }
+  return layout;
+}
+
+}  // namespace onnxq

@@ -1,0 +1,20 @@
+"""Create a conda-forge environment with py-rattler: create_environment.py PREFIX SPEC..."""
+
+import asyncio
+import os
+import sys
+
+import rattler
+
+
+async def create(prefix: str, specs: list[str]) -> None:
+    records = await rattler.solve(
+        ["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect()
+    )
+    await rattler.install(records, target_prefix=prefix, show_progress=sys.stderr.isatty())
+
+
+if __name__ == "__main__":
+    asyncio.run(create(sys.argv[1], sys.argv[2:]))
+    # py-rattler's background threads can crash while the interpreter shuts down.
+    os._exit(0)

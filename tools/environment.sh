@@ -1,0 +1,49 @@
+# Creates conda-forge environments with whichever installer the machine has. Sourced by ./dev.
+
+environment_specs() { sed -n '/^dependencies:/,$s/^ *- *//p' "$1"; }
+
+create_with_pixi() { # FILE PREFIX
+  local project="$2.pixi"
+  rm -rf "$project"
+  pixi init --quiet --import "$1" "$project"
+  pixi install --manifest-path "$project/pixi.toml" --all
+  ln -s "$(dirname "$(dirname "$(ls "$project"/.pixi/envs/*/bin/python | head -n 1)")")" "$2"
+}
+
+create_with_rattler() { # PREFIX SPEC...
+  local packages="$PWD/.deps/rattler"
+  python3 -m pip install --quiet --upgrade --target "$packages" py-rattler 2>/dev/null &&
+    PYTHONPATH="$packages" python3 tools/create_environment.py "$@"
+}
+
+create_environment() { # FILE PREFIX
+  local specs=() spec tool
+  while read -r spec; do specs+=("$spec"); done < <(environment_specs "$1")
+  for tool in micromamba mamba conda; do
+    if command -v "$tool" >/dev/null; then
+      "$tool" create --yes --quiet --prefix "$2" --override-channels -c conda-forge "${specs[@]}"
+      return
+    fi
+  done
+  if command -v pixi >/dev/null; then
+    create_with_pixi "$1" "$2"
+  elif ! create_with_rattler "$2" "${specs[@]}"; then
+    echo "dev: install micromamba (or mamba, conda or pixi), then run this command again" >&2
+    return 1
+  fi
+}
+
+# Puts the environment first on the paths, creating it if it is missing or FILE's packages changed.
+use_environment() { # FILE FOLDER
+  local prefix="$PWD/$2"
+  if [[ "$(cat "$prefix.specs" 2>/dev/null)" != "$(environment_specs "$1")" || ! -e $prefix ]]; then
+    echo "dev: creating $2 from $1 (once; it takes a few minutes)" >&2
+    mkdir -p .deps
+    rm -rf "$prefix" "$prefix.specs"
+    create_environment "$1" "$prefix" >&2
+    environment_specs "$1" >"$prefix.specs"
+  fi
+  export PATH="$prefix/bin:$PATH" CMAKE_PREFIX_PATH="$prefix" CXX="$prefix/bin/c++"
+  export PYTHONNOUSERSITE=1
+  unset PYTHONPATH PYTHONHOME
+}
