@@ -33,10 +33,10 @@ create_environment() { # FILE PREFIX
   fi
 }
 
-# Puts the environment first on the paths, creating it if it is missing or FILE's packages changed.
+# Puts the environment first on the paths, creating it if it is missing or lacks one of FILE's specs.
 use_environment() { # FILE FOLDER
   local prefix="$PWD/$2"
-  if [[ "$(cat "$prefix.specs" 2>/dev/null)" != "$(environment_specs "$1")" || ! -e $prefix ]]; then
+  if [[ ! -e $prefix || ! -e $prefix.specs ]] || grep -qvxFf "$prefix.specs" <(environment_specs "$1"); then
     echo "dev: creating $2 from $1 (once; it takes a few minutes)" >&2
     mkdir -p .deps
     rm -rf "$prefix" "$prefix.specs"
