@@ -1,0 +1,106 @@
+#include "data/fit.h"
+
+#include <algorithm>
+#include <cstdint>
+
+namespace onnxq {
+namespace {
+
+std::vector<std::string> required_names(const InputSpecs& inputs) {
+  std::vector<std::string> names;
+  for (const InputSpec& input : inputs) {
+    if (!input.has_default) names.push_back(input.name);
+  }
+  return names;
+}
+
+Shape fit_shape(const Shape& shape, const Shape& wanted) {
+  Shape batched = shape;
+  batched.insert(batched.begin(), 1);
+  if (shape_fits(shape, wanted)) return shape;
+  if (shape_fits(batched, wanted)) return batched;
+  if (wanted.empty() && shape == Shape{1}) return {};
+
+  std::string_view fix = "make the samples with the model's own preprocessing";
+  if (batched.size() >= 4 && wanted.size() == 4) {
+    const Shape& image = shape.size() == 4 ? shape : batched;
+    if (shape_fits({image[0], image[3], image[1], image[2]}, wanted)) {
+      fix = "move the channels in front of the height and width";
+    } else if (shape_fits({image[0], image[2], image[3], image[1]}, wanted)) {
+      fix = "move the channels behind the height and width";
+    }
+  }
+  fail("its shape is {}, but the model takes {}; {}", format_shape(shape), format_shape(wanted),
+       fix);
+}
+
+Tensor fit_tensor(const Tensor& tensor, const InputSpec& input) {
+  if (!is_numeric(tensor.type) || !is_numeric(input.type)) {
+    fail("it is {} and the model takes {}; only numbers and booleans can be fed",
+         type_name(tensor.type), type_name(input.type));
+  }
+  const Shape shape = input.shape ? fit_shape(tensor.shape, *input.shape) : tensor.shape;
+  Tensor result;
+  try {
+    result = convert(reshaped(tensor, shape), input.type);
+  } catch (const Error& error) {
+    fail("it is {} and the model takes {}: {}; save it as {}", type_name(tensor.type),
+         type_name(input.type), error.what(), type_name(input.type));
+  }
+  const bool aligned = reinterpret_cast<uintptr_t>(result.data.get()) % kTensorAlignment == 0;
+  return aligned ? result : copy_tensor(result.type, result.shape, result.bytes());
+}
+
+[[noreturn]] void fail_missing(const InputSpec& input, const Sample& sample,
+                               const InputSpecs& inputs) {
+  if (sample.size() == 1 && sample[0].name.empty()) {
+    fail(
+        "it holds one tensor, but the model has the inputs {}; use .npz files keyed by input "
+        "name, or give NAME=PATH for each input",
+        quote_list(required_names(inputs)));
+  }
+  std::vector<std::string> names;
+  for (const NamedTensor& entry : sample) names.push_back(entry.name);
+  fail("the model's input {} is missing (found {}); name each tensor after its input",
+       quote(input.name), names.empty() ? "nothing" : quote_list(names));
+}
+
+}  // namespace
+
+const InputSpec* find_input(std::string_view name, const InputSpecs& inputs) {
+  auto found = std::ranges::find(inputs, name, &InputSpec::name);
+  if (found == inputs.end() && (name.empty() || name == "arr_0") &&
+      required_names(inputs).size() == 1) {
+    found = std::ranges::find(inputs, false, &InputSpec::has_default);
+  }
+  return found == inputs.end() ? nullptr : &*found;
+}
+
+bool is_wanted(std::string_view name, const InputSpecs& inputs) {
+  return inputs.empty() || find_input(name, inputs) != nullptr;
+}
+
+bool shape_fits(const Shape& shape, const Shape& wanted) {
+  return std::ranges::equal(shape, wanted,
+                            [](int64_t size, int64_t fixed) { return fixed < 0 || size == fixed; });
+}
+
+Sample fit_sample(const Sample& sample, const InputSpecs& inputs) {
+  if (inputs.empty()) return sample;
+  Sample result;
+  for (const InputSpec& input : inputs) {
+    auto found = std::ranges::find(sample, input.name, &NamedTensor::name);
+    if (found == sample.end()) {
+      found = std::ranges::find_if(sample, [&](const NamedTensor& entry) {
+        return find_input(entry.name, inputs) == &input;
+      });
+    }
+    if (found == sample.end() && input.has_default) continue;
+    if (found == sample.end()) fail_missing(input, sample, inputs);
+    result.push_back({input.name, blaming("tensor " + quote(input.name),
+                                          [&] { return fit_tensor(found->tensor, input); })});
+  }
+  return result;
+}
+
+}  // namespace onnxq

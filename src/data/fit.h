@@ -1,0 +1,21 @@
+// Giving a sample the names, types and shapes that a model takes.
+#pragma once
+
+#include "data/reader.h"
+
+namespace onnxq {
+
+/// The input that the tensor `name` feeds, or null. A tensor without a name, or with the one that
+/// numpy.savez makes up, feeds the model's only required input.
+const InputSpec* find_input(std::string_view name, const InputSpecs& inputs);
+
+/// Whether `name` is worth decoding. A reader lists other tensors by name alone, for messages.
+bool is_wanted(std::string_view name, const InputSpecs& inputs);
+
+bool shape_fits(const Shape& shape, const Shape& wanted);
+
+/// The tensors that `inputs` name, in their order, converted and with a missing batch axis added.
+/// Without `inputs`, the sample as it is.
+Sample fit_sample(const Sample& sample, const InputSpecs& inputs);
+
+}  // namespace onnxq
