@@ -1,0 +1,59 @@
+"""An independent opinion of a model, from ONNX Runtime's Python package."""
+
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime as ort
+from models import Sample, nodes
+
+INTEGER_LAYERS = {"QLinearConv", "QLinearMatMul", "QGemm", "MatMulIntegerToFloat"}
+
+
+def _session(
+    path: Path, options: ort.SessionOptions, custom_ops: Path | None = None
+) -> ort.InferenceSession:
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    if custom_ops:
+        options.register_custom_ops_library(str(custom_ops))
+    return ort.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+
+def infer(path: Path, samples: list[Sample], custom_ops: Path | None = None) -> dict[str, list]:
+    """Each output's value on each sample, with the runtime's default optimizations."""
+    session = _session(path, ort.SessionOptions(), custom_ops)
+    results = [session.run(None, sample) for sample in samples]
+    return {out.name: [row[i] for row in results] for i, out in enumerate(session.get_outputs())}
+
+
+def kernels(path: Path) -> Counter[str]:
+    """The operators that the runtime executes once it has fused what it can."""
+    with tempfile.TemporaryDirectory() as folder:
+        options = ort.SessionOptions()
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+        options.optimized_model_filepath = f"{folder}/optimized.onnx"
+        _session(path, options)
+        return Counter(node.op_type for node in nodes(onnx.load(options.optimized_model_filepath)))
+
+
+def integer_layers(path: Path) -> int:
+    return sum(count for op, count in kernels(path).items() if op in INTEGER_LAYERS)
+
+
+def flatten(value: object) -> np.ndarray:
+    """The numbers in a tensor, or in nested sequences and maps of them."""
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        return np.concatenate([flatten(item) for item in value] or [np.empty(0)])
+    return np.ravel(value)
+
+
+def sqnr(expected: object, actual: object) -> float:
+    """Signal to noise in dB over all the values; infinite if they are equal."""
+    signal = flatten(expected).astype(np.float64)
+    noise = np.sum((signal - flatten(actual)) ** 2)
+    return float(10 * np.log10(np.sum(signal**2) / noise)) if noise != 0 else np.inf
