@@ -1,0 +1,1 @@
+"""Benchmarks of onnxq beside other quantizers. Run them with `./dev bench`."""

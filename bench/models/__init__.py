@@ -1,0 +1,1 @@
+"""The benchmark models: where each comes from, and its samples."""
