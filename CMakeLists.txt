@@ -20,8 +20,13 @@ find_package(hwy CONFIG REQUIRED)
 find_package(fmt CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
-# libzip's CMake package insists on its command-line tools and optional codecs; the library is enough.
-find_library(LIBZIP_LIBRARY zip REQUIRED)
+find_package(simdjson CONFIG REQUIRED)
+find_package(yaml-cpp CONFIG REQUIRED)
+# The CMake packages of these insist on their tools and optional codecs; the libraries are enough.
+foreach(codec zip jpeg png tiff webp webpdemux)
+  find_library(${codec}_LIBRARY ${codec} REQUIRED)
+  list(APPEND codec_libraries ${${codec}_LIBRARY})
+endforeach()
 # ONNX Runtime is loaded at run time, never linked: this copy is only the default.
 find_path(ONNXRUNTIME_INCLUDE_DIR onnxruntime_c_api.h
   PATH_SUFFIXES onnxruntime/core/session onnxruntime REQUIRED)
@@ -35,7 +40,7 @@ target_include_directories(onnxq PUBLIC include PRIVATE src)
 target_include_directories(onnxq SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE_DIR})
 target_link_libraries(onnxq PRIVATE
   ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf hwy::hwy fmt::fmt nlohmann_json::nlohmann_json
-  ${LIBZIP_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
+  simdjson::simdjson yaml-cpp::yaml-cpp ${codec_libraries} Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(onnxq PRIVATE
   ONNXQ_VERSION="${PROJECT_VERSION}" ONNXQ_DEFAULT_RUNTIME="${ONNXRUNTIME_LIBRARY}")
 target_precompile_headers(onnxq PRIVATE

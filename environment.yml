@@ -17,6 +17,12 @@ dependencies:
   - fmt=12
   - nlohmann_json=3.12
   - libzip=1.12
+  - simdjson=4.6
+  - yaml-cpp=0.8
+  - libjpeg-turbo=3
+  - libpng=1.6
+  - libtiff=4.7
+  - libwebp-base=1.6
   # Tests, and ONNX Runtime's quantizer as the peer
   - gtest=1.18
   - python=3.11

@@ -6,11 +6,12 @@
 
 namespace onnxq {
 
-/// Hears about a running job. Both callbacks are optional and are only called on the thread that
+/// Hears about a running job. The callbacks are optional and are only called on the thread that
 /// started the job. An exception thrown from one cancels the job and reaches its caller.
 struct Monitor {
   std::function<void(std::string_view stage, size_t done, size_t total)> progress;
   std::function<void(std::string_view message)> warning;
+  std::function<void(std::string_view message)> note;
 };
 
 }  // namespace onnxq

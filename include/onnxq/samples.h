@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "onnxq/images.h"
 #include "onnxq/option.h"
 #include "onnxq/tensor.h"
 
@@ -36,16 +37,23 @@ using Samples = std::shared_ptr<const SampleSource>;
 /// Samples that are already in memory.
 Samples make_samples(std::vector<Sample> samples);
 
-/// Where samples come from: nowhere, a path whose format is recognised, or a source.
+/// Where samples come from: nowhere, a path whose format is recognised (or `NAME=PATH,...` with a
+/// path for each input), or a source.
 using SampleInput = std::variant<std::monostate, std::filesystem::path, Samples>;
 
 /// How samples are read. Shared by every command that takes them.
 struct SampleOptions {
-  std::optional<size_t> max_samples;
+  std::optional<size_t> max_samples;  ///< The first ones, except that images are drawn at random.
+  uint64_t seed = 0;
+  bool skip_bad = false;
+  ImageOptions images;
 };
 
 void declare_options(SampleOptions& options, auto&& declare) {
   declare(options.max_samples, Option{"max-samples", "N", "Use at most N samples of each set"});
+  declare(options.seed, Option{"seed", "N", "Decides which images --max-samples draws"});
+  declare(options.skip_bad, Option{"skip-bad", "", "Count and skip samples that cannot be read"});
+  declare_options(options.images, declare);
 }
 
 }  // namespace onnxq

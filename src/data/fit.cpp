@@ -6,14 +6,6 @@
 namespace onnxq {
 namespace {
 
-std::vector<std::string> required_names(const InputSpecs& inputs) {
-  std::vector<std::string> names;
-  for (const InputSpec& input : inputs) {
-    if (!input.has_default) names.push_back(input.name);
-  }
-  return names;
-}
-
 Shape fit_shape(const Shape& shape, const Shape& wanted) {
   Shape batched = shape;
   batched.insert(batched.begin(), 1);
@@ -67,6 +59,14 @@ Tensor fit_tensor(const Tensor& tensor, const InputSpec& input) {
 
 }  // namespace
 
+std::vector<std::string> required_names(const InputSpecs& inputs) {
+  std::vector<std::string> names;
+  for (const InputSpec& input : inputs) {
+    if (!input.has_default) names.push_back(input.name);
+  }
+  return names;
+}
+
 const InputSpec* find_input(std::string_view name, const InputSpecs& inputs) {
   auto found = std::ranges::find(inputs, name, &InputSpec::name);
   if (found == inputs.end() && (name.empty() || name == "arr_0") &&
@@ -85,20 +85,25 @@ bool shape_fits(const Shape& shape, const Shape& wanted) {
                             [](int64_t size, int64_t fixed) { return fixed < 0 || size == fixed; });
 }
 
+const Tensor* pick_tensor(const Sample& sample, const InputSpec& input, const InputSpecs& inputs) {
+  auto found = std::ranges::find(sample, input.name, &NamedTensor::name);
+  if (found == sample.end()) {
+    found = std::ranges::find_if(
+        sample, [&](const NamedTensor& entry) { return find_input(entry.name, inputs) == &input; });
+  }
+  if (found != sample.end()) return &found->tensor;
+  if (!input.has_default) fail_missing(input, sample, inputs);
+  return nullptr;
+}
+
 Sample fit_sample(const Sample& sample, const InputSpecs& inputs) {
   if (inputs.empty()) return sample;
   Sample result;
   for (const InputSpec& input : inputs) {
-    auto found = std::ranges::find(sample, input.name, &NamedTensor::name);
-    if (found == sample.end()) {
-      found = std::ranges::find_if(sample, [&](const NamedTensor& entry) {
-        return find_input(entry.name, inputs) == &input;
-      });
+    if (const Tensor* tensor = pick_tensor(sample, input, inputs)) {
+      const auto fit = [&] { return fit_tensor(*tensor, input); };
+      result.push_back({input.name, blaming("tensor " + quote(input.name), fit)});
     }
-    if (found == sample.end() && input.has_default) continue;
-    if (found == sample.end()) fail_missing(input, sample, inputs);
-    result.push_back({input.name, blaming("tensor " + quote(input.name),
-                                          [&] { return fit_tensor(found->tensor, input); })});
   }
   return result;
 }

@@ -12,7 +12,13 @@ const InputSpec* find_input(std::string_view name, const InputSpecs& inputs);
 /// Whether `name` is worth decoding. A reader lists other tensors by name alone, for messages.
 bool is_wanted(std::string_view name, const InputSpecs& inputs);
 
+std::vector<std::string> required_names(const InputSpecs& inputs);
+
 bool shape_fits(const Shape& shape, const Shape& wanted);
+
+/// The tensor of `sample` that feeds `input`, which is one of `inputs`. Null only if it is missing
+/// and the model has a default.
+const Tensor* pick_tensor(const Sample& sample, const InputSpec& input, const InputSpecs& inputs);
 
 /// The tensors that `inputs` name, in their order, converted and with a missing batch axis added.
 /// Without `inputs`, the sample as it is.

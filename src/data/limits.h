@@ -9,5 +9,10 @@ namespace onnxq {
 constexpr size_t kMostTensorBytes = 4'000'000'000;
 constexpr size_t kMostRank = 32;
 constexpr size_t kMostNpyHeaderBytes = 65'536;
+/// Of the arrays of a stacked .npz file, which are inflated to disk.
+constexpr size_t kMostInflatedBytes = 200'000'000'000;
+constexpr size_t kMostLineBytes = 2'000'000'000;
+constexpr size_t kMostPixels = 250'000'000;
+constexpr size_t kMostConfigBytes = 10'000'000;
 
 }  // namespace onnxq

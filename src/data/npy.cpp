@@ -7,7 +7,9 @@
 #include <bit>
 #include <charconv>
 #include <cstring>
+#include <utility>
 
+#include "data/bytes.h"
 #include "data/limits.h"
 #include "data/reader.h"
 
@@ -58,8 +60,9 @@ struct HeaderText {
   }
 
   std::string_view string() {
-    const char mark = accept("'") ? '\'' : (expect("\""), '"');
-    const size_t end = rest.find(mark);
+    const bool single = accept("'");
+    if (!single) expect("\"");
+    const size_t end = rest.find(single ? '\'' : '"');
     if (end == std::string_view::npos) fail_damaged();
     return std::exchange(rest, rest.substr(end + 1)).substr(0, end);
   }
@@ -161,7 +164,7 @@ Tensor decode(std::span<const std::byte> file, const NpyHeader& header, const Sh
 }  // namespace
 
 NpyHeader parse_npy_header(std::span<const std::byte> start, size_t file_size) {
-  const std::string_view text(reinterpret_cast<const char*>(start.data()), start.size());
+  const std::string_view text = as_text(start);
   if (text.starts_with('\x80')) fail_pickled();
   if (!text.starts_with(kMagic)) {
     fail("it is {}; save the array with numpy.save", text.empty() ? "empty" : "not a .npy file");
@@ -171,10 +174,7 @@ NpyHeader parse_npy_header(std::span<const std::byte> start, size_t file_size) {
   const auto version = std::to_integer<int>(start[kMagic.size()]);
   if (version < 1 || version > 3) fail(".npy version {} is not supported; use 1 to 3", version);
   const size_t text_offset = kLengthOffset + (version == 1 ? 2 : 4);
-  size_t length = 0;
-  for (size_t i = text_offset; i-- > kLengthOffset;) {
-    length = length << 8 | std::to_integer<size_t>(start[i]);
-  }
+  const size_t length = read_unsigned(start, kLengthOffset, text_offset - kLengthOffset);
   if (text_offset + length > std::min(text.size(), kMostNpyHeaderBytes)) fail_damaged();
 
   NpyHeader header = parse_dictionary({text.substr(text_offset, length)});
@@ -218,7 +218,7 @@ std::string format_npy(const Tensor& tensor) {
   std::string file(kMagic);
   file += {1, 0, static_cast<char>(text.size() & 0xff), static_cast<char>(text.size() >> 8)};
   file += text;
-  file.append(reinterpret_cast<const char*>(tensor.bytes().data()), tensor.bytes().size());
+  file += as_text(tensor.bytes());
   return file;
 }
 

@@ -2,6 +2,10 @@
 
 #include <zip.h>
 
+#include <deque>
+#include <tuple>
+#include <utility>
+
 #include "data/limits.h"
 #include "data/reader.h"
 
@@ -14,12 +18,10 @@ constexpr std::string_view kExtension = ".npy";
   fail("cannot read it as .npz ({}); save it again with numpy.savez", reason);
 }
 
-std::shared_ptr<zip> open_archive(std::span<const std::byte> file) {
-  if (file.empty()) fail_archive("the file is empty");
+std::shared_ptr<zip> open_archive(zip_source_t* source) {
   zip_error_t error;
   zip_error_init(&error);
-  zip_source_t* source = zip_source_buffer_create(file.data(), file.size(), 0, &error);
-  zip* archive = source ? zip_open_from_source(source, ZIP_RDONLY, &error) : nullptr;
+  zip* archive = zip_open_from_source(source, ZIP_RDONLY, &error);
   const std::string reason = zip_error_strerror(&error);
   zip_error_fini(&error);
   if (!archive) {
@@ -62,7 +64,14 @@ class Member {
 
 }  // namespace
 
-NpzArchive::NpzArchive(std::span<const std::byte> file) : archive_(open_archive(file)) {
+NpzArchive::NpzArchive(std::span<const std::byte> file)
+    : NpzArchive(open_archive(zip_source_buffer_create(file.data(), file.size(), 0, nullptr))) {}
+
+NpzArchive::NpzArchive(const std::filesystem::path& path)
+    : NpzArchive(
+          open_archive(zip_source_file_create(path.c_str(), 0, ZIP_LENGTH_TO_END, nullptr))) {}
+
+NpzArchive::NpzArchive(std::shared_ptr<zip> archive) : archive_(std::move(archive)) {
   const zip_int64_t count = zip_get_num_entries(archive_.get(), 0);
   for (zip_int64_t position = 0; position < count; ++position) {
     zip_stat_t status;
@@ -106,6 +115,38 @@ void NpzArchive::extract(size_t index,
     sink(piece);
   }
   member.expect_end();
+}
+
+std::string format_npz(const Sample& sample) {
+  const auto require = [](bool succeeded) {
+    if (!succeeded) fail("cannot build an .npz file in memory");
+  };
+  const std::shared_ptr<zip_source_t> target(zip_source_buffer_create(nullptr, 0, 0, nullptr),
+                                             zip_source_free);
+  std::unique_ptr<zip, void (*)(zip*)> archive(
+      zip_open_from_source(target.get(), ZIP_TRUNCATE, nullptr), zip_discard);
+  require(archive != nullptr);
+  zip_source_keep(target.get());  // The archive has taken over the first reference.
+
+  std::deque<std::string> members;  // libzip reads them only when the archive is closed.
+  for (const auto& [name, tensor] : sample) {
+    const std::string& bytes = members.emplace_back(format_npy(tensor));
+    zip_source_t* source = zip_source_buffer(archive.get(), bytes.data(), bytes.size(), 0);
+    const std::string file_name = name + std::string(kExtension);
+    const zip_int64_t index = zip_file_add(archive.get(), file_name.c_str(), source, 0);
+    if (index < 0) zip_source_free(source);
+    constexpr uint16_t kFirstDay = 1 << 5 | 1;  // 1980-01-01: equal samples give equal files.
+    require(index >= 0 && zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0) == 0 &&
+            zip_file_set_dostime(archive.get(), index, 0, kFirstDay, 0) == 0);
+  }
+  require(zip_close(archive.get()) == 0);
+  std::ignore = archive.release();
+
+  zip_stat_t status;
+  require(zip_source_stat(target.get(), &status) == 0 && zip_source_open(target.get()) == 0);
+  std::string file(status.size, '\0');
+  require(std::cmp_equal(zip_source_read(target.get(), file.data(), file.size()), file.size()));
+  return file;
 }
 
 }  // namespace onnxq

@@ -4,8 +4,27 @@
 
 namespace onnxq {
 
-Sample load_or_blame(const Reader& reader, size_t index) {
-  return blaming(quote(reader.describe(index)), [&] { return reader.load(index); });
+Reader blaming_samples(Reader reader) {
+  reader.load = [inner = reader](size_t index) {
+    return blaming(quote(inner.describe(index)), [&] { return inner.load(index); });
+  };
+  return reader;
+}
+
+Reader read_files(std::vector<std::filesystem::path> files,
+                  std::function<Sample(const std::filesystem::path&)> read) {
+  const auto paths = std::make_shared<const decltype(files)>(std::move(files));
+  return blaming_samples({paths->size(),
+                          [paths, read = std::move(read)](size_t i) { return read((*paths)[i]); },
+                          [paths](size_t i) { return (*paths)[i].string(); }});
+}
+
+void note(const Monitor& monitor, std::string_view message) {
+  if (monitor.note) monitor.note(message);
+}
+
+void warn(const Monitor& monitor, std::string_view message) {
+  if (monitor.warning) monitor.warning(message);
 }
 
 void check_tensor_size(DataType type, const Shape& shape) {

@@ -1,6 +1,7 @@
 // What the readers of every format share.
 #pragma once
 
+#include <filesystem>
 #include <functional>
 
 #include "core/tensor.h"
@@ -11,12 +12,13 @@ namespace onnxq {
 
 using InputSpecs = std::vector<InputSpec>;
 
-/// Samples as plain values, so that a reader or an adapter is a function and not a class. Errors
-/// from `load` do not say which sample failed: `load_or_blame` adds that.
+/// Samples as plain values, so that a reader or an adapter is a function and not a class.
 struct Reader {
   size_t size = 0;
   std::function<Sample(size_t)> load;
   std::function<std::string(size_t)> describe;
+  /// The order says something, as in a folder of classes, so the first few are no fair choice.
+  bool draw_at_random = false;
 };
 
 /// Calls `work`, putting `place` in front of the message of an error.
@@ -31,7 +33,15 @@ auto blaming(std::string_view place, const Work& work) {
   }
 }
 
-Sample load_or_blame(const Reader& reader, size_t index);
+/// `reader`, with the sample's description in front of each error from `load`.
+Reader blaming_samples(Reader reader);
+
+/// One sample a file.
+Reader read_files(std::vector<std::filesystem::path> files,
+                  std::function<Sample(const std::filesystem::path&)> read);
+
+void note(const Monitor& monitor, std::string_view message);
+void warn(const Monitor& monitor, std::string_view message);
 
 /// Refuses a tensor beyond the limits of a sample.
 void check_tensor_size(DataType type, const Shape& shape);

@@ -1,10 +1,9 @@
 #include "data/source.h"
 
-#include <algorithm>
-
-#include "core/containers.h"
-#include "data/arrays.h"
+#include "data/batch.h"
 #include "data/fit.h"
+#include "data/recognise.h"
+#include "data/select.h"
 
 namespace onnxq {
 namespace fs = std::filesystem;
@@ -14,37 +13,29 @@ class ReaderSource final : public SampleSource {
  public:
   explicit ReaderSource(Reader reader) : reader_(std::move(reader)) {}
   size_t size() const override { return reader_.size; }
-  Sample load(size_t index) const override { return load_or_blame(reader_, index); }
+  Sample load(size_t index) const override { return reader_.load(index); }
   std::string describe(size_t index) const override { return reader_.describe(index); }
 
  private:
   Reader reader_;
 };
 
-std::vector<fs::path> list_array_files(const fs::path& path) {
-  std::error_code error;
-  if (fs::is_regular_file(path, error)) return {path};
-  std::vector<fs::path> files;
-  for (const fs::directory_entry& entry : fs::directory_iterator(path, error)) {
-    if (!entry.path().filename().string().starts_with('.') &&
-        is_one_of(lowercase(entry.path().extension().string()), {".npy", ".npz"})) {
-      files.push_back(entry.path());
-    }
-  }
-  if (error) fail("cannot read {}: {}; check the path", quote_path(path), error.message());
-  if (files.empty()) fail("{} holds no samples; add .npy or .npz files", quote_path(path));
-  std::ranges::sort(files);
-  return files;
-}
-
-Reader open_reader(const SampleInput& input, const InputSpecs& inputs) {
-  if (const auto* path = std::get_if<fs::path>(&input)) {
-    return read_array_files(list_array_files(*path), inputs);
-  }
+Reader read_source(const SampleInput& input) {
   const auto* source = std::get_if<Samples>(&input);
   if (!source || !*source || (*source)->size() == 0) fail("no samples were given");
   return {(*source)->size(), [samples = *source](size_t i) { return samples->load(i); },
           [samples = *source](size_t i) { return samples->describe(i); }};
+}
+
+Reader fitted(Reader reader, const InputSpecs& inputs) {
+  reader.load = [inner = reader, inputs](size_t index) {
+    const Sample sample = inner.load(index);
+    return blaming(quote(inner.describe(index)), [&] {
+      if (sample.empty() && inputs.empty()) fail("it holds no tensor");
+      return fit_sample(sample, inputs);
+    });
+  };
+  return reader;
 }
 
 }  // namespace
@@ -57,13 +48,23 @@ Samples make_samples(std::vector<Sample> samples) {
 }
 
 Samples open_samples(const SampleInput& input, const SampleOptions& options,
-                     std::span<const InputSpec> inputs, const Monitor& /*monitor*/) {
+                     std::span<const InputSpec> inputs, const Monitor& monitor) {
   if (options.max_samples == 0U) fail_usage("--max-samples must be at least 1");
   const InputSpecs specs(inputs.begin(), inputs.end());
-  Reader reader = open_reader(input, specs);
-  reader.size = std::min(reader.size, options.max_samples.value_or(reader.size));
-  reader.load = [load = reader.load, specs](size_t i) { return fit_sample(load(i), specs); };
-  load_or_blame(reader, 0);  // So that samples for another model fail before any slow work.
+  const auto* path = std::get_if<fs::path>(&input);
+  Reader reader = path ? read_path(*path, options, specs, monitor) : read_source(input);
+  reader = select_samples(reader, options, monitor);
+
+  const FixedBatch batch = find_fixed_batch(reader.load(0), specs);
+  reader = fitted(reader, batch.single);
+  // This loads the first samples, so those made for another model fail before any slow work.
+  warn_if_uninformative(reader, path ? quote_path(*path) : "the given set", monitor);
+  if (batch.size > 1) {
+    note(monitor, fmt::format("grouping {} into batches of {}, as the model requires{}",
+                              count_of(reader.size, "sample"), batch.size,
+                              reader.size % batch.size == 0 ? "" : "; the first fill up the last"));
+    reader = group_samples(reader, batch, specs);
+  }
   return std::make_shared<ReaderSource>(std::move(reader));
 }
 

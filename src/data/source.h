@@ -20,6 +20,7 @@ struct InputSpec {
 
 /// Opens `input`, which must not be empty. There is at least one sample, and each that is loaded
 /// names the model's inputs and has their types and shapes, or throws an error that names it.
+/// Without `inputs`, samples are passed on as they are stored.
 Samples open_samples(const SampleInput& input, const SampleOptions& options,
                      std::span<const InputSpec> inputs, const Monitor& monitor);
 

@@ -23,6 +23,7 @@ class SampleFiles : public testing::Test {
   Samples open(const SampleInput& input) {
     Monitor monitor;
     monitor.warning = [this](std::string_view message) { (heard += message) += '\n'; };
+    monitor.note = monitor.warning;
     return open_samples(input, options, inputs, monitor);
   }
 

@@ -1,0 +1,109 @@
+#include "data/recognise.h"
+
+#include <algorithm>
+#include <set>
+
+#include "core/containers.h"
+#include "data/arrays.h"
+#include "data/folder.h"
+#include "data/image/decode.h"
+#include "data/images.h"
+#include "data/jsonl.h"
+#include "data/streams.h"
+
+namespace onnxq {
+namespace fs = std::filesystem;
+namespace {
+
+std::string extension_of(const fs::path& path) { return lowercase(path.extension().string()); }
+
+bool is_array_name(const fs::path& path) { return is_one_of(extension_of(path), {".npy", ".npz"}); }
+
+bool is_image_name(const fs::path& path) {
+  return is_one_of(extension_of(path),
+                   {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff"});
+}
+
+std::string describe_files(const std::vector<fs::path>& files) {
+  std::set<std::string> kinds;
+  for (const fs::path& file : files) {
+    kinds.insert(file.has_extension() ? extension_of(file) : file.filename().string());
+  }
+  return fmt::format("{} ({})", count_of(files.size(), "other file"),
+                     quote_list({kinds.begin(), kinds.end()}));
+}
+
+std::vector<fs::path> keep_files(const std::vector<fs::path>& files, bool (*keep)(const fs::path&),
+                                 const fs::path& folder, const Monitor& monitor) {
+  std::vector<fs::path> kept;
+  std::vector<fs::path> others;
+  for (const fs::path& file : files) (keep(file) ? kept : others).push_back(file);
+  if (!others.empty()) {
+    note(monitor, fmt::format("skipped {} in {}", describe_files(others), quote_path(folder)));
+  }
+  return kept;
+}
+
+Reader read_folder(const fs::path& folder, const ImageOptions& images, const InputSpecs& inputs,
+                   const Monitor& monitor) {
+  // Training tools cache arrays beside the images, so image options say which of the two is meant.
+  const std::vector<fs::path> entries = list_folder(folder);
+  const bool has_arrays = std::ranges::any_of(entries, is_array_name);
+  if (!has_arrays || asks_for_images(images)) {
+    const std::vector<fs::path> files = list_tree(folder);
+    if (std::ranges::any_of(files, is_image_name)) {
+      return read_images(keep_files(files, is_image_name, folder, monitor), folder, images, inputs,
+                         monitor);
+    }
+    if (!has_arrays) {
+      fail(
+          "{} holds no samples{}; give a folder with .npy or .npz files directly in it, a folder "
+          "of images, or a .jsonl file",
+          quote_path(folder), files.empty() ? "" : ", only " + describe_files(files));
+    }
+  }
+  return read_array_files(keep_files(entries, is_array_name, folder, monitor), inputs);
+}
+
+Reader read_file(const SourceFile& file, const ImageOptions& images, const InputSpecs& inputs,
+                 const Monitor& monitor) {
+  const MappedFile mapped = map_file(file.path);
+  const std::string_view start = as_text(mapped.bytes).substr(0, 64);
+  const std::string extension = extension_of(file.shown);
+  if (start.starts_with('\x80') || is_one_of(extension, {".pkl", ".pickle", ".pt", ".pth"})) {
+    fail("{} is a Python pickle, which is never loaded; save the arrays with numpy.savez",
+         quote_path(file.shown));
+  }
+  if (is_array_name(file.shown) || is_npz(mapped.bytes) || start.starts_with("\x93NUMPY")) {
+    return read_stacked_arrays(file, inputs);
+  }
+  if (!file.folder && (is_image_name(file.shown) || is_image(mapped.bytes))) {
+    return read_images({file.path}, file.shown, images, inputs, monitor);
+  }
+  if (start.starts_with("\x1f\x8b")) {
+    fail("{} is compressed with gzip; unpack it first", quote_path(file.shown));
+  }
+  if (is_one_of(extension, {".onnx", ".pb", ".csv", ".h5", ".parquet", ".raw", ".bin", ".wav"})) {
+    fail("{} is not a kind of file that holds samples; give .npy, .npz, .jsonl or a folder",
+         quote_path(file.shown));
+  }
+  return read_jsonl(file, inputs);
+}
+
+}  // namespace
+
+Reader read_path(const fs::path& path, const SampleOptions& options, const InputSpecs& inputs,
+                 const Monitor& monitor) {
+  const auto open = [&](const fs::path& source, const InputSpecs& wanted) {
+    if (is_folder(source)) return read_folder(source, options.images, wanted, monitor);
+    std::error_code ignored;
+    const auto drain = [&](const ByteSink& sink) { read_blocks(source, sink); };
+    const SourceFile file =
+        fs::is_fifo(source, ignored) ? spool(source, drain) : SourceFile{source};
+    return read_file(file, options.images, wanted, monitor);
+  };
+  const std::vector<Stream> streams = parse_streams(path.string());
+  return streams.empty() ? open(path, inputs) : read_streams(streams, inputs, open);
+}
+
+}  // namespace onnxq

@@ -1,0 +1,12 @@
+// Telling from a path which reader it needs.
+#pragma once
+
+#include "data/reader.h"
+
+namespace onnxq {
+
+/// A file, a folder, a pipe, or paired streams of those. There is at least one sample.
+Reader read_path(const std::filesystem::path& path, const SampleOptions& options,
+                 const InputSpecs& inputs, const Monitor& monitor);
+
+}  // namespace onnxq

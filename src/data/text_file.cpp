@@ -1,0 +1,115 @@
+#include "data/text_file.h"
+
+#include <algorithm>
+#include <array>
+
+#include "data/limits.h"
+
+namespace onnxq {
+namespace {
+using namespace std::string_view_literals;
+
+std::optional<std::endian> utf16_order(std::string_view text) {
+  if (text.starts_with("\xff\xfe\0\0"sv) || text.starts_with("\0\0\xfe\xff"sv)) {
+    fail("it is UTF-32 text; save it as UTF-8");
+  }
+  if (text.size() < 2) return std::nullopt;
+  if (text.starts_with("\xff\xfe") || (text[0] != 0 && text[1] == 0)) return std::endian::little;
+  if (text.starts_with("\xfe\xff") || (text[0] == 0 && text[1] != 0)) return std::endian::big;
+  return std::nullopt;
+}
+
+void append_utf8(std::string& text, uint32_t code) {
+  constexpr std::array<uint32_t, 4> kLeads = {0x00, 0xc0, 0xe0, 0xf0};
+  int following = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+  text += static_cast<char>(kLeads[following] | code >> (6 * following));
+  while (following-- > 0) text += static_cast<char>(0x80 | (code >> (6 * following) & 0x3f));
+}
+
+/// Half a surrogate pair comes out as invalid UTF-8, which the parser reports with its line.
+void transcode(const std::filesystem::path& path, std::endian order, const ByteSink& sink) {
+  uint32_t high = 0;
+  read_blocks(path, [&](Bytes block) {
+    if (block.size() % 2 != 0) fail("the UTF-16 text ends in half a character; save it again");
+    std::string text;
+    for (size_t i = 0; i < block.size(); i += 2) {
+      const uint32_t unit = read_unsigned(block, i, 2, order);
+      const uint32_t kind = unit & 0xfc00;
+      if (high != 0 && kind == 0xdc00) {
+        append_utf8(text, 0x10000 + ((high & 0x3ff) << 10 | (unit & 0x3ff)));
+      } else {
+        if (high != 0) append_utf8(text, high);
+        if (kind != 0xd800) append_utf8(text, unit);
+      }
+      high = kind == 0xd800 ? unit : 0;
+    }
+    sink(std::as_bytes(std::span(text)));
+  });
+}
+
+class LineIndexer {
+ public:
+  void add(std::string_view block) {
+    // Two single-character searches are many times faster than one for either character.
+    size_t feed = block.find('\n');
+    size_t carriage = block.find('\r');
+    for (size_t start = 0; start < block.size();) {
+      if (feed < start) feed = block.find('\n', start);
+      if (carriage < start) carriage = block.find('\r', start);
+      const size_t end = std::min({feed, carriage, block.size()});
+      extend(block.substr(start, end - start));
+      if (end < block.size()) end_line(block[end]);
+      start = end + 1;
+    }
+  }
+
+  std::vector<Line> finish() && {
+    end_line('\n');
+    return std::move(lines_);
+  }
+
+ private:
+  void extend(std::string_view piece) {
+    if (piece.empty()) return;
+    after_carriage_return_ = false;
+    if (line_.size == 0) {
+      const size_t blanks = std::min(piece.find_first_not_of(" \t\xef\xbb\xbf"), piece.size());
+      line_.offset += blanks;
+      piece.remove_prefix(blanks);
+      comment_ = piece.starts_with('#');
+    }
+    line_.size += piece.size();
+    if (line_.size > kMostLineBytes) {
+      fail("line {} is over the limit of {}; put one sample on each line", line_.number,
+           format_bytes(kMostLineBytes));
+    }
+  }
+
+  void end_line(char ending) {
+    if (line_.size > 0 && !comment_) lines_.push_back(line_);
+    const bool counted = ending == '\n' && after_carriage_return_;
+    line_ = {line_.offset + line_.size + 1, 0, line_.number + (counted ? 0 : 1)};
+    after_carriage_return_ = ending == '\r';
+  }
+
+  std::vector<Line> lines_;
+  Line line_;
+  bool comment_ = false;
+  bool after_carriage_return_ = false;
+};
+
+}  // namespace
+
+SourceFile as_utf8(const SourceFile& file) {
+  const std::optional<std::endian> order = utf16_order(as_text(map_file(file.path).bytes));
+  if (!order) return file;
+  return spool(file.shown, [&](const ByteSink& sink) { transcode(file.path, *order, sink); });
+}
+
+std::vector<Line> index_lines(const std::filesystem::path& path) {
+  LineIndexer indexer;
+  read_blocks(path, [&](Bytes block) { indexer.add(as_text(block)); });
+  return std::move(indexer).finish();
+}
+
+}  // namespace onnxq

@@ -1,0 +1,23 @@
+// Text files in the encodings and line endings that editors and shells produce.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "data/spool.h"
+
+namespace onnxq {
+
+/// `file` itself, or a UTF-8 copy if it is UTF-16, with or without a byte-order mark.
+SourceFile as_utf8(const SourceFile& file);
+
+struct Line {
+  uint64_t offset = 0;  ///< Of the first character after blanks and a byte-order mark.
+  uint64_t size = 0;
+  uint64_t number = 1;
+};
+
+/// The lines that are neither blank nor `#` comments. LF, CRLF and CR each end a line.
+std::vector<Line> index_lines(const std::filesystem::path& path);
+
+}  // namespace onnxq
