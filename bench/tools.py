@@ -4,7 +4,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.process import Command
+from bench.process import Command, Cost, measure
 
 
 def peer_command(program: str, *arguments: str | Path) -> Command:
@@ -56,6 +56,10 @@ ONNXQ_OPTIONS: dict[str, tuple[str, ...]] = {
 }
 TOOL_NAMES = [*PEERS, *ONNXQ_OPTIONS]
 DEFAULT_TOOL_NAMES = ["ort-static", "ort-dynamic", "nncf", "onnxq-plain", "onnxq"]
+
+
+def quantize(tool: Tool, job: Job) -> Cost | None:
+    return measure(tool.command(job), writes=job.output)
 
 
 def find_tool(name: str, binary: Path) -> Tool:

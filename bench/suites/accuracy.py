@@ -7,10 +7,10 @@ from bench import inference, metrics, zoo
 from bench.entry import Entry, Feed, read_feed, sample_files
 from bench.errors import ModelUnavailable
 from bench.models.images import GeneratedImages
-from bench.process import Cost, measure
+from bench.process import Cost
 from bench.settings import Settings
 from bench.table import Column, Table
-from bench.tools import PEERS, Job, Peer
+from bench.tools import PEERS, Job, Peer, quantize
 
 FLOAT = "float"
 TIMING_SECONDS = 10
@@ -42,11 +42,11 @@ def run(settings: Settings, scratch: Path) -> Table:
         except ModelUnavailable as error:
             table.notes.append(f"Skipped {name}: {error}.")
             continue
-        _score(name, entry, _quantize(name, entry, settings, table), table)
+        _score(name, entry, _run_tools(name, entry, settings, table), table)
     return table
 
 
-def _quantize(name: str, entry: Entry, settings: Settings, table: Table) -> dict[str, Cost | None]:
+def _run_tools(name: str, entry: Entry, settings: Settings, table: Table) -> dict[str, Cost | None]:
     """Return the tools that have a model to score, with their cost if they ran just now."""
     is_transformer = zoo.MODELS[name].is_transformer
     costs: dict[str, Cost | None] = {}
@@ -61,9 +61,7 @@ def _quantize(name: str, entry: Entry, settings: Settings, table: Table) -> dict
         output.parent.mkdir(exist_ok=True)
         # Under another name until it is whole, so that a later run cannot reuse half a file.
         staged = output.with_suffix(".partial.onnx")
-        if cost := measure(
-            tool.command(Job(entry.model, entry.calibration, staged, is_transformer))
-        ):
+        if cost := quantize(tool, Job(entry.model, entry.calibration, staged, is_transformer)):
             staged.replace(output)
             costs[tool_name] = cost
         else:

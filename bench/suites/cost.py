@@ -6,7 +6,7 @@ from bench.entry import link_samples
 from bench.process import Cost, measure
 from bench.settings import Settings
 from bench.table import Column, Table, ratio
-from bench.tools import PEERS, Job, Onnxq, Tool, peer_command
+from bench.tools import PEERS, Job, Onnxq, Tool, peer_command, quantize
 
 SAMPLES = 100
 MANY_SAMPLES = 1000
@@ -57,17 +57,17 @@ def run(settings: Settings, scratch: Path) -> Table:
             memory_over_peer=cost.peak_megabytes / peer_cost.peak_megabytes if peer_cost else None,
         )
 
-    def quantize(tool: Tool, count: int) -> Cost | None:
-        return measure(tool.command(Job(entry.model, folders[count], scratch / "int8.onnx")))
+    def run_tool(tool: Tool, count: int) -> Cost | None:
+        return quantize(tool, Job(entry.model, folders[count], scratch / "int8.onnx"))
 
     def add_plain_row(method: str, count: int, peer: str | None) -> None:
         options = ("--effort", "plain", "--no-verify", "--method", method)
         add_row(
-            f"onnxq plain {method}", quantize(Onnxq(settings.onnxq, options), count), count, peer
+            f"onnxq plain {method}", run_tool(Onnxq(settings.onnxq, options), count), count, peer
         )
 
     for name in ("ort-static", "ort-percentile", "nncf"):
-        costs[name] = quantize(PEERS[name], SAMPLES)
+        costs[name] = run_tool(PEERS[name], SAMPLES)
     for name, cost in costs.items():
         add_row(name, cost, SAMPLES)
     add_plain_row("minmax", SAMPLES, "ort-static")
@@ -75,6 +75,6 @@ def run(settings: Settings, scratch: Path) -> Table:
         add_plain_row(method, SAMPLES, "ort-percentile")
     # Histograms are what could grow with the number of samples.
     add_plain_row("percentile", MANY_SAMPLES, None)
-    add_row("onnxq default", quantize(Onnxq(settings.onnxq), SAMPLES), SAMPLES, "nncf")
+    add_row("onnxq default", run_tool(Onnxq(settings.onnxq), SAMPLES), SAMPLES, "nncf")
     table.notes.append("The plain rows run with --no-verify; the default row verifies.")
     return table

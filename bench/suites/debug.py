@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from bench.entry import link_samples
-from bench.process import Cost, measure
+from bench.process import Command, Cost, measure
 from bench.settings import Settings
 from bench.table import Column, Table
-from bench.tools import PEERS, Job, peer_command
+from bench.tools import PEERS, Job, peer_command, quantize
 
 SAMPLES = 32
 MANY_SAMPLES = 320
@@ -29,7 +29,7 @@ def run(settings: Settings, scratch: Path) -> Table:
     table = Table("Cost of debugging ResNet-50, whole process", COLUMNS)
     table.notes.append("Both read the model that ONNX Runtime quantized.")
     quantized = scratch / "int8.onnx"
-    if not measure(PEERS["ort-static"].command(Job(entry.model, folders[SAMPLES], quantized))):
+    if not quantize(PEERS["ort-static"], Job(entry.model, folders[SAMPLES], quantized)):
         table.failures.append("ort-static")
         return table
 
@@ -49,7 +49,9 @@ def run(settings: Settings, scratch: Path) -> Table:
     def debug(count: int) -> Cost | None:
         models = ["--float-model", str(entry.model), "--qdq-model", str(quantized)]
         samples = ["--calib-data-dir", str(folders[count]), "--max-samples", str(count)]
-        return measure([settings.onnxq, "debug", *models, *samples])
+        report = scratch / "report.json"
+        command: Command = [settings.onnxq, "debug", *models, *samples, "--json-report", report]
+        return measure(command, writes=report)
 
     peer = measure(peer_command("ort_debug", entry.model, quantized, folders[SAMPLES]))
     add_row("qdq_loss_debug", peer, SAMPLES)

@@ -5,10 +5,9 @@ from pathlib import Path
 
 from bench.entry import Entry
 from bench.models import chain
-from bench.process import measure
 from bench.settings import Settings
 from bench.table import Column, Table, ratio
-from bench.tools import Job, Onnxq
+from bench.tools import Job, Onnxq, quantize
 
 SMALL, LARGE = 2_000, 20_000
 SESSION, TOTAL = "session", "total"
@@ -26,7 +25,7 @@ def _stage_seconds(binary: Path, node_count: int, scratch: Path) -> dict[str, fl
     chain.build(entry, node_count)
     report = entry.folder / "report.json"
     tool = Onnxq(binary, ("--effort", "plain", "--no-verify", "--json-report", str(report)))
-    cost = measure(tool.command(Job(entry.model, entry.calibration, entry.folder / "int8.onnx")))
+    cost = quantize(tool, Job(entry.model, entry.calibration, entry.folder / "int8.onnx"))
     if cost is None:
         return None
     reported: dict[str, float] = json.loads(report.read_text())["seconds"]
