@@ -39,7 +39,7 @@ target_compile_features(onnxq PUBLIC cxx_std_23)
 target_include_directories(onnxq PUBLIC include PRIVATE src)
 target_include_directories(onnxq SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE_DIR})
 target_link_libraries(onnxq PRIVATE
-  ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf hwy::hwy fmt::fmt nlohmann_json::nlohmann_json
+  ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf absl::strings hwy::hwy fmt::fmt nlohmann_json::nlohmann_json
   simdjson::simdjson yaml-cpp::yaml-cpp ${codec_libraries} Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(onnxq PRIVATE
   ONNXQ_VERSION="${PROJECT_VERSION}" ONNXQ_DEFAULT_RUNTIME="${ONNXRUNTIME_LIBRARY}")

@@ -1,0 +1,60 @@
+#include "graph/flow.h"
+
+#include <ranges>
+
+#include "graph/layer.h"
+
+namespace onnxq {
+namespace {
+
+bool reads_values(const Node& node) { return !node.is_any({"Shape", "Size"}); }
+
+bool any_in(const std::vector<std::string>& names, const NameSet& set) {
+  return std::ranges::any_of(
+      names, [&](const std::string& name) { return !name.empty() && set.contains(name); });
+}
+
+void spread_down(const Graph& graph, NameSet& reached,
+                 const std::function<bool(const Node&)>& starts) {
+  for (const Node& node : graph.nodes) {
+    bool flows = (starts && starts(node)) || (reads_values(node) && any_in(node.inputs, reached));
+    for (const Subgraph& subgraph : node.subgraphs) {
+      for (const Port& port : subgraph.graph.inputs) {
+        if (flows) reached.insert(port.name);
+      }
+      spread_down(subgraph.graph, reached, starts);
+      for (const Port& port : subgraph.graph.outputs) flows |= reached.contains(port.name);
+    }
+    if (flows) reached.insert(node.outputs.begin(), node.outputs.end());
+  }
+}
+
+void spread_up(const Graph& graph, NameSet& reached) {
+  for (const Node& node : std::views::reverse(graph.nodes)) {
+    bool flows = is_weighted(node) || (reads_values(node) && any_in(node.outputs, reached));
+    for (const Subgraph& subgraph : node.subgraphs) {
+      for (const Port& port : subgraph.graph.outputs) {
+        if (flows) reached.insert(port.name);
+      }
+      spread_up(subgraph.graph, reached);
+      for (const Port& port : subgraph.graph.inputs) flows |= reached.contains(port.name);
+    }
+    if (flows) reached.insert(node.inputs.begin(), node.inputs.end());
+  }
+}
+
+}  // namespace
+
+NameSet tensors_downstream(const Model& model, NameSet tensors,
+                           const std::function<bool(const Node&)>& starts) {
+  spread_down(model.graph, tensors, starts);
+  return tensors;
+}
+
+NameSet tensors_feeding_layers(const Model& model) {
+  NameSet reached;
+  spread_up(model.graph, reached);
+  return reached;
+}
+
+}  // namespace onnxq

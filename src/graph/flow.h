@@ -1,0 +1,18 @@
+// Which tensors' values flow into which, in one pass over the graph. Shape and Size read no values,
+// so nothing flows through them.
+#pragma once
+
+#include <functional>
+
+#include "graph/model.h"
+
+namespace onnxq {
+
+/// `tensors`, the outputs of the nodes that `starts` accepts, and all that is computed from those.
+NameSet tensors_downstream(const Model& model, NameSet tensors,
+                           const std::function<bool(const Node&)>& starts = {});
+
+/// The tensors whose values reach a weighted operator.
+NameSet tensors_feeding_layers(const Model& model);
+
+}  // namespace onnxq

@@ -1,0 +1,144 @@
+#include "graph/io.h"
+
+#include <onnx/defs/parser.h>
+
+#include <array>
+#include <climits>
+#include <set>
+
+#include "core/text.h"
+#include "graph/proto.h"
+#include "graph/provenance.h"
+#include "graph/schema.h"
+
+namespace onnxq {
+namespace fs = std::filesystem;
+namespace {
+
+bool parse_file(const fs::path& path, google::protobuf::MessageLite& message) {
+  const MappedFile file = map_file(path);
+  const std::string_view text(reinterpret_cast<const char*>(file.bytes.data()), file.bytes.size());
+  if (text.starts_with("version https://git-lfs")) {
+    fail("{} is a Git LFS pointer, not the file itself; run `git lfs pull`", quote_path(path));
+  }
+  return text.size() < INT_MAX && message.ParseFromString(text);
+}
+
+Model finish_loading(onnx::ModelProto& proto, const fs::path& folder) {
+  Model model = take_model(proto, folder);
+  check_model(model);
+  read_provenance(model);
+  return model;
+}
+
+void collect_data_files(const onnx::GraphProto& graph, std::set<std::string>& files) {
+  const auto collect = [&](const onnx::TensorProto& tensor) {
+    for (const auto& entry : tensor.external_data()) {
+      if (entry.key() == "location") files.insert(entry.value());
+    }
+  };
+  std::ranges::for_each(graph.initializer(), collect);
+  for (const auto& node : graph.node()) {
+    for (const auto& attribute : node.attribute()) {
+      collect(attribute.t());
+      collect_data_files(attribute.g(), files);
+    }
+  }
+}
+
+}  // namespace
+
+Model load_model(const fs::path& path) {
+  onnx::ModelProto proto;
+  // The opsets are stored after the graph, so a file cut between the two still parses.
+  if (!parse_file(path, proto) || !proto.has_graph() || proto.opset_import().empty()) {
+    fail(
+        "{} is not a whole ONNX model: it is truncated or in another format; copy or export it "
+        "again",
+        quote_path(path));
+  }
+  try {
+    const fs::path folder = fs::absolute(path).parent_path();
+    std::set<std::string> data_files;
+    collect_data_files(proto.graph(), data_files);
+    Model model = finish_loading(proto, folder);
+    model.stored_bytes = fs::file_size(path);
+    for (const std::string& name : data_files) {
+      std::error_code error;
+      const uintmax_t size = fs::file_size(folder / name, error);
+      if (!error) model.stored_bytes += size;
+    }
+    return model;
+  } catch (const Error& error) {
+    fail("{}: {}", quote_path(path), error.what());
+  }
+}
+
+Model parse_model(const std::string& text) {
+  onnx::ModelProto proto;
+  const onnx::Common::Status status = onnx::OnnxParser::Parse(proto, text.c_str());
+  if (!status.IsOK()) fail("{}", printable(status.ErrorMessage()));
+  return finish_loading(proto, fs::current_path());
+}
+
+Tensor load_tensor(const fs::path& path) {
+  onnx::TensorProto proto;
+  if (!parse_file(path, proto)) {
+    fail("{} is not a serialized ONNX tensor; save it again", quote_path(path));
+  }
+  try {
+    ExternalFiles files{fs::absolute(path).parent_path()};
+    return take_tensor(proto, files);
+  } catch (const Error& error) {
+    fail("{}: {}", quote_path(path), error.what());
+  }
+}
+
+uint64_t PendingModel::write(const Model& model, uint64_t inline_limit) {
+  uint64_t weight_bytes = 0;
+  for (const auto& [name, tensor] : model.constants) weight_bytes += tensor.bytes().size();
+  const std::string data_name = path_.filename().string() + ".data";
+  if (weight_bytes > inline_limit) data_file_.emplace(path_.parent_path() / data_name);
+  uint64_t data_size = 0;
+  const auto place = [&](const std::string&, const Tensor& tensor,
+                         bool) -> std::optional<ExternalPlace> {
+    if (!data_file_ || tensor.bytes().size() <= kInlineConstantBytes) return std::nullopt;
+    // On a page boundary, a runtime can map the tensor rather than read it.
+    static constexpr std::array<std::byte, 4096> kPage{};
+    const uint64_t offset = (data_size + kPage.size() - 1) / kPage.size() * kPage.size();
+    data_file_->write(std::span(kPage).first(offset - data_size));
+    data_file_->write(tensor.bytes());
+    data_size = offset + tensor.bytes().size();
+    return ExternalPlace{data_name, offset};
+  };
+  std::string bytes;
+  if (!write_model(model, place).SerializeToString(&bytes)) {
+    fail("cannot write {}: its graph alone exceeds protobuf's 2 GB", quote_path(path_));
+  }
+  file_.write(bytes);
+  file_.finish();
+  if (data_file_) data_file_->finish();
+  return bytes.size() + data_size;
+}
+
+void PendingModel::commit() {
+  if (data_file_) data_file_->commit();
+  file_.commit();
+}
+
+DetachedModel serialize_detached(const Model& model) {
+  DetachedModel detached;
+  const auto place = [&](const std::string& name, const Tensor& tensor, bool in_subgraph) {
+    // ONNX Runtime only takes constants of the main graph this way.
+    const bool detach =
+        !in_subgraph && is_numeric(tensor.type) && tensor.bytes().size() > kInlineConstantBytes;
+    if (detach) detached.constants.emplace_back(name, tensor);
+    return detach ? std::optional(ExternalPlace{"detached"}) : std::nullopt;
+  };
+  if (!write_model(model, place).SerializeToString(&detached.proto)) {
+    fail("the weights inside the model's subgraphs exceed protobuf's 2 GB; split the model");
+  }
+  return detached;
+}
+
+}  // namespace onnxq

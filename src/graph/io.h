@@ -1,0 +1,43 @@
+// Models to and from files.
+#pragma once
+
+#include <filesystem>
+
+#include "core/files.h"
+#include "graph/model.h"
+
+namespace onnxq {
+
+/// Reads and validates a model. Local functions are inlined, Constant nodes become constants,
+/// external data is mapped, and provenance that onnxq stored is read back.
+Model load_model(const std::filesystem::path& path);
+
+/// The same from ONNX's text syntax.
+Model parse_model(const std::string& text);
+
+/// Reads a serialized `TensorProto`, as in ONNX's test-data folders.
+Tensor load_tensor(const std::filesystem::path& path);
+
+/// A model file that appears on `commit`, with `NAME.data` beside it if protobuf cannot hold it.
+class PendingModel {
+ public:
+  explicit PendingModel(const std::filesystem::path& path) : path_(path), file_(path) {}
+
+  /// Returns the number of bytes. Weights go to the data file if they exceed `inline_limit`.
+  uint64_t write(const Model& model, uint64_t inline_limit = 2'000'000'000);
+  void commit();
+
+ private:
+  std::filesystem::path path_;
+  PendingFile file_;
+  std::optional<PendingFile> data_file_;
+};
+
+/// A model as a runtime takes it from memory: the large constants stay where they are.
+struct DetachedModel {
+  std::string proto;
+  std::vector<std::pair<std::string, Tensor>> constants;
+};
+DetachedModel serialize_detached(const Model& model);
+
+}  // namespace onnxq

@@ -1,0 +1,219 @@
+#include "graph/schema.h"
+
+#include <onnx/defs/schema.h>
+#include <onnx/shape_inference/implementation.h>
+
+#include <set>
+
+#include "core/text.h"
+#include "graph/proto.h"
+
+namespace onnxq {
+namespace {
+
+constexpr int kOldestOpset = 7;
+
+const onnx::OpSchema* find_schema(const std::string& op, const std::string& domain, int opset) {
+  return onnx::OpSchemaRegistry::Schema(op, opset, domain);
+}
+
+void check_node(const Node& node, const onnx::OpSchema& schema) {
+  onnx::NodeProto proto;
+  proto.set_op_type(node.op);
+  proto.mutable_input()->Add(node.inputs.begin(), node.inputs.end());
+  proto.mutable_output()->Add(node.outputs.begin(), node.outputs.end());
+  for (const auto& [name, value] : node.attributes)
+    write_attribute(name, value, *proto.add_attribute());
+  for (const Subgraph& subgraph : node.subgraphs) {
+    onnx::AttributeProto& attribute = *proto.add_attribute();
+    attribute.set_name(subgraph.attribute);
+    attribute.set_type(onnx::AttributeProto::GRAPH);
+    attribute.mutable_g();
+  }
+  try {
+    schema.Verify(proto);
+  } catch (const std::exception& error) {
+    fail("{} breaks ONNX's rules: {}; export the model again", describe(node),
+         printable(error.what()));
+  }
+}
+
+void distrust_declared_shapes(onnx::GraphProto& graph) {
+  for (auto& port : *graph.mutable_input()) {
+    // Some exporters write -1 for a free size, which inference would compute with.
+    const ValueType type = read_type(port.type());
+    if (type.element != DataType::undefined) write_type(type, *port.mutable_type());
+  }
+  for (auto& port : *graph.mutable_output()) {
+    if (port.type().has_tensor_type()) port.mutable_type()->mutable_tensor_type()->clear_shape();
+  }
+  for (auto& node : *graph.mutable_node()) {
+    for (auto& attribute : *node.mutable_attribute()) {
+      if (attribute.has_g()) distrust_declared_shapes(*attribute.mutable_g());
+    }
+  }
+}
+
+void collect_types(const onnx::GraphProto& graph, NameMap<ValueType>& types) {
+  for (const auto* infos : {&graph.input(), &graph.value_info(), &graph.output()}) {
+    for (const auto& info : *infos) types.emplace(info.name(), read_type(info.type()));
+  }
+  for (const auto& node : graph.node()) {
+    for (const auto& attribute : node.attribute()) collect_types(attribute.g(), types);
+  }
+}
+
+/// Operators whose revisions since opset 13 did more than allow further types, optional inputs or
+/// attributes with neutral defaults, with the opset of that change. Past `kReviewedOpset` any
+/// revision counts as such a change.
+const NameMap<int> kChangedMeaning{
+    {"BatchNormalization", 14},
+    {"RoiAlign", 16},
+    {"GridSample", 20},
+    {"DFT", 20},
+    {"GroupNormalization", 21},
+    {"ScatterND", 18},
+    {"ScatterElements", 18},
+    {"Pad", 19},
+    {"Resize", 19},
+};
+constexpr int kReviewedOpset = 24;
+
+bool changed_meaning(const Node& node, int from, int to) {
+  const int* change = lookup(kChangedMeaning, node.op);
+  if (!change || to >= *change || from < *change) return false;
+  // Most of these changes only added a mode.
+  const auto text = [&](const char* key) { return node.attribute<std::string>(key, ""); };
+  if (node.is("Pad")) return text("mode") == "wrap";
+  if (node.is("Resize")) return text("coordinate_transformation_mode") == "half_pixel_symmetric";
+  if (node.op.starts_with("Scatter")) return is_one_of(text("reduction"), {"min", "max"});
+  return !node.is("BatchNormalization") || node.outputs.size() > 1;
+}
+
+bool is_default(const onnx::OpSchema& schema, const std::string& name, const Attribute& value) {
+  const onnx::OpSchema::Attribute* declared = lookup(schema.attributes(), name);
+  onnx::AttributeProto proto;
+  write_attribute(name, value, proto);
+  return declared && declared->default_value.SerializeAsString() == proto.SerializeAsString();
+}
+
+bool accepts_types(const Model& model, const std::vector<std::string>& names,
+                   const std::vector<onnx::OpSchema::FormalParameter>& formals,
+                   NameMap<DataType>& bound) {
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (names[i].empty()) continue;
+    const DataType type = model.type_of(names[i]).element;
+    if (type == DataType::undefined) return false;
+    const std::string spelling =
+        "tensor(" + lowercase(onnx::TensorProto::DataType_Name(static_cast<int>(type))) + ")";
+    const auto& formal = formals[std::min(i, formals.size() - 1)];
+    if (std::ranges::none_of(formal.GetTypes(),
+                             [&](const std::string* allowed) { return *allowed == spelling; }))
+      return false;
+    if (formal.GetIsHomogeneous() &&
+        bound.emplace(formal.GetTypeStr(), type).first->second != type) {
+      return false;
+    }
+  }
+  return true;
+}
+
+bool means_the_same_at(const Model& model, const Node& node, int opset) {
+  const onnx::OpSchema* current = find_schema(node.op, "", model.opset());
+  const onnx::OpSchema* older = find_schema(node.op, "", opset);
+  if (!current || !older) return false;
+  if (current == older) return true;
+  if (current->since_version() > kReviewedOpset || changed_meaning(node, model.opset(), opset) ||
+      std::cmp_greater(node.inputs.size(), older->max_input()) ||
+      std::cmp_greater(node.outputs.size(), older->max_output())) {
+    return false;
+  }
+  const auto fits = [&](const auto& attribute) {
+    return older->attributes().contains(attribute.first) ||
+           is_default(*current, attribute.first, attribute.second);
+  };
+  NameMap<DataType> bound;
+  return std::ranges::all_of(node.attributes, fits) &&
+         accepts_types(model, node.inputs, older->inputs(), bound) &&
+         accepts_types(model, node.outputs, older->outputs(), bound);
+}
+
+void lower_opset(Model& model, int floor) {
+  int lowest = std::min(floor, model.opset());
+  for_each_node(model.graph, [&](const Node& node) {
+    if (!node.domain.empty()) return;
+    int opset = model.opset();
+    while (opset > lowest && means_the_same_at(model, node, opset - 1)) --opset;
+    lowest = opset;
+  });
+  if (lowest == model.opset()) return;
+  for_each_node(model.graph, [&](Node& node) {
+    if (!node.domain.empty()) return;
+    const auto& known = find_schema(node.op, "", lowest)->attributes();
+    std::erase_if(node.attributes, [&](const auto& entry) { return !known.contains(entry.first); });
+  });
+  model.opsets[""] = lowest;
+}
+
+/// From the table of releases in ONNX's Versioning.md; 0 for a newer opset than it lists.
+int64_t ir_version_for(const std::string& domain, int opset) {
+  if (domain == "ai.onnx.ml") return opset <= 2 ? 6 : opset <= 5 ? opset + 5 : 0;
+  if (!domain.empty()) return 4;
+  const std::map<int, int64_t> last_opsets{{9, 4},  {10, 5},  {11, 6},  {14, 7},  {18, 8},
+                                           {20, 9}, {22, 10}, {23, 11}, {24, 12}, {26, 13}};
+  const auto release = last_opsets.lower_bound(opset);
+  return release == last_opsets.end() ? 0 : release->second;
+}
+
+}  // namespace
+
+void check_model(const Model& model) {
+  const int* opset = lookup(model.opsets, "");
+  if (!opset) fail("it imports no ONNX opset, so it has nothing that onnxq can quantize");
+  if (*opset < kOldestOpset) {
+    fail("it uses opset {}, and ONNX Runtime needs {} or later; export it with a newer opset",
+         *opset, kOldestOpset);
+  }
+  if (model.graph.outputs.empty()) fail("its graph has no outputs; export the model again");
+  for_each_node(model.graph, [&](const Node& node) {
+    const int* version = lookup(model.opsets, node.domain);
+    const onnx::OpSchema* schema = version ? find_schema(node.op, node.domain, *version) : nullptr;
+    if (schema && !schema->deprecated()) check_node(node, *schema);
+  });
+}
+
+void infer_types(Model& model) {
+  onnx::ModelProto proto = write_skeleton(model);
+  distrust_declared_shapes(*proto.mutable_graph());
+  for (auto& opset : *proto.mutable_opset_import()) {
+    // Opset 15 spells every operator as 13 does, and can follow a computed shape into a Reshape.
+    if (opset.domain().empty() && opset.version() >= 13)
+      opset.set_version(std::max<int64_t>(opset.version(), 15));
+  }
+  try {
+    onnx::shape_inference::InferShapes(proto, onnx::OpSchemaRegistry::Instance(),
+                                       onnx::ShapeInferenceOptions(false, 0, true));
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+    // What was inferred up to the failure holds. The runtime decides whether the model is valid.
+  }
+  model.types.clear();
+  collect_types(proto.graph(), model.types);
+}
+
+void minimize_versions(Model& model, int floor) {
+  onnx::ModelProto header;
+  // Functions that could not be inlined tie the model to its opsets.
+  if (!header.ParseFromString(model.header) || !header.functions().empty()) return;
+  lower_opset(model, floor);
+  std::set<std::string> used{""};
+  for_each_node(model.graph, [&](const Node& node) { used.insert(node.domain); });
+  std::erase_if(model.opsets, [&](const auto& entry) { return !used.contains(entry.first); });
+  int64_t needed = header.graph().metadata_props().empty() ? 0 : 10;
+  for (const auto& [domain, opset] : model.opsets) {
+    const int64_t version = ir_version_for(domain, opset);
+    needed = std::max(needed, version == 0 ? model.ir_version : version);
+  }
+  model.ir_version = needed;
+}
+
+}  // namespace onnxq
