@@ -1,0 +1,69 @@
+#include "calibrate/calibrate.h"
+
+#include <mutex>
+
+#include "core/text.h"
+#include "graph/channels.h"
+#include "numerics/range.h"
+#include "runtime/sample_loop.h"
+
+namespace onnxq {
+namespace {
+
+Model with_probes(Model model, const std::vector<std::string>& tensors) {
+  std::vector<Probe> probes;
+  probes.reserve(tensors.size());
+  for (const std::string& name : tensors) probes.push_back({name});
+  add_probes(model, probes);
+  return model;
+}
+
+bool has_invalid_input(const Sample& sample) {
+  return std::ranges::any_of(sample, [](const NamedTensor& input) {
+    return input.tensor.type == DataType::float32 && measure_ranges(input.tensor).has_extremes &&
+           measure(input.tensor, -1, false).invalid_values > 0;
+  });
+}
+
+}  // namespace
+
+Calibrator::Calibrator(const Runtime& runtime, const Model& model, std::vector<std::string> tensors)
+    : runtime_(runtime),
+      tensors_(std::move(tensors)),
+      session_(runtime, with_probes(model, tensors_)) {
+  const NameSet channels_first = channels_first_tensors(model);
+  for (const std::string& name : tensors_)
+    channel_axes_.push_back(channels_first.contains(name) ? 1 : -1);
+}
+
+Statistics Calibrator::run(const SampleSource& samples, bool with_histograms) const {
+  // Merging is exact, so workers can share one total per tensor in any order.
+  std::vector<TensorStatistics> totals(tensors_.size());
+  std::vector<std::mutex> locks(tensors_.size());
+  const Observer observe = [&](size_t probe, std::span<const Tensor> seen) {
+    if (seen[0].type != DataType::float32) return;
+    const TensorStatistics part = measure(seen[0], channel_axes_[probe], with_histograms);
+    const std::scoped_lock lock(locks[probe]);
+    totals[probe] += part;
+  };
+  std::vector<size_t> invalid;
+  for_each_sample(runtime_, samples, "calibrating",
+                  [&](size_t index, const Sample& sample) -> Commit {
+                    session_.run(sample, observe);
+                    if (!has_invalid_input(sample)) return {};
+                    return [&invalid, index] { invalid.push_back(index); };
+                  });
+  if (!invalid.empty() && runtime_.monitor.warning) {
+    runtime_.monitor.warning(
+        fmt::format("NaN or infinite values in {}, first in {}, were left out of the ranges; check "
+                    "how the samples were made",
+                    count_of(invalid.size(), "sample"), quote(samples.describe(invalid.front()))));
+  }
+  Statistics statistics;
+  for (size_t i = 0; i < totals.size(); ++i) {
+    if (totals[i].runs > 0) statistics.emplace(tensors_[i], std::move(totals[i]));
+  }
+  return statistics;
+}
+
+}  // namespace onnxq

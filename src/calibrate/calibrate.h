@@ -1,0 +1,24 @@
+// Streaming calibration: one pass over the samples that keeps no activation.
+#pragma once
+
+#include "calibrate/statistics.h"
+#include "runtime/session.h"
+
+namespace onnxq {
+
+/// A model with a probe on each tensor of interest, loaded in the runtime.
+class Calibrator {
+ public:
+  /// `tensors` are in topological order.
+  Calibrator(const Runtime& runtime, const Model& model, std::vector<std::string> tensors);
+
+  Statistics run(const SampleSource& samples, bool with_histograms) const;
+
+ private:
+  Runtime runtime_;
+  std::vector<std::string> tensors_;
+  std::vector<int> channel_axes_;
+  Session session_;
+};
+
+}  // namespace onnxq

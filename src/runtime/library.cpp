@@ -1,0 +1,121 @@
+#include "runtime/library.h"
+
+#include <dlfcn.h>
+
+#include <cstdlib>
+#include <map>
+#include <mutex>
+
+#include "core/resources.h"
+#include "core/text.h"
+#include "runtime/runtime.h"
+
+namespace onnxq {
+namespace fs = std::filesystem;
+namespace {
+
+Library open_library(const fs::path& path) {
+  // A bare file name in the current folder would otherwise be sought on the library path.
+  std::error_code error;
+  const fs::path resolved = fs::exists(path, error) ? fs::absolute(path) : path;
+  void* handle = ::dlopen(resolved.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (!handle) {
+    fail("cannot load ONNX Runtime from {}: {}; give --runtime the path of libonnxruntime",
+         quote_path(path), printable(::dlerror()));
+  }
+  const auto get_base =
+      reinterpret_cast<decltype(&OrtGetApiBase)>(::dlsym(handle, "OrtGetApiBase"));
+  if (!get_base) {
+    fail("{} is not ONNX Runtime; give --runtime the path of libonnxruntime", quote_path(path));
+  }
+  Library library{.api = get_base()->GetApi(kApiVersion),
+                  .version = get_base()->GetVersionString()};
+  if (!library.api) {
+    fail("{} is ONNX Runtime {}, and onnxq needs 1.{} or later; upgrade it", quote_path(path),
+         printable(library.version), kApiVersion);
+  }
+  // Failures reach us as statuses, so the runtime's log would only repeat them.
+  library.environment = library.get<OrtEnv*>(&OrtApi::CreateEnv, ORT_LOGGING_LEVEL_FATAL, "onnxq");
+  library.cpu = library.get<OrtMemoryInfo*>(&OrtApi::CreateCpuMemoryInfo, OrtDeviceAllocator,
+                                            OrtMemTypeDefault);
+  return library;
+}
+
+/// Libraries are never unloaded: ONNX Runtime does not survive that.
+const Library* cached_library(const fs::path& path) {
+  static std::mutex mutex;
+  static auto& libraries = *new std::map<fs::path, Library>;
+  const std::scoped_lock lock(mutex);
+  if (!libraries.contains(path)) libraries.emplace(path, open_library(path));
+  return &libraries.at(path);
+}
+
+fs::path library_path(const RuntimeOptions& options) {
+  if (!options.runtime.empty()) return options.runtime;
+  const char* chosen = std::getenv("ONNXQ_RUNTIME");
+  return chosen && *chosen != '\0' ? chosen : ONNXQ_DEFAULT_RUNTIME;
+}
+
+std::string find_provider(const Library& library, const std::string& wanted) {
+  char** names = nullptr;
+  int count = 0;
+  library.check(library.api->GetAvailableProviders(&names, &count));
+  const std::vector<std::string> available(names, names + count);
+  library.check(library.api->ReleaseAvailableProviders(names, count));
+  std::vector<std::string> short_names;
+  for (const std::string& name : available) {
+    const std::string stem = name.substr(0, name.find("ExecutionProvider"));
+    short_names.push_back(lowercase(stem));
+    if (lowercase(wanted) == lowercase(stem) || wanted == name) return stem == "CPU" ? "" : stem;
+  }
+  fail("this ONNX Runtime has no provider {}, only {}; give --runtime a build that has it",
+       quote(wanted), quote_list(short_names, short_names.size()));
+}
+
+}  // namespace
+
+void Library::check(OrtStatus* status) const {
+  if (!status) return;
+  const Owned<OrtStatus> owned(status, api->ReleaseStatus);
+  std::string message = api->GetErrorMessage(status);
+  std::ranges::replace(message, '\n', ' ');
+  message.erase(message.find_last_not_of(" .") + 1);
+  throw Error(printable(message));
+}
+
+Tensor Library::view(const OrtValue* value, const std::shared_ptr<const void>& owner) const {
+  if (!value || get<int>(&OrtApi::IsTensor, value) == 0) return {};
+  const Owned<OrtTensorTypeAndShapeInfo> info(
+      get<OrtTensorTypeAndShapeInfo*>(&OrtApi::GetTensorTypeAndShape, value),
+      api->ReleaseTensorTypeAndShapeInfo);
+  const auto type = static_cast<DataType>(
+      get<ONNXTensorElementDataType>(&OrtApi::GetTensorElementType, info.get()));
+  if (bit_width(type) == 0) return {};
+  Shape shape(get<size_t>(&OrtApi::GetDimensionsCount, info.get()));
+  check(api->GetDimensions(info.get(), shape.data(), shape.size()));
+  const void* data = get<void*>(&OrtApi::GetTensorMutableData, const_cast<OrtValue*>(value));
+  return {type, std::move(shape), {owner, data}};
+}
+
+Owned<OrtValue> Library::wrap(const Tensor& tensor) const {
+  return {get<OrtValue*>(&OrtApi::CreateTensorWithDataAsOrtValue, cpu,
+                         const_cast<void*>(tensor.data.get()), tensor.bytes().size(),
+                         tensor.shape.data(), tensor.shape.size(),
+                         static_cast<ONNXTensorElementDataType>(tensor.type)),
+          api->ReleaseValue};
+}
+
+Runtime load_runtime(const RuntimeOptions& options, Monitor monitor) {
+  if (options.threads && *options.threads < 1) {
+    fail_usage("--threads is {}; it must be at least 1", *options.threads);
+  }
+  const Library& library = *cached_library(library_path(options));
+  return {.library = &library,
+          .version = library.version,
+          .provider = find_provider(library, options.provider),
+          .custom_ops = options.custom_ops,
+          .threads = options.threads.value_or(usable_cpus()),
+          .monitor = std::move(monitor)};
+}
+
+}  // namespace onnxq

@@ -1,0 +1,50 @@
+#include "runtime/sample_loop.h"
+
+#include "core/resources.h"
+#include "core/text.h"
+#include "runtime/session.h"
+
+namespace onnxq {
+
+std::vector<InputSpec> input_specs(const Model& model) {
+  std::vector<InputSpec> specs;
+  specs.reserve(model.graph.inputs.size());
+  for (const Port& port : model.graph.inputs) {
+    specs.push_back(
+        {port.name, port.type.element, port.type.shape, port.default_value.has_value()});
+  }
+  return specs;
+}
+
+int affordable_workers(int threads, uint64_t bytes_each, uint64_t spare_bytes) {
+  // Later samples may be larger than the one that was measured.
+  constexpr uint64_t kMargin = 2;
+  const uint64_t further = spare_bytes / std::max<uint64_t>(kMargin * bytes_each, 1);
+  return static_cast<int>(std::min<uint64_t>(threads - 1, further)) + 1;
+}
+
+void for_each_sample(const Runtime& runtime, const SampleSource& samples, std::string_view stage,
+                     const SampleWork& work) {
+  const auto run = [&](size_t index) {
+    try {
+      return work(index, samples.load(index));
+    } catch (const InferenceError& error) {
+      fail("inference failed on sample {}: {}; check that it suits the model, or remove it",
+           quote(samples.describe(index)), error.what());
+    }
+  };
+  const auto report = [&](size_t done) {
+    if (runtime.monitor.progress) runtime.monitor.progress(stage, done, samples.size());
+  };
+  report(0);
+  if (samples.size() == 0) return;
+  // The first sample runs alone, to show how much memory a worker takes.
+  const uint64_t before = resident_bytes();
+  if (const Commit commit = run(0)) commit();
+  const uint64_t growth = std::max(resident_bytes(), before) - before;
+  parallel_ordered(
+      samples.size() - 1, affordable_workers(runtime.threads, growth, spare_memory_bytes()),
+      [&](size_t index) { return run(index + 1); }, [&](size_t done) { report(done + 1); });
+}
+
+}  // namespace onnxq

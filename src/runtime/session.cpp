@@ -1,0 +1,161 @@
+#include "runtime/session.h"
+
+#include "core/text.h"
+#include "graph/io.h"
+#include "runtime/library.h"
+#include "runtime/probe_operator.h"
+
+namespace onnxq {
+namespace {
+
+void append_provider(const Library& library, const std::string& provider,
+                     OrtSessionOptions* options) {
+  const OrtApi& api = *library.api;
+  if (provider == "CUDA") {
+    const Owned<OrtCUDAProviderOptionsV2> cuda(
+        library.get<OrtCUDAProviderOptionsV2*>(&OrtApi::CreateCUDAProviderOptions),
+        api.ReleaseCUDAProviderOptions);
+    library.check(api.SessionOptionsAppendExecutionProvider_CUDA_V2(options, cuda.get()));
+  } else if (provider == "Tensorrt") {
+    const Owned<OrtTensorRTProviderOptionsV2> tensorrt(
+        library.get<OrtTensorRTProviderOptionsV2*>(&OrtApi::CreateTensorRTProviderOptions),
+        api.ReleaseTensorRTProviderOptions);
+    library.check(api.SessionOptionsAppendExecutionProvider_TensorRT_V2(options, tensorrt.get()));
+  } else if (!provider.empty()) {
+    const std::string name = provider == "Xnnpack" ? "XNNPACK" : provider;
+    library.check(
+        api.SessionOptionsAppendExecutionProvider(options, name.c_str(), nullptr, nullptr, 0));
+  }
+}
+
+Owned<OrtSessionOptions> configure(const Runtime& runtime, const SessionOptions& wanted) {
+  const Library& library = *runtime.library;
+  const OrtApi& api = *library.api;
+  Owned<OrtSessionOptions> owned(library.get<OrtSessionOptions*>(&OrtApi::CreateSessionOptions),
+                                 api.ReleaseSessionOptions);
+  OrtSessionOptions* options = owned.get();
+  library.check(api.SetIntraOpNumThreads(options, 1));
+  library.check(api.SetSessionLogSeverityLevel(options, ORT_LOGGING_LEVEL_FATAL));
+  // A memory pattern is one block per input shape: more memory, and more with every new shape.
+  library.check(api.DisableMemPattern(options));
+  if (wanted.optimization == Optimization::none) {
+    library.check(api.SetSessionGraphOptimizationLevel(options, ORT_DISABLE_ALL));
+  } else if (wanted.optimization == Optimization::simulate_integers) {
+    library.check(api.AddSessionConfigEntry(options, "session.disable_quant_qdq", "1"));
+  }
+  if (!wanted.optimized_model.empty()) {
+    library.check(api.SetOptimizedModelFilePath(options, wanted.optimized_model.c_str()));
+    library.check(api.AddSessionConfigEntry(
+        options, "session.optimized_model_external_initializers_file_name", "weights"));
+  }
+  if (!wanted.profile_prefix.empty()) {
+    library.check(api.EnableProfiling(options, wanted.profile_prefix.c_str()));
+  }
+  append_provider(library, runtime.provider, options);
+  register_probe_operator(library, options);
+  for (const std::filesystem::path& path : runtime.custom_ops) {
+    try {
+      library.check(
+          api.RegisterCustomOpsLibrary_V2(options, std::filesystem::absolute(path).c_str()));
+    } catch (const Error& error) {
+      fail_usage("--custom-ops {} cannot be loaded: {}", quote_path(path), error.what());
+    }
+  }
+  return owned;
+}
+
+/// Named tensors as the C API takes them.
+struct Bindings {
+  std::vector<Tensor> tensors;
+  std::vector<Owned<OrtValue>> owners;
+  std::vector<const char*> names;
+  std::vector<const OrtValue*> values;
+
+  void add(const Library& library, const std::string& name, Tensor tensor) {
+    owners.push_back(library.wrap(tensor));
+    tensors.push_back(std::move(tensor));
+    names.push_back(name.c_str());
+    values.push_back(owners.back().get());
+  }
+};
+
+Tensor aligned(const Tensor& tensor) {
+  const auto address = reinterpret_cast<uintptr_t>(tensor.data.get());
+  if (address != 0 && address % kTensorAlignment == 0) return tensor;
+  return copy_tensor(tensor.type, tensor.shape, tensor.bytes());
+}
+
+}  // namespace
+
+struct Session::State {
+  const Library* library;
+  std::vector<std::string> outputs;
+  NameSet inputs;
+  Bindings constants;  // The runtime may refer to them for as long as the session lives.
+  Owned<OrtSession> session{nullptr, nullptr};
+};
+
+Session::Session(const Runtime& runtime, const Model& model, const SessionOptions& options)
+    : state_(std::make_shared<State>(runtime.library)) {
+  const Library& library = *runtime.library;
+  for (const Port& port : model.graph.inputs) state_->inputs.insert(port.name);
+  for (const Port& port : model.graph.outputs) state_->outputs.push_back(port.name);
+  const Owned<OrtSessionOptions> settings = configure(runtime, options);
+  const DetachedModel detached = serialize_detached(model);
+  Bindings& constants = state_->constants;
+  for (const auto& [name, tensor] : detached.constants) constants.add(library, name, tensor);
+  try {
+    library.check(library.api->AddExternalInitializers(
+        settings.get(), constants.names.data(), constants.values.data(), constants.names.size()));
+    state_->session = {
+        library.get<OrtSession*>(&OrtApi::CreateSessionFromArray, library.environment,
+                                 detached.proto.data(), detached.proto.size(), settings.get()),
+        library.api->ReleaseSession};
+  } catch (const Error& error) {
+    const bool unknown_operator = std::string_view(error.what()).contains("not a registered");
+    fail("ONNX Runtime {} cannot load the model: {}; {}", runtime.version, error.what(),
+         unknown_operator ? "give --custom-ops the library that defines the operator"
+                          : "mend the model, or give --runtime a newer ONNX Runtime");
+  }
+}
+
+std::vector<Tensor> Session::run(const Sample& sample, const Observer& observer) const {
+  const Library& library = *state_->library;
+  Bindings inputs;
+  for (const auto& [name, tensor] : sample) {
+    if (state_->inputs.contains(name)) inputs.add(library, name, aligned(tensor));
+  }
+  std::vector<const char*> names;
+  names.reserve(state_->outputs.size());
+  for (const std::string& name : state_->outputs) names.push_back(name.c_str());
+  std::vector<OrtValue*> values(names.size());
+  ObserverScope scope(observer);
+  try {
+    library.check(library.api->Run(state_->session.get(), nullptr, inputs.names.data(),
+                                   inputs.values.data(), inputs.names.size(), names.data(),
+                                   names.size(), values.data()));
+  } catch (const Error& error) {
+    throw InferenceError(error.what());
+  }
+  std::vector<Tensor> outputs;
+  for (OrtValue* value : values) {
+    // An output lies in the session's arena, or is one of the inputs, so it keeps those alive.
+    const auto release = [state = state_, fed = inputs.tensors](OrtValue* owned) {
+      state->library->api->ReleaseValue(owned);
+    };
+    outputs.push_back(library.view(value, std::shared_ptr<OrtValue>(value, release)));
+  }
+  scope.rethrow();
+  return outputs;
+}
+
+std::filesystem::path Session::end_profiling() const {
+  const Library& library = *state_->library;
+  auto* allocator = library.get<OrtAllocator*>(&OrtApi::GetAllocatorWithDefaultOptions);
+  char* name = library.get<char*>(&OrtApi::SessionEndProfiling, state_->session.get(), allocator);
+  std::filesystem::path path = name;
+  library.check(library.api->AllocatorFree(allocator, name));
+  return path;
+}
+
+}  // namespace onnxq

@@ -1,0 +1,36 @@
+#include "runtime/timing.h"
+
+#include <ctime>
+
+namespace onnxq {
+
+std::vector<double> time_sessions(const Runtime& runtime, std::span<const Session> sessions,
+                                  const Sample& sample, double seconds) {
+  // On the CPU, the thread's own time leaves out whatever else the machine is doing.
+  const clockid_t clock = runtime.provider.empty() ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC;
+  const auto now_ms = [clock] {
+    timespec time{};
+    ::clock_gettime(clock, &time);
+    return static_cast<double>(time.tv_sec) * 1e3 + static_cast<double>(time.tv_nsec) / 1e6;
+  };
+  for (const Session& session : sessions) session.run(sample);
+  constexpr int kFewestRounds = 5;
+  constexpr int kMostRounds = 400;
+  std::vector<std::vector<double>> times(sessions.size());
+  const double end = now_ms() + seconds * 1e3;
+  for (int round = 0; round < kFewestRounds || (round < kMostRounds && now_ms() < end); ++round) {
+    for (size_t i = 0; i < sessions.size(); ++i) {
+      const double start = now_ms();
+      sessions[i].run(sample);
+      times[i].push_back(now_ms() - start);
+    }
+  }
+  std::vector<double> medians;
+  for (std::vector<double>& series : times) {
+    std::ranges::sort(series);
+    medians.push_back(std::max(series[series.size() / 2], 1e-6));
+  }
+  return medians;
+}
+
+}  // namespace onnxq
