@@ -1,0 +1,175 @@
+#include "plan/objections.h"
+
+#include <limits>
+
+#include "core/text.h"
+#include "graph/layer.h"
+
+namespace onnxq {
+namespace {
+
+using Verdict = std::optional<Objection>;
+
+float width_of(const Survey& survey, const std::string& name) {
+  if (const Tensor* constant = survey.model.float_constant(name))
+    return measure_ranges(*constant).whole().width();
+  const TensorStatistics* seen = survey.statistics(name);
+  return seen ? seen->range.width() : 0;
+}
+
+/// What the user asked for, and what the types rule out.
+Verdict object_to_any(const Survey& survey, const Node& node) {
+  for (const std::string& pattern : survey.options.keep_fp32) {
+    if (matches(node, pattern))
+      return Objection{fmt::format("matched --keep-fp32 {}", quote(pattern))};
+  }
+  for (const size_t slot : survey.behavior(node).data) {
+    const DataType type = survey.model.type_of(node.input(slot)).element;
+    if (type != DataType::float32 && type != DataType::undefined) {
+      return Objection{fmt::format("it computes in {}", type_name(type))};
+    }
+  }
+  for (const std::string& name : node.inputs) {
+    const Tensor* constant = survey.model.float_constant(name);
+    // Looking at the weights can wait for the plan that counts. A clamp may have an infinite bound.
+    if (!constant || !survey.calibration || survey.behavior(node).role == Role::clamp) continue;
+    if (measure_ranges(*constant).has_extremes) {
+      return Objection{fmt::format("constant {} holds NaN, infinite or mask values", quote(name))};
+    }
+  }
+  return std::nullopt;
+}
+
+bool was_measured(const Survey& survey, const Node& node) {
+  const auto measured = [&](const std::string& name) {
+    const TensorStatistics* seen = survey.statistics(name);
+    return survey.model.constant(name) || (seen && seen->count > 0);
+  };
+  return !survey.calibration ||
+         (std::ranges::all_of(survey.behavior(node).data,
+                              [&](size_t slot) { return measured(node.input(slot)); }) &&
+          (!survey.behavior(node).needs_output_codes || measured(node.output())));
+}
+
+/// The number of codes that the input's channels span, as a root mean square in which each counts
+/// by its weights. It is 255 when all have the same range.
+double effective_codes(const Layer& layer, const TensorStatistics& input) {
+  const bool comparable = input.channels.size() == layer.in_channels && input.range.width() > 0 &&
+                          (layer.groups == 1 || layer.is_depthwise());
+  if (!comparable) return std::numeric_limits<double>::infinity();
+  const TensorRanges weights =
+      measure_ranges(layer.weight, layer.groups > 1 ? 0 : 1 - layer.out_axis);
+  double signal = 0;
+  double noise = 0;
+  for (size_t c = 0; c < layer.in_channels; ++c) {
+    const double codes = 255.0 * input.channels[c].width() / input.range.width();
+    const double weight = weights.channels[c].magnitude();
+    signal += weight * weight * codes * codes;
+    noise += codes > 0 ? weight * weight : 0;  // A channel that is always zero is exact.
+  }
+  return noise > 0 ? std::sqrt(signal / noise) : std::numeric_limits<double>::infinity();
+}
+
+/// Distribution focal loss: a last layer that takes the expectation of a Softmax over distances.
+bool decodes_a_distribution(const Survey& survey, const Node& node, size_t out_channels) {
+  const Node* source = survey.index.producer(node.input(0));
+  for (int step = 0; step < 3 && source && survey.behavior(*source).role == Role::movement;
+       ++step) {
+    source = survey.index.producer(source->input(0));
+  }
+  return out_channels == 1 && source && source->is("Softmax") &&
+         !survey.before_layers.contains(node.output());
+}
+
+Verdict object_to_layer(const Survey& survey, const Node& node) {
+  const Model& model = survey.model;
+  const Node* weight_source = survey.index.producer(node.input(1));
+  if (weight_source && weight_source->op == "DequantizeLinear")
+    return Objection{"it is already quantized"};
+  if (const std::string_view reason = survey.behavior(node).objection; !reason.empty()) {
+    return Objection{std::string(reason), Storage::by_output_channel};
+  }
+  const std::optional<Layer> layer = as_layer(model, node);
+  const Tensor* left = model.constant(node.input(0));
+  const Tensor* right = model.constant(node.input(1));
+  // An outer product with positions, as in rotary embeddings, needs every digit and saves nothing.
+  const bool outer = (left && left->rank() > 0 && left->shape.back() == 1) ||
+                     (layer && node.is("MatMul") && layer->in_channels == 1);
+  for (const std::string& name : {node.input(0), node.input(1)}) {
+    if (!model.constant(name) && !survey.signals.contains(name) && (outer || (!left && !right))) {
+      return Objection{"it computes with shapes or positions"};
+    }
+  }
+  if ((left && left->size() == 0) || (right && right->size() == 0))
+    return Objection{"its weight is empty"};
+  if (right && decodes_a_distribution(survey, node, layer ? layer->out_channels : right->rank())) {
+    return Objection{"it decodes the model's output"};
+  }
+  if (!was_measured(survey, node))
+    return Objection{"no calibration sample reached it", Storage::by_output_channel};
+  constexpr double kFewestCodes = 8;
+  const TensorStatistics* input = survey.statistics(node.input(0));
+  if (layer && input && node.attribute<int64_t>("transA", 0) == 0 &&
+      effective_codes(*layer, *input) < kFewestCodes) {
+    return Objection{"its input's channels differ too much in range to share 8 bits",
+                     layer->groups > 1 ? Storage::by_output_channel : Storage::by_input_channel};
+  }
+  return std::nullopt;
+}
+
+Verdict object_to_table(const Survey& survey, const Node& node) {
+  // A small table that no layer reads holds anchors, class weights or the like.
+  constexpr size_t kLargeTable = 4096;
+  const Tensor& table = *survey.model.constant(node.input(0));
+  const bool embeds = table.rank() >= 2 && table.size() > 0 &&
+                      (table.size() >= kLargeTable || survey.before_layers.contains(node.output()));
+  return embeds ? Verdict() : Objection{"its table is not an embedding"};
+}
+
+Verdict object_to_ranges(const Survey& survey, const Node& node) {
+  std::vector<float> widths;
+  float widest_learned = 0;
+  for (const size_t slot : survey.behavior(node).data) {
+    const std::string& name = node.input(slot);
+    const TensorStatistics* seen = survey.statistics(name);
+    if (seen && seen->is_masked()) return Objection{"it handles mask values"};
+    const float width = width_of(survey, name);
+    if (width > 0) widths.push_back(width);
+    if (survey.learned.contains(name)) widest_learned = std::max(widest_learned, width);
+  }
+  if (widths.empty()) return std::nullopt;
+  const auto [narrowest, widest] = std::ranges::minmax(widths);
+  if (node.is_any({"Add", "Where"}) && widest_learned > 0 && widest > 64 * widest_learned) {
+    return Objection{"a mask or offset would swamp its other input"};
+  }
+  // An error of half a step in a logit is that share of error in a probability: 6% at this width.
+  if (node.is("Softmax") && widest > 32)
+    return Objection{"its input's range is too wide for 8 bits"};
+  const auto is_layer = [&](const Node* reader) {
+    return survey.behavior(*reader).role == Role::layer;
+  };
+  // Where a layer reads the result, it gets one encoding in any case.
+  if (node.is("Concat") && widest > 16 * narrowest &&
+      std::ranges::none_of(survey.index.consumers(node.output()), is_layer)) {
+    return Objection{"its inputs differ too much in range to share 8 bits"};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Objection> find_objection(const Survey& survey, const Node& node) {
+  if (Verdict verdict = object_to_any(survey, node)) return verdict;
+  const Behavior& behavior = survey.behavior(node);
+  if (behavior.role == Role::layer) return object_to_layer(survey, node);
+  if (behavior.role == Role::table) return object_to_table(survey, node);
+  if (!behavior.objection.empty()) return Objection{std::string(behavior.objection)};
+  if (behavior.role == Role::clamp && survey.index.sole_consumer(node.input(0)) != &node) {
+    return Objection{"something else needs its input unclamped"};
+  }
+  if (behavior.role != Role::arithmetic || !survey.calibration) return std::nullopt;
+  if (!was_measured(survey, node)) return Objection{"no calibration sample reached it"};
+  return object_to_ranges(survey, node);
+}
+
+}  // namespace onnxq

@@ -1,0 +1,19 @@
+// Reasons to leave one node in float, whatever its neighbours do.
+#pragma once
+
+#include "plan/survey.h"
+
+namespace onnxq {
+
+/// How a float layer stores its weight.
+enum class Storage { untouched, by_output_channel, by_input_channel };
+
+struct Objection {
+  std::string reason;
+  Storage storage = Storage::untouched;
+};
+
+/// For a node whose role is not `none`.
+std::optional<Objection> find_objection(const Survey& survey, const Node& node);
+
+}  // namespace onnxq

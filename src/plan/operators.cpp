@@ -1,0 +1,145 @@
+// The kernels are those of ONNX Runtime's CPU provider (core/optimizer/qdq_transformer). Q/DQ pairs
+// around any other operator would only add noise and work.
+#include "plan/operators.h"
+
+#include <array>
+#include <cmath>
+#include <limits>
+
+#include "graph/layer.h"
+
+namespace onnxq {
+namespace {
+
+constexpr size_t kAll = std::numeric_limits<size_t>::max();
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+struct Rule {
+  std::string_view op;
+  Role role;
+  size_t first_data = 0;
+  size_t data_count = 1;
+  /// Adjusts for the node's attributes and constants.
+  void (*refine)(const Model&, const Node&, Behavior&) = nullptr;
+};
+
+void refine_conv(const Model& model, const Node& node, Behavior& behavior) {
+  if (!as_layer(model, node)) {
+    behavior.objection = "its weight or bias is not a float32 constant";
+  } else if (node.is("ConvTranspose")) {
+    behavior.objection = "the runtime has no integer ConvTranspose";
+  }
+}
+
+void refine_product(const Model& model, const Node& node, Behavior& behavior) {
+  behavior.needs_output_codes = false;
+  if (!node.input(2).empty() && !as_layer(model, node))
+    behavior.objection = "its bias is not a float32 vector";
+}
+
+void refine_scaling(const Model& model, const Node& node, Behavior& behavior) {
+  const size_t slot = node.is("Mul") && model.constant(node.input(0)) ? 1 : 0;
+  const std::string& operand = node.input(1 - slot);
+  const float value = model.scalar(operand).value_or(0);
+  const float factor = node.is("Div") ? 1 / value : value;
+  // The bounds keep the product with any scale far from overflow and underflow.
+  if (factor > 1e-9F && factor < 1e9F &&
+      model.rank_of(operand) <= model.rank_of(node.input(slot)).value_or(0)) {
+    behavior = {.role = Role::rescale, .data = {slot}, .factor = factor};
+  }
+}
+
+void refine_clamp(const Model& model, const Node& node, Behavior& behavior) {
+  const auto bound = [&](size_t slot, float fallback) {
+    return node.input(slot).empty() ? fallback : model.scalar(node.input(slot));
+  };
+  const std::optional<float> lower = bound(1, node.is("Relu") ? 0 : -kInfinity);
+  const std::optional<float> upper = bound(2, kInfinity);
+  if (!lower || !upper || !(*lower < *upper)) behavior.role = Role::none;
+  behavior.lower = lower.value_or(0);
+  behavior.upper = upper.value_or(0);
+}
+
+void refine_gather(const Model& model, const Node& node, Behavior& behavior) {
+  if (model.constant(node.input(0)))
+    behavior.role = model.float_constant(node.input(0)) ? Role::table : Role::none;
+}
+
+void refine_resize(const Model& /*model*/, const Node& node, Behavior& behavior) {
+  const auto mode = node.attribute<std::string>("mode", "nearest");
+  behavior.interpolates = mode != "nearest";
+  if (mode == "cubic" ||
+      node.attribute<std::string>("coordinate_transformation_mode", "") == "tf_crop_and_resize") {
+    behavior.objection = "it makes values outside its input's range";
+  }
+}
+
+void refine_max_pool(const Model& /*model*/, const Node& node, Behavior& behavior) {
+  if (node.outputs.size() > 1) behavior.objection = "it also gives indices";
+}
+
+void refine_average_pool(const Model& /*model*/, const Node& node, Behavior& behavior) {
+  if (node.attributes.contains("dilations"))
+    behavior.objection = "the integer kernel has no dilations";
+  if (node.attribute<int64_t>("ceil_mode", 0) != 0 &&
+      node.attribute<int64_t>("count_include_pad", 0) != 0) {
+    behavior.objection = "the integer kernel counts a window past the edge differently";
+  }
+}
+
+void refine_softmax(const Model& /*model*/, const Node& /*node*/, Behavior& behavior) {
+  behavior.fixed_range = Range{0, 1};
+}
+
+constexpr auto kRules = std::to_array<Rule>({
+    {"Conv", Role::layer, 0, 2, refine_conv},
+    {"ConvTranspose", Role::layer, 0, 2, refine_conv},
+    {"Gemm", Role::layer, 0, 2, refine_product},
+    {"MatMul", Role::layer, 0, 2, refine_product},
+
+    {"Add", Role::arithmetic, 0, 2},
+    {"AveragePool", Role::arithmetic, 0, 1, refine_average_pool},
+    {"Concat", Role::arithmetic, 0, kAll},
+    {"Div", Role::none, 0, 0, refine_scaling},
+    {"GlobalAveragePool", Role::arithmetic},
+    {"LeakyRelu", Role::arithmetic},
+    {"Mul", Role::arithmetic, 0, 2, refine_scaling},
+    {"Sigmoid", Role::arithmetic},
+    {"Softmax", Role::arithmetic, 0, 1, refine_softmax},
+    {"Where", Role::arithmetic, 1, 2},
+
+    {"Clip", Role::clamp, 0, 1, refine_clamp},
+    {"Relu", Role::clamp, 0, 1, refine_clamp},
+
+    {"DepthToSpace", Role::movement},
+    {"Expand", Role::movement},
+    {"Flatten", Role::movement},
+    {"Gather", Role::movement, 0, 1, refine_gather},
+    {"GatherElements", Role::movement, 0, 1, refine_gather},
+    {"MaxPool", Role::movement, 0, 1, refine_max_pool},
+    {"ReduceMax", Role::movement},
+    {"Reshape", Role::movement},
+    {"Resize", Role::movement, 0, 1, refine_resize},
+    {"Slice", Role::movement},
+    {"Split", Role::movement},
+    {"Squeeze", Role::movement},
+    {"Tile", Role::movement},
+    {"Transpose", Role::movement},
+    {"Unsqueeze", Role::movement},
+});
+
+}  // namespace
+
+Behavior behavior_of(const Model& model, const Node& node) {
+  const auto rule = std::ranges::find(kRules, node.op, &Rule::op);
+  if (rule == kRules.end() || !node.domain.empty()) return {};
+  Behavior behavior{.role = rule->role};
+  for (size_t slot = rule->first_data;
+       slot < node.inputs.size() && behavior.data.size() < rule->data_count; ++slot) {
+    behavior.data.push_back(slot);
+  }
+  if (rule->refine) rule->refine(model, node, behavior);
+  return behavior;
+}
+
+}  // namespace onnxq

@@ -1,0 +1,41 @@
+// How each operator behaves in integers. Supporting another is a row in operators.cpp.
+#pragma once
+
+#include "graph/model.h"
+#include "numerics/range.h"
+
+namespace onnxq {
+
+enum class Role {
+  none,        ///< No integer kernel.
+  layer,       ///< Conv, Gemm, MatMul: the reason to quantize at all.
+  table,       ///< Gather from a constant.
+  arithmetic,  ///< Computes on codes, and has an output encoding of its own.
+  movement,    ///< Moves or selects codes, so its outputs share its input's encoding.
+  clamp,       ///< Relu or Clip, which a range can perform.
+  rescale,     ///< Mul or Div by a positive scalar, which a scale can perform.
+};
+
+/// What an operator's rule says about one node.
+struct Behavior {
+  Role role = Role::none;
+  /// The slots of the inputs that become codes. A layer's bias is not among them.
+  std::vector<size_t> data;
+  /// Why this node has no integer kernel although its operator has; else empty.
+  std::string_view objection;
+  /// A clamp's bounds.
+  float lower = 0;
+  float upper = 0;
+  /// A rescale's factor.
+  float factor = 1;
+  /// Whether a movement makes new values between the old, so that a clamp cannot move across it.
+  bool interpolates = false;
+  /// Whether the kernel exists only with a quantized output.
+  bool needs_output_codes = true;
+  /// The output range that the kernel wants, whatever was observed.
+  std::optional<Range> fixed_range;
+};
+
+Behavior behavior_of(const Model& model, const Node& node);
+
+}  // namespace onnxq

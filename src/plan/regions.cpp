@@ -1,0 +1,56 @@
+#include "plan/regions.h"
+
+#include <ranges>
+
+namespace onnxq {
+
+Regions find_regions(const Survey& survey) {
+  Regions regions;
+  std::vector<const Node*> candidates;
+  for (const Node* node : survey.index.nodes()) {
+    if (survey.behavior(*node).role == Role::none) continue;
+    if (std::optional<Objection> objection = find_objection(survey, *node)) {
+      regions.left_float[node] = *std::move(objection);
+    } else {
+      candidates.push_back(node);
+    }
+  }
+
+  NameSet wanted;  // An integer layer can be reached from these without leaving the integers.
+  const auto is_wanted = [&](const Node& node) {
+    return std::ranges::any_of(node.outputs,
+                               [&](const std::string& name) { return wanted.contains(name); });
+  };
+  for (const Node* node : std::views::reverse(candidates)) {
+    const Behavior& behavior = survey.behavior(*node);
+    if (behavior.role != Role::layer && !is_wanted(*node)) continue;
+    for (const size_t slot : behavior.data) wanted.insert(node->input(slot));
+  }
+
+  NameSet born_coded;
+  for (const Node* node : candidates) {
+    const Behavior& behavior = survey.behavior(*node);
+    const bool is_source = behavior.role == Role::layer || behavior.role == Role::table;
+    const bool follows_codes = std::ranges::any_of(
+        behavior.data, [&](size_t slot) { return born_coded.contains(node->input(slot)); });
+    const bool is_exact =
+        behavior.role == Role::clamp || (behavior.role == Role::movement && !behavior.interpolates);
+    if (!is_source && !(follows_codes && (is_exact || is_wanted(*node)))) {
+      regions.left_float[node] = {follows_codes ? "no integer layer follows it"
+                                                : "its inputs are float"};
+      continue;
+    }
+    regions.integer.insert(node);
+    for (const size_t slot : behavior.data) {
+      if (!survey.model.constant(node->input(slot))) regions.coded.insert(node->input(slot));
+    }
+    const bool output_measured = !survey.calibration || survey.statistics(node->output());
+    if (behavior.needs_output_codes || (is_wanted(*node) && output_measured)) {
+      born_coded.insert(node->outputs.begin(), node->outputs.end());
+      regions.coded.insert(node->outputs.begin(), node->outputs.end());
+    }
+  }
+  return regions;
+}
+
+}  // namespace onnxq

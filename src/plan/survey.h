@@ -1,0 +1,32 @@
+// What the steps of planning know about a model.
+#pragma once
+
+#include "graph/index.h"
+#include "plan/operators.h"
+#include "plan/plan.h"
+
+namespace onnxq {
+
+struct Survey {
+  /// Without a calibration, every float tensor is assumed to quantize well.
+  Survey(const Model& surveyed, const Calibration* measured, const PlanOptions& chosen);
+
+  const Behavior& behavior(const Node& node) const { return behaviors.at(&node); }
+
+  /// The tensor whose statistics serve for `name`. Where only a Relu or Clip reads it, that is the
+  /// clamp's output: the rest is lost anyway, and a probe between them would stop their fusion.
+  const std::string& observed_as(const std::string& name) const;
+  const TensorStatistics* statistics(const std::string& name) const;
+
+  const Model& model;
+  const Calibration* calibration;
+  const PlanOptions& options;
+  Index index;
+  std::unordered_map<const Node*, Behavior> behaviors;
+  NameMap<std::string> clamp_outputs;
+  NameSet learned;        ///< Computed from a weighted operator or a table.
+  NameSet signals;        ///< Those, and what is computed from a float input.
+  NameSet before_layers;  ///< Reaching a weighted operator.
+};
+
+}  // namespace onnxq

@@ -1,0 +1,52 @@
+// scale * (W x + b) + shift = (scale * W) x + (scale * b + shift)
+#include "graph/edit.h"
+#include "graph/flow.h"
+#include "graph/index.h"
+#include "graph/layer.h"
+#include "prepare/channel_affine.h"
+#include "prepare/rewrites.h"
+
+namespace onnxq {
+
+void fold_into_producers(Model& model) {
+  const MutableIndex index(model.graph);
+  const NameSet before_layers = tensors_feeding_layers(model);
+  // Layers that shared a weight and get the same factors go on sharing it.
+  std::map<std::pair<std::string, std::vector<float>>, std::string> scaled_weights;
+  for (Node* node : index.nodes()) {
+    const std::optional<Layer> layer = as_layer(model, *node);
+    if (!layer) continue;
+    const ChannelView view{
+        layer->out_channels, layer->channel_axis,
+        node->is("MatMul") ? model.rank_of(node->output()) : layer->weight.rank()};
+    ChannelAffine total(view.channels);
+    while (Node* next = index.sole_consumer(node->output())) {
+      const std::optional<ChannelAffine> step = as_channel_affine(model, *next, view);
+      if (!step || (node->is("MatMul") && step->shifts())) break;
+      // After the last layer, constants turn its output into pixels or other units. Folded in, they
+      // would make channels of very different ranges share 8 bits.
+      const bool is_bias = next->is("Add") && !layer->bias && !total.shifts();
+      if (!is_bias && !next->is("BatchNormalization") && !before_layers.contains(next->output()))
+        break;
+      total = compose(std::move(total), *step);
+      node->outputs[0] = next->output();
+      add_sources(*node, *next);
+      mark_erased(*next);
+    }
+    if (total.scales()) {
+      std::string& shared =
+          scaled_weights[{node->input(1) + std::to_string(layer->out_axis), total.scale}];
+      if (shared.empty()) replace_weight(model, *node, scaled_weight(*layer, total.scale));
+      if (shared.empty()) shared = node->input(1);
+      node->inputs[1] = shared;
+    }
+    if (total.shifts() || (total.scales() && layer->bias)) {
+      std::vector<float> bias = bias_values(*layer);
+      for (size_t c = 0; c < bias.size(); ++c) bias[c] = bias[c] * total.scale[c] + total.shift[c];
+      replace_bias(model, *node, std::move(bias));
+    }
+  }
+  erase_marked_nodes(model);
+}
+
+}  // namespace onnxq

@@ -1,0 +1,25 @@
+#include "prepare/prepare.h"
+
+#include "graph/edit.h"
+#include "graph/schema.h"
+#include "prepare/rewrites.h"
+
+namespace onnxq {
+
+Model prepare(Model model, const Runtime& runtime) {
+  remove_dead_code(model);
+  raise_opset(model);
+  infer_types(model);
+  widen_float16(model);
+  remove_identities(model);
+  fold_constants(model, runtime);
+  split_sums(model);
+  normalize_gemms(model);
+  simplify_windows(model);
+  fold_into_producers(model);
+  remove_dead_code(model);
+  infer_types(model);
+  return model;
+}
+
+}  // namespace onnxq

@@ -1,0 +1,33 @@
+// The rewrites, one per file of the same name. Each records provenance and takes linear time.
+#pragma once
+
+#include "graph/model.h"
+#include "runtime/runtime.h"
+
+namespace onnxq {
+
+/// Respells the operators of opsets 7 to 12 for opset 13.
+void raise_opset(Model& model);
+
+/// Computes in float32 what was float16. Inputs and outputs keep their types, behind Casts.
+void widen_float16(Model& model);
+
+/// Evaluates what depends only on constants and static shapes, unless the result is larger.
+void fold_constants(Model& model, const Runtime& runtime);
+
+/// Removes Identity, inference-time Dropout and Casts that change nothing.
+void remove_identities(Model& model);
+
+/// Sum has no integer kernel; Add has.
+void split_sums(Model& model);
+
+/// Leaves each Gemm with alpha = beta = 1 and a bias that is a constant vector, or none.
+void normalize_gemms(Model& model);
+
+/// Moves zero padding into the Conv that follows, and drops pool dilations of 1.
+void simplify_windows(Model& model);
+
+/// Folds BatchNormalization and constant Mul, Add, Sub and Div into the layer before them.
+void fold_into_producers(Model& model);
+
+}  // namespace onnxq

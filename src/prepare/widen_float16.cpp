@@ -1,0 +1,98 @@
+#include "graph/edit.h"
+#include "graph/schema.h"
+#include "prepare/rewrites.h"
+
+namespace onnxq {
+namespace {
+
+constexpr DataType kHalf = DataType::float16;
+constexpr DataType kFull = DataType::float32;
+
+Node make_cast(Model& model, const std::string& input, const std::string& output, DataType to) {
+  Node cast = make_node(model, "Cast", {input}, output);
+  cast.attributes["to"] = static_cast<int64_t>(to);
+  return cast;
+}
+
+bool is_half(const Model& model, const std::string& name) {
+  return model.type_of(name).element == kHalf;
+}
+
+/// A user's own operator may exist for float16 only, so it keeps its types, between Casts.
+void wrap_in_casts(Model& model, Node node, std::vector<Node>& nodes) {
+  std::vector<Node> after;
+  for (std::string& name : node.inputs) {
+    if (!is_half(model, name)) continue;
+    nodes.push_back(make_cast(model, name, model.tensor_names.fresh(name, "_float16"), kHalf));
+    name = nodes.back().output();
+  }
+  for (std::string& name : node.outputs) {
+    if (!is_half(model, name)) continue;
+    const std::string half = model.tensor_names.fresh(name, "_float16");
+    after.push_back(make_cast(model, half, name, kFull));
+    model.types[half] = model.type_of(name);
+    name = half;
+  }
+  nodes.push_back(std::move(node));
+  std::ranges::move(after, std::back_inserter(nodes));
+}
+
+void widen_attributes(Node& node) {
+  for (auto& [key, value] : node.attributes) {
+    auto* tensor = std::get_if<Tensor>(&value);
+    if (tensor && tensor->type == kHalf) *tensor = convert(*tensor, kFull);
+    auto* type =
+        is_one_of(key, {"to", "dtype", "output_dtype"}) ? std::get_if<int64_t>(&value) : nullptr;
+    if (type && *type == static_cast<int64_t>(kHalf)) *type = static_cast<int64_t>(kFull);
+  }
+}
+
+void cast_at_the_boundary(Model& model) {
+  NameMap<std::string> inner_names;
+  std::vector<Node> before;
+  std::vector<Node> after;
+  for (const bool is_input : {true, false}) {
+    for (const Port& port : is_input ? model.graph.inputs : model.graph.outputs) {
+      if (port.type.element != kHalf || inner_names.contains(port.name)) continue;
+      const std::string inner = inner_names[port.name] =
+          model.tensor_names.fresh(port.name, "_float32");
+      model.origins[inner] = {port.name};
+      model.types[inner] = {kFull, model.type_of(port.name).shape};
+      if (is_input) before.push_back(make_cast(model, port.name, inner, kFull));
+      if (!is_input) after.push_back(make_cast(model, inner, port.name, kHalf));
+    }
+  }
+  rename_tensors(model.graph, inner_names);
+  model.graph.nodes.insert(model.graph.nodes.begin(), before.begin(), before.end());
+  model.graph.nodes.insert(model.graph.nodes.end(), after.begin(), after.end());
+}
+
+}  // namespace
+
+void widen_float16(Model& model) {
+  if (std::ranges::none_of(model.types,
+                           [](const auto& entry) { return entry.second.element == kHalf; }))
+    return;
+  expand_nodes(model, [&](Node node, std::vector<Node>& nodes) {
+    if (!is_one_of(node.domain, {"", "com.microsoft"}))
+      return wrap_in_casts(model, std::move(node), nodes);
+    widen_attributes(node);
+    for (const std::string& name : node.outputs) {
+      if (is_half(model, name)) model.types[name].element = kFull;
+    }
+    for (Subgraph& subgraph : node.subgraphs) {
+      for (auto* ports : {&subgraph.graph.inputs, &subgraph.graph.outputs}) {
+        for (Port& port : *ports)
+          port.type.element = port.type.element == kHalf ? kFull : port.type.element;
+      }
+    }
+    nodes.push_back(std::move(node));
+  });
+  for (auto& [name, tensor] : model.constants) {
+    if (tensor.type == kHalf) tensor = convert(tensor, kFull);
+  }
+  cast_at_the_boundary(model);
+  infer_types(model);
+}
+
+}  // namespace onnxq
