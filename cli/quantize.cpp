@@ -1,0 +1,33 @@
+#include "onnxq/quantize.h"
+
+#include "commands.h"
+
+namespace onnxq::cli {
+
+Command quantize_command() {
+  struct Arguments {
+    std::filesystem::path model;
+    std::filesystem::path output;
+    QuantizeOptions options;
+  };
+  const auto arguments = std::make_shared<Arguments>();
+  return {
+      .name = "quantize",
+      .summary = "Turn a float model into a verified int8 model",
+      .examples =
+          "  onnxq quantize model.onnx -c samples/ -o int8.onnx\n"
+          "  onnxq quantize model.onnx -c samples/ --eval held_out/ -o int8.onnx --keep-fp32 head",
+      .flags = with_options(
+          {positional(make_flag(arguments->model, {"MODEL", "FILE", "The float ONNX model"})),
+           required(make_flag(arguments->output,
+                              {"output", "FILE", "Where to write the quantized model", 'o'}))},
+          arguments->options),
+      .run =
+          [arguments](const Monitor& monitor) {
+            return to_text(
+                quantize(arguments->model, arguments->output, arguments->options, monitor));
+          },
+  };
+}
+
+}  // namespace onnxq::cli

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace onnxq {
+
+struct PartError {
+  std::string name;  ///< The tensor that fills this part of the output.
+  double sqnr_db = 0;
+};
+
+/// How far one output of the quantized model is from the float model's.
+struct OutputError {
+  std::string name;
+  /// If this is an inner tensor: the outputs, of data-dependent shape, that it is judged for.
+  std::vector<std::string> stands_for;
+  /// For a float output. Over all samples; that of the worst part, if there are parts.
+  std::optional<double> sqnr_db;
+  std::optional<double> cosine;
+  std::optional<double> worst_sample_sqnr_db;
+  std::string worst_sample;
+  /// Only where the output joins parts of different scale.
+  std::vector<PartError> parts;
+  /// For class scores: the share of rows whose best class is the float model's.
+  std::optional<double> top1_agreement;
+  /// For an integer or boolean output: the share of equal elements.
+  std::optional<double> exact_agreement;
+};
+
+/// One run on one thread, on the first sample.
+struct Speed {
+  double float_ms = 0;
+  double quantized_ms = 0;
+  double speedup = 0;
+};
+
+/// Conv, ConvTranspose, Gemm and MatMul nodes, and the integer kernels that the runtime made of
+/// them.
+struct KernelCount {
+  size_t weighted = 0;
+  size_t integer = 0;
+};
+
+struct Verification {
+  std::string runtime_version;
+  size_t samples = 0;
+  bool on_eval_samples = false;  ///< Otherwise on the calibration samples, which flatters.
+  std::vector<OutputError> outputs;
+  Speed speed;
+  /// Only on the CPU provider.
+  std::optional<KernelCount> kernels;
+};
+
+/// The lowest SQNR or top-1 agreement of any output that has one.
+std::optional<double> worst_sqnr_db(const std::vector<OutputError>& outputs);
+std::optional<double> worst_top1_agreement(const std::vector<OutputError>& outputs);
+
+}  // namespace onnxq

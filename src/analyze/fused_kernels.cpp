@@ -1,0 +1,32 @@
+#include "analyze/fused_kernels.h"
+
+#include "graph/io.h"
+#include "graph/layer.h"
+#include "runtime/session.h"
+
+namespace onnxq {
+
+Model optimized_graph(const Runtime& runtime, const Model& model) {
+  const TemporaryPath folder = TemporaryPath::folder();
+  const std::filesystem::path path = folder.path() / "optimized.onnx";
+  const Session saves_the_graph(runtime, model, {.optimized_model = path});
+  return load_model(path);
+}
+
+bool is_integer_layer(const Node& node) {
+  return is_one_of(
+      node.op, {"QLinearConv", "QLinearMatMul", "QGemm", "MatMulIntegerToFloat", "MatMulInteger",
+                "ConvInteger", "DynamicQuantizeMatMul", "QAttention"});
+}
+
+KernelCount count_kernels(const Model& model, const Model& optimized) {
+  KernelCount count;
+  for_each_node(model.graph, [&](const Node& node) {
+    count.weighted += is_weighted(node) || is_integer_layer(node) ? 1 : 0;
+  });
+  for_each_node(optimized.graph,
+                [&](const Node& node) { count.integer += is_integer_layer(node) ? 1 : 0; });
+  return count;
+}
+
+}  // namespace onnxq

@@ -1,0 +1,110 @@
+#include "analyze/output_parts.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "graph/edit.h"
+
+namespace onnxq {
+namespace {
+
+class Labeller {
+ public:
+  Labeller(Model& model, const Index& index, std::vector<Node>& nodes)
+      : model_(model), index_(index), nodes_(nodes) {}
+
+  /// Looks through arithmetic only until the first Concat: behind that, a computed tensor is a
+  /// part.
+  std::optional<std::string> trace(const std::string& tensor, int depth, bool through_arithmetic) {
+    constexpr int kDeepest = 10;
+    constexpr size_t kMostParts = 64;
+    const Node* node = index_.producer(tensor);
+    if (!node || depth > kDeepest) return std::nullopt;
+    if (node->is("Concat") && names.size() + node->inputs.size() <= kMostParts) {
+      std::vector<std::string> inputs;
+      for (const std::string& input : node->inputs) {
+        const std::optional<std::string> nested = trace(input, depth + 1, false);
+        inputs.push_back(nested ? *nested : fill(new_part(user_name(model_, input)), input));
+      }
+      return copy_of(*node, std::move(inputs));
+    }
+    if (node->is_any(
+            {"Transpose", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Slice", "Gather"})) {
+      return trace(node->input(0), depth + 1, through_arithmetic)
+          .transform([&](const std::string& labels) {
+            std::vector<std::string> inputs = node->inputs;
+            inputs[0] = labels;
+            return copy_of(*node, std::move(inputs));
+          });
+    }
+    if (!through_arithmetic || !node->is_any({"Cast", "Add", "Sub", "Mul", "Div", "Clip", "Relu"}))
+      return std::nullopt;
+    for (const std::string& input : node->inputs) {
+      if (const std::optional<std::string> labels = trace(input, depth + 1, true))
+        return fill(*labels, tensor);
+    }
+    return node->is_any({"Mul", "Div"}) ? label_by_factor(*node) : std::nullopt;
+  }
+
+  std::vector<std::string> names;
+
+ private:
+  std::string new_part(std::string name) {
+    names.push_back(std::move(name));
+    return add_constant(model_, "onnxq_part", "",
+                        make_scalar(static_cast<float>(names.size() - 1)));
+  }
+
+  /// `labels`, broadcast to the shape of `like`.
+  std::string fill(const std::string& labels, const std::string& like) {
+    const std::string shape = append_node(model_, nodes_, "Shape", {like}, "onnxq_shape");
+    return append_node(model_, nodes_, "Expand", {labels, shape}, "onnxq_labels");
+  }
+
+  std::string copy_of(const Node& node, std::vector<std::string> inputs) {
+    std::string labels = append_node(model_, nodes_, node.op, std::move(inputs), "onnxq_labels");
+    nodes_.back().attributes = node.attributes;
+    return labels;
+  }
+
+  /// One part per power of 16 among a constant's factors.
+  std::optional<std::string> label_by_factor(const Node& node) {
+    const Tensor* factors =
+        model_.float_constant(node.input(model_.constant(node.input(1)) ? 1 : 0));
+    if (!factors) return std::nullopt;
+    std::map<int, float> parts;
+    std::vector<float> labels;
+    std::vector<std::string> found;
+    for (const float factor : factors->values<float>()) {
+      const int power = std::isnormal(factor)
+                            ? static_cast<int>(std::floor(std::log2(std::abs(factor)) / 4 + 0.5F))
+                            : 0;
+      const auto [part, is_new] =
+          parts.emplace(power, static_cast<float>(names.size() + found.size()));
+      if (is_new) found.push_back(fmt::format("scaled by about {:.3g}", factor));
+      labels.push_back(part->second);
+    }
+    if (found.size() < 2) return std::nullopt;
+    names.insert(names.end(), found.begin(), found.end());
+    return fill(
+        add_constant(model_, "onnxq_part", "", make_tensor(factors->shape, std::move(labels))),
+        node.output());
+  }
+
+  Model& model_;
+  const Index& index_;
+  std::vector<Node>& nodes_;
+};
+
+}  // namespace
+
+std::optional<OutputParts> label_parts(Model& model, const Index& index, const std::string& tensor,
+                                       std::vector<Node>& nodes) {
+  Labeller labeller(model, index, nodes);
+  return labeller.trace(tensor, 0, true).transform([&](std::string labels) {
+    return OutputParts{std::move(labels), std::move(labeller.names)};
+  });
+}
+
+}  // namespace onnxq

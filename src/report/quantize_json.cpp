@@ -1,0 +1,76 @@
+#include "onnxq/process.h"
+#include "onnxq/quantize.h"
+#include "report/json.h"
+
+namespace onnxq {
+namespace {
+
+Json json_of(const Verification& verification) {
+  Json result{{"runtime_version", verification.runtime_version},
+              {"samples", verification.samples},
+              {"sample_source", verification.on_eval_samples ? "eval" : "calibration"}};
+  set_if_present(result, "worst_sqnr_db", worst_sqnr_db(verification.outputs));
+  result["outputs"] = onnxq::json_of(verification.outputs);
+  const Speed& speed = verification.speed;
+  result["speed"] = {{"float_ms", speed.float_ms},
+                     {"quantized_ms", speed.quantized_ms},
+                     {"speedup", speed.speedup},
+                     {"threads", 1}};
+  if (const std::optional<KernelCount>& kernels = verification.kernels) {
+    result["kernels"] = {{"weighted", kernels->weighted}, {"integer", kernels->integer}};
+  }
+  return result;
+}
+
+}  // namespace
+
+Json json_of(const std::vector<OutputError>& outputs) {
+  Json list = Json::array();
+  for (const OutputError& output : outputs) {
+    Json entry{{"name", output.name}};
+    if (!output.stands_for.empty()) entry["stands_for"] = output.stands_for;
+    set_if_present(entry, "sqnr_db", output.sqnr_db);
+    set_if_present(entry, "cosine", output.cosine);
+    set_if_present(entry, "worst_sample_sqnr_db", output.worst_sample_sqnr_db);
+    if (!output.worst_sample.empty()) entry["worst_sample"] = output.worst_sample;
+    set_if_present(entry, "top1_agreement", output.top1_agreement);
+    set_if_present(entry, "exact_agreement", output.exact_agreement);
+    entry["parts"] = Json::array();
+    for (const PartError& part : output.parts)
+      entry["parts"].push_back({{"name", part.name}, {"sqnr_db", part.sqnr_db}});
+    list.push_back(std::move(entry));
+  }
+  return list;
+}
+
+std::string to_json(const QuantizeReport& report) {
+  Json layers = Json::array();
+  for (const LayerReport& layer : report.layers) {
+    layers.push_back({{"name", layer.name},
+                      {"op", layer.op},
+                      {"integer", layer.integer},
+                      {"weight_bits", layer.weight_bits},
+                      {"reason", layer.reason}});
+  }
+  Json seconds = Json::object();
+  for (const auto& [stage, time] : report.seconds) seconds[stage] = time;
+  return dump({
+      {"report_version", 1},
+      {"onnxq_version", version()},
+      {"input", {{"path", report.input.string()}, {"bytes", report.input_bytes}}},
+      {"output",
+       {{"path", report.output.string()},
+        {"bytes", report.output_bytes},
+        {"opset", report.opset},
+        {"ir_version", report.ir_version}}},
+      {"effort", choice_name(report.effort)},
+      {"calibration",
+       {{"samples", report.calibration_samples}, {"method", choice_name(report.method)}}},
+      {"verification", report.verification ? json_of(*report.verification) : Json()},
+      {"layers", layers},
+      {"seconds", seconds},
+      {"warnings", report.warnings},
+  });
+}
+
+}  // namespace onnxq

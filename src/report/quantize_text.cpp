@@ -1,0 +1,56 @@
+#include <map>
+
+#include "core/text.h"
+#include "onnxq/quantize.h"
+#include "report/text.h"
+
+namespace onnxq {
+namespace {
+
+std::string float_layer_lines(const std::vector<LayerReport>& layers) {
+  std::map<std::string, std::vector<std::string>> names_by_reason;
+  for (const LayerReport& layer : layers) {
+    if (!layer.integer) names_by_reason[layer.reason].push_back(layer.name);
+  }
+  std::string text;
+  for (const auto& [reason, names] : names_by_reason) {
+    text += labelled(text.empty() ? "in float" : "",
+                     fmt::format("{}: {}", quote_list(names, 6), reason));
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string to_text(const QuantizeReport& report) {
+  std::string text = fmt::format("Wrote {}\n", printable(report.output.string()));
+  text += labelled("size", fmt::format("{} -> {} ({:.2f}x)", format_bytes(report.input_bytes),
+                                       format_bytes(report.output_bytes),
+                                       static_cast<double>(report.output_bytes) /
+                                           static_cast<double>(report.input_bytes)));
+  text +=
+      labelled("calibrated", fmt::format("on {}, method {}, effort {}",
+                                         count_of(report.calibration_samples, "sample"),
+                                         choice_name(report.method), choice_name(report.effort)));
+  const std::optional<Verification>& checked = report.verification;
+  if (checked && checked->kernels) {
+    text += labelled("kernels", fmt::format("{} of {} weighted operators ran in integers",
+                                            checked->kernels->integer, checked->kernels->weighted));
+  }
+  text += float_layer_lines(report.layers);
+  if (!checked) return text + labelled("verified", "no (--no-verify)");
+  text += labelled(
+      "verified",
+      fmt::format("on {} in ONNX Runtime {}{}",
+                  count_of(checked->samples,
+                           checked->on_eval_samples ? "--eval sample" : "calibration sample"),
+                  printable(checked->runtime_version),
+                  checked->on_eval_samples ? "" : "; unseen samples are a fairer test"));
+  text += output_lines(checked->outputs);
+  const Speed& speed = checked->speed;
+  return text +
+         labelled("speed", fmt::format("{:.2f}x float ({:.3g} ms -> {:.3g} ms on one thread)",
+                                       speed.speedup, speed.float_ms, speed.quantized_ms));
+}
+
+}  // namespace onnxq

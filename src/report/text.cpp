@@ -1,0 +1,57 @@
+#include "report/text.h"
+
+#include <fmt/ranges.h>
+
+#include <limits>
+
+#include "core/text.h"
+
+namespace onnxq {
+namespace {
+
+std::string figures_of(const OutputError& output) {
+  std::vector<std::string> figures;
+  if (output.sqnr_db) {
+    figures.push_back(fmt::format("{:.1f} dB SQNR{}", *output.sqnr_db,
+                                  output.parts.empty() ? "" : " in its worst part"));
+  }
+  if (output.worst_sample_sqnr_db)
+    figures.push_back(fmt::format("worst sample {:.1f} dB", *output.worst_sample_sqnr_db));
+  if (output.top1_agreement)
+    figures.push_back(fmt::format("top-1 agreement {:.1f}%", 100 * *output.top1_agreement));
+  if (output.exact_agreement)
+    figures.push_back(fmt::format("{:.1f}% equal", 100 * *output.exact_agreement));
+  return figures.empty() ? "zero or empty in both models"
+                         : fmt::to_string(fmt::join(figures, ", "));
+}
+
+}  // namespace
+
+std::string labelled(std::string_view label, std::string_view text) {
+  return fmt::format("  {:<10} {}\n", label, text);
+}
+
+std::string output_lines(const std::vector<OutputError>& outputs) {
+  constexpr size_t kMostShown = 8;
+  std::vector<OutputError> shown = outputs;
+  if (shown.size() > kMostShown) {
+    std::ranges::stable_sort(shown, {}, [](const OutputError& output) {
+      return output.sqnr_db.value_or(std::numeric_limits<double>::max());
+    });
+    shown.resize(kMostShown);
+  }
+  std::string text;
+  for (const OutputError& output : shown) {
+    const std::string purpose =
+        output.stands_for.empty() ? "" : " (judged for " + quote_list(output.stands_for) + ")";
+    text += labelled("output",
+                     fmt::format("{}{}: {}", quote(output.name), purpose, figures_of(output)));
+    for (const PartError& part : output.parts)
+      text += labelled("", fmt::format("  part {}: {:.1f} dB", quote(part.name), part.sqnr_db));
+  }
+  if (shown.size() < outputs.size())
+    text += labelled("", fmt::format("and {} better outputs", outputs.size() - shown.size()));
+  return text;
+}
+
+}  // namespace onnxq
