@@ -24,7 +24,7 @@ static_assert(kJsonPadding >= simdjson::SIMDJSON_PADDING);
 }
 
 template <class T>
-T checked(simdjson::simdjson_result<T>&& result) {
+T checked(simdjson::simdjson_result<T> result) {
   if (result.error()) fail_syntax(result.error());
   return std::move(result).value_unsafe();
 }
@@ -89,7 +89,7 @@ class Numbers {
     if (first) nesting_.push_back(0);
     int64_t count = 0;
     for (auto item : checked(value.get_array())) {
-      json::value element = checked(std::move(item));
+      json::value element = checked(item);
       read(element, depth + 1);
       ++count;
     }
@@ -184,7 +184,7 @@ struct TensorFields {
 template <class Visit>
 void for_each_member(json::object object, const Visit& visit) {
   for (auto member : object) {
-    json::field field = checked(std::move(member));
+    json::field field = checked(member);
     const std::string_view key = checked(field.unescaped_key());
     visit(key, field.value());
   }

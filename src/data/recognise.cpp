@@ -10,6 +10,7 @@
 #include "data/images.h"
 #include "data/jsonl.h"
 #include "data/streams.h"
+#include "data/test_data.h"
 
 namespace onnxq {
 namespace fs = std::filesystem;
@@ -46,6 +47,9 @@ std::vector<fs::path> keep_files(const std::vector<fs::path>& files, bool (*keep
 
 Reader read_folder(const fs::path& folder, const ImageOptions& images, const InputSpecs& inputs,
                    const Monitor& monitor) {
+  if (std::vector<fs::path> sets = find_test_data_sets(folder); !sets.empty()) {
+    return read_test_data(std::move(sets), inputs);
+  }
   // Training tools cache arrays beside the images, so image options say which of the two is meant.
   const std::vector<fs::path> entries = list_folder(folder);
   const bool has_arrays = std::ranges::any_of(entries, is_array_name);
