@@ -16,7 +16,11 @@ struct Command {
 };
 
 Command quantize_command();
+Command calibrate_command();
+Command samples_command();
 
-inline std::vector<Command> all_commands() { return {quantize_command()}; }
+inline std::vector<Command> all_commands() {
+  return {quantize_command(), calibrate_command(), samples_command()};
+}
 
 }  // namespace onnxq::cli

@@ -1,7 +1,9 @@
 // The whole public API.
 #pragma once
 
+#include "onnxq/calibrate.h"
 #include "onnxq/error.h"
 #include "onnxq/process.h"
 #include "onnxq/quantize.h"
+#include "onnxq/save_samples.h"
 #include "onnxq/text.h"

@@ -24,6 +24,7 @@ struct QuantizeOptions {
   SampleInput calibration;
   SampleInput eval;
   SampleOptions samples;
+  std::vector<std::filesystem::path> stats;
   Effort effort = Effort::plain;
   std::optional<Method> method;
   double percentile = 99.999;
@@ -38,6 +39,8 @@ void declare_options(QuantizeOptions& options, auto&& declare) {
   declare(options.calibration, Option{"calibration", "DATA", "Samples to calibrate on", 'c'});
   declare(options.eval,
           Option{"eval", "DATA", "Other samples, to verify on (default: the calibration samples)"});
+  declare(options.stats,
+          Option{"stats", "FILE,...", "Take the ranges from what `onnxq calibrate` saved"});
   declare(options.effort, Option{"effort", "LEVEL", "How hard to work for accuracy"});
   declare(options.method,
           Option{"method", "NAME", "How to choose activation ranges (default: minmax)"});
@@ -75,6 +78,7 @@ struct QuantizeReport {
   size_t calibration_samples = 0;
   std::vector<LayerReport> layers;
   std::optional<Verification> verification;
+  bool only_loaded = false;                             ///< There were no samples to verify on.
   std::vector<std::pair<std::string, double>> seconds;  ///< By stage, in order.
   std::vector<std::string> warnings;
 };

@@ -46,6 +46,7 @@ struct SampleOptions {
   std::optional<size_t> max_samples;  ///< The first ones, except that images are drawn at random.
   uint64_t seed = 0;
   bool skip_bad = false;
+  std::vector<std::string> state;  ///< `OUTPUT=INPUT`: fed back from one sample to the next.
   ImageOptions images;
 };
 
@@ -53,6 +54,8 @@ void declare_options(SampleOptions& options, auto&& declare) {
   declare(options.max_samples, Option{"max-samples", "N", "Use at most N samples of each set"});
   declare(options.seed, Option{"seed", "N", "Decides which images --max-samples draws"});
   declare(options.skip_bad, Option{"skip-bad", "", "Count and skip samples that cannot be read"});
+  declare(options.state,
+          Option{"state", "OUT=IN,...", "Feed these outputs back as the next sample's inputs"});
   declare_options(options.images, declare);
 }
 

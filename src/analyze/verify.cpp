@@ -10,7 +10,8 @@
 namespace onnxq {
 
 Verification verify(const Runtime& runtime, const Model& original, const Model& prepared,
-                    const Model& quantized, const SampleSource& samples) {
+                    const Model& quantized, const SampleSource& samples,
+                    const SampleSource& own_state) {
   Verification result{.runtime_version = runtime.version, .samples = samples.size()};
   if (runtime.provider.empty())
     result.kernels = count_kernels(quantized, optimized_graph(runtime, quantized));
@@ -25,8 +26,9 @@ Verification verify(const Runtime& runtime, const Model& original, const Model& 
                                 : Session(runtime, with_judged_outputs(quantized, criteria.judged));
   std::vector<SampleTally> tallies(samples.size());
   for_each_sample(runtime, samples, "verifying", [&](size_t index, const Sample& sample) {
+    const Sample fed = &own_state == &samples ? sample : own_state.load(index);
     tallies[index] =
-        compare_outputs(criteria.judged, sample, reference.run(sample), candidate.run(sample));
+        compare_outputs(criteria.judged, sample, reference.run(sample), candidate.run(fed));
     return Commit{};
   });
   result.outputs =

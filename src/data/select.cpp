@@ -49,7 +49,7 @@ bool same_sample(const Sample& left, const Sample& right) {
 
 Reader select_samples(const Reader& reader, const SampleOptions& options, const Monitor& monitor) {
   const size_t most = std::min(reader.size, options.max_samples.value_or(reader.size));
-  const bool draw = reader.draw_at_random && most < reader.size;
+  const bool draw = reader.draw_at_random && most < reader.size && options.state.empty();
   if (!draw && !options.skip_bad) return {most, reader.load, reader.describe};
 
   std::vector<size_t> order(reader.size);

@@ -2,7 +2,9 @@
 
 #include "analyze/verify.h"
 #include "calibrate/calibrate.h"
+#include "calibrate/shards.h"
 #include "core/text.h"
+#include "data/folder.h"
 #include "emit/qdq.h"
 #include "graph/index.h"
 #include "graph/io.h"
@@ -10,23 +12,22 @@
 #include "graph/provenance.h"
 #include "graph/schema.h"
 #include "pipeline/advice.h"
+#include "pipeline/inputs.h"
 #include "pipeline/job.h"
+#include "pipeline/paddle.h"
 #include "plan/qdq_nodes.h"
 #include "prepare/prepare.h"
-#include "runtime/sample_loop.h"
+#include "runtime/state.h"
 
 namespace onnxq {
 namespace fs = std::filesystem;
 namespace {
 
-bool is_given(const SampleInput& input) { return !std::holds_alternative<std::monostate>(input); }
-
 void validate(const fs::path& model, const fs::path& output, const QuantizeOptions& options) {
-  if (!is_given(options.calibration))
-    fail_usage("samples are needed to calibrate; give them with -c DATA");
-  if (!(options.percentile > 50 && options.percentile <= 100)) {
-    fail_usage("--percentile is {}; it must be above 50 and at most 100", options.percentile);
-  }
+  if (options.stats.empty()) require_samples(options.calibration);
+  check_percentile(options.percentile);
+  for (const fs::path& stats : options.stats)
+    require_distinct({{"--stats", stats}, {"--output", output}});
   require_distinct({{"the model", model},
                     {"--output", output},
                     {"--save-float", options.save_float},
@@ -76,20 +77,23 @@ Model finish(Model model) {
 
 QuantizeReport quantize(const fs::path& model, const fs::path& output,
                         const QuantizeOptions& options, const Monitor& monitor) {
+  if (is_folder(model)) return quantize_paddle_folder(model, output, options, monitor);
   validate(model, output, options);
   Job job(options.runtime, monitor);
   const Runtime& runtime = job.runtime;
   std::optional<Model> original = load_model(model);
   forget_provenance(*original);
-  const std::vector<InputSpec> inputs = input_specs(*original);
-  const Samples samples =
-      open_samples(options.calibration, options.samples, inputs, runtime.monitor);
-  const Samples eval = is_given(options.eval)
-                           ? open_samples(options.eval, options.samples, inputs, runtime.monitor)
-                           : samples;
   // A mistake in the samples, or a place that cannot be written, shows before the long work.
-  samples->load(0);
-  if (eval != samples) eval->load(0);
+  std::optional<SavedStatistics> saved;
+  if (!options.stats.empty()) {
+    saved = merge_shards(options.stats, model_fingerprint(model, *original), runtime.monitor);
+  }
+  // With saved statistics, there may be none.
+  const Samples samples =
+      open_model_samples(options.calibration, options.samples, *original, runtime);
+  const Samples eval = is_given(options.eval)
+                           ? open_model_samples(options.eval, options.samples, *original, runtime)
+                           : samples;
   PendingModel output_file(output);
   std::optional<PendingModel> float_file;
   std::optional<PendingFile> json_file;
@@ -102,7 +106,7 @@ QuantizeReport quantize(const fs::path& model, const fs::path& output,
                         .output = output,
                         .effort = options.effort,
                         .method = rule.method,
-                        .calibration_samples = samples->size()};
+                        .calibration_samples = saved ? saved->samples : samples->size()};
   job.finish_stage("load");
 
   const Model prepared = prepare(*original, runtime);
@@ -110,10 +114,14 @@ QuantizeReport quantize(const fs::path& model, const fs::path& output,
   std::vector<std::string> observed = tensors_to_observe(prepared);
   job.finish_stage("prepare");
 
-  std::optional<Calibrator> calibrator(std::in_place, runtime, prepared, std::move(observed));
-  job.finish_stage("session");
-  Statistics statistics = calibrator->run(*samples, rule.needs_histograms());
-  calibrator.reset();
+  Statistics statistics;
+  if (saved) {
+    statistics = key_by_name(*saved, prepared, observed, runtime.monitor);
+  } else {
+    const Calibrator calibrator(runtime, prepared, std::move(observed));
+    job.finish_stage("session");
+    statistics = calibrator.run(*samples, rule.needs_histograms());
+  }
   const Calibration calibration = choose_ranges(std::move(statistics), rule, runtime.threads);
   job.finish_stage("calibrate");
 
@@ -130,8 +138,13 @@ QuantizeReport quantize(const fs::path& model, const fs::path& output,
   if (float_file) float_file->write(finish(prepared));
   job.finish_stage("save");
 
-  if (!options.no_verify) {
-    report.verification = verify(runtime, *original, prepared, quantized, *eval);
+  if (!options.no_verify && !eval) {
+    const Session loads(runtime, quantized);
+    report.only_loaded = true;
+  } else if (!options.no_verify) {
+    const Samples drifting =
+        record_state(runtime, quantized, eval, parse_state_links(options.samples.state, quantized));
+    report.verification = verify(runtime, *original, prepared, quantized, *eval, *drifting);
     report.verification->on_eval_samples = is_given(options.eval);
     job.finish_stage("verify");
   }

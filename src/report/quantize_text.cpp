@@ -38,6 +38,8 @@ std::string to_text(const QuantizeReport& report) {
                                             checked->kernels->integer, checked->kernels->weighted));
   }
   text += float_layer_lines(report.layers);
+  if (report.only_loaded)
+    return text + labelled("verified", "only checked to load; give --eval DATA to measure it");
   if (!checked) return text + labelled("verified", "no (--no-verify)");
   text += labelled(
       "verified",

@@ -1,0 +1,79 @@
+#include "onnxq/calibrate.h"
+
+#include <list>
+
+#include "calibrate/calibrate.h"
+#include "calibrate/shards.h"
+#include "calibrate/tensorrt.h"
+#include "core/text.h"
+#include "graph/io.h"
+#include "graph/provenance.h"
+#include "graph/schema.h"
+#include "pipeline/inputs.h"
+#include "pipeline/job.h"
+#include "plan/plan.h"
+#include "prepare/prepare.h"
+
+namespace onnxq {
+namespace fs = std::filesystem;
+namespace {
+
+/// TensorRT builds from the user's model and wants a range for each of its tensors, while the
+/// prepared model has fewer and only some are observed. So this is a pass of its own.
+std::map<std::string, Range> ranges_of_every_tensor(const Runtime& runtime, Model model,
+                                                    const SampleSource& samples,
+                                                    const RangeRule& rule) {
+  infer_types(model);
+  std::vector<std::string> tensors;
+  const auto add = [&](const std::string& name) {
+    if (!name.empty() && model.type_of(name).element == DataType::float32) tensors.push_back(name);
+  };
+  for (const Port& port : model.graph.inputs) add(port.name);
+  for_each_node(model.graph, [&](const Node& node) { std::ranges::for_each(node.outputs, add); });
+  if (tensors.empty()) fail("the model has no float32 tensor to put in TensorRT's tables");
+  Statistics statistics = Calibrator(runtime, model, tensors).run(samples, rule.needs_histograms());
+  const NameMap<Range> ranges = choose_ranges(std::move(statistics), rule, runtime.threads).ranges;
+  return {ranges.begin(), ranges.end()};
+}
+
+}  // namespace
+
+CalibrateReport calibrate(const fs::path& model, const fs::path& output, CalibrateOptions options,
+                          const Monitor& monitor) {
+  const fs::path model_file = resolve_model(model, options.samples);
+  const RangeRule rule{options.method.value_or(Method::minmax), options.percentile};
+  require_samples(options.calibration);
+  check_percentile(options.percentile);
+  require_distinct({{"the model", model_file}, {"--output", output}});
+  const Job job(options.runtime, monitor);
+  const Runtime& runtime = job.runtime;
+  Model original = load_model(model_file);
+  forget_provenance(original);
+  const Samples samples =
+      open_model_samples(options.calibration, options.samples, original, runtime);
+  std::list<PendingFile> files;
+  files.emplace_back(output);
+
+  const Model prepared = prepare(original, runtime);
+  const std::vector<std::string> observed = tensors_to_observe(prepared);
+  Statistics statistics =
+      Calibrator(runtime, prepared, observed).run(*samples, /*with_histograms=*/true);
+  CalibrateReport report{samples->size(), statistics.size()};
+  files.back().write(
+      format_statistics({model_fingerprint(model_file, original), samples->size(),
+                         key_by_provenance(std::move(statistics), prepared, observed)}));
+
+  if (!options.tensorrt.empty()) {
+    const auto ranges = ranges_of_every_tensor(runtime, original, *samples, rule);
+    report.table_tensors = ranges.size();
+    for (const auto& [name, content] : tensorrt_tables(ranges)) {
+      require_distinct({{"--output", output}, {"a TensorRT table", options.tensorrt / name}});
+      files.emplace_back(options.tensorrt / name).write(content);
+    }
+  }
+  for (PendingFile& file : files) file.finish();
+  for (PendingFile& file : files) file.commit();
+  return report;
+}
+
+}  // namespace onnxq

@@ -1,0 +1,51 @@
+#include "pipeline/inputs.h"
+
+#include "core/text.h"
+#include "data/folder.h"
+#include "runtime/sample_loop.h"
+#include "runtime/state.h"
+
+namespace onnxq {
+namespace fs = std::filesystem;
+
+fs::path resolve_model(const fs::path& model, SampleOptions& options) {
+  if (!is_folder(model)) return model;
+  for (const char* name : {kPaddleModel, kPaddleConfig}) {
+    std::error_code ignored;
+    if (!fs::exists(model / name, ignored)) {
+      fail("{} is a folder without {}; give an .onnx file, or a PaddleOCR folder with {} and {}",
+           quote_path(model), name, kPaddleModel, kPaddleConfig);
+    }
+  }
+  if (options.images.paddle_config.empty()) options.images.paddle_config = model / kPaddleConfig;
+  return model / kPaddleModel;
+}
+
+bool is_given(const SampleInput& input) { return !std::holds_alternative<std::monostate>(input); }
+
+void require_samples(const SampleInput& calibration) {
+  if (!is_given(calibration)) fail_usage("samples are needed to calibrate; give them with -c DATA");
+}
+
+void check_percentile(double percentile) {
+  if (!(percentile > 50 && percentile <= 100)) {
+    fail_usage("--percentile is {}; it must be above 50 and at most 100", percentile);
+  }
+}
+
+Samples open_model_samples(const SampleInput& input, const SampleOptions& options,
+                           const Model& model, const Runtime& runtime) {
+  if (!is_given(input)) return nullptr;
+  const std::vector<StateLink> links = parse_state_links(options.state, model);
+  std::vector<InputSpec> inputs = input_specs(model);
+  for (const StateLink& link : links) {
+    std::erase_if(inputs, [&](const InputSpec& spec) {
+      return spec.name == model.graph.inputs[link.input].name;
+    });
+  }
+  if (inputs.empty() && !links.empty())
+    fail_usage("--state leaves no input for the samples to feed");
+  return record_state(runtime, model, open_samples(input, options, inputs, runtime.monitor), links);
+}
+
+}  // namespace onnxq
