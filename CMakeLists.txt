@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.28)
 project(onnxq VERSION 0.1.0 LANGUAGES CXX)
 
 option(ONNXQ_BUILD_TESTS "Build the C++ tests" ${PROJECT_IS_TOP_LEVEL})
+option(ONNXQ_LIBFUZZER "Link the fuzz targets with libFuzzer (needs Clang)" OFF)
 option(ONNXQ_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 
 set(CMAKE_CXX_STANDARD 23)
@@ -55,4 +56,5 @@ target_link_libraries(onnxq_cli PRIVATE onnxq CLI11::CLI11 fmt::fmt Threads::Thr
 if(ONNXQ_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests/cpp)
+  add_subdirectory(tests/fuzz)
 endif()
