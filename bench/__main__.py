@@ -12,7 +12,7 @@ from bench import machine, tools, zoo
 from bench.errors import BenchError
 from bench.models.images import GeneratedImages, Photos
 from bench.settings import Settings
-from bench.suites import accuracy, cost, debug, scaling
+from bench.suites import accuracy, cost, debug, samples, scaling
 
 ROOT = Path(__file__).resolve().parent.parent
 SUITES = {
@@ -20,6 +20,7 @@ SUITES = {
     "accuracy": accuracy,
     "scaling": scaling,
     "debug": debug,
+    "samples": samples,
 }
 
 
