@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("command")
+pytest.register_assert_rewrite("command", "judge")
 
 from command import BINARY, EFFORTS, Job  # noqa: E402
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime as ort
-from models import Sample, nodes
+from models import Sample, initializers, nodes
 
 INTEGER_LAYERS = {"QLinearConv", "QLinearMatMul", "QGemm", "MatMulIntegerToFloat"}
 
@@ -57,3 +57,26 @@ def sqnr(expected: object, actual: object) -> float:
     signal = flatten(expected).astype(np.float64)
     noise = np.sum((signal - flatten(actual)) ** 2)
     return float(10 * np.log10(np.sum(signal**2) / noise)) if noise != 0 else np.inf
+
+
+def _dequantizer(model: onnx.ModelProto, node: str, index: int) -> onnx.NodeProto:
+    [reader] = [n for n in nodes(model) if n.name == node]
+    [source] = [n for n in nodes(model) if reader.input[index] in n.output]
+    assert source.op_type == "DequantizeLinear"
+    return source
+
+
+class Operand:
+    """How input `index` of the node called `node` is encoded."""
+
+    def __init__(self, model: onnx.ModelProto, node: str, index: int) -> None:
+        source, stored = _dequantizer(model, node, index), initializers(model)
+        self.codes = stored.get(source.input[0])
+        self.scale = stored[source.input[1]]
+        self.zero_point = stored[source.input[2]] if len(source.input) > 2 else np.int8(0)
+        self.axis = next((a.i for a in source.attribute if a.name == "axis"), 1)
+
+    @property
+    def range(self) -> tuple[float, float]:
+        """The lowest and highest value of a uint8 activation."""
+        return tuple(float(self.scale) * (code - int(self.zero_point)) for code in (0, 255))

@@ -14,7 +14,7 @@ Sample = dict[str, np.ndarray]
 # Given a generator and a sample's index, the inputs that should not be drawn the usual way.
 Draw = Callable[[np.random.Generator, int], Sample]
 
-_WEIGHT = re.compile(r"\b(?!(?:float|double|u?int|bool)\d*\[)([a-z]\w*)\[([\d,]+)\]")
+_WEIGHT = re.compile(r"\b(?!(?:float|double|u?int|bool|string)\d*\[)([a-z]\w*)\[([\d,]+)\]")
 
 
 def graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
