@@ -13,14 +13,22 @@ namespace onnxq {
 namespace {
 namespace json = simdjson::ondemand;
 
-static_assert(kJsonPadding >= simdjson::SIMDJSON_PADDING);
-
 [[noreturn]] void fail_syntax(simdjson::error_code error) {
   if (error == simdjson::UTF8_ERROR) fail("the line is not valid UTF-8; save the file as UTF-8");
   if (error == simdjson::MEMALLOC) fail("there is not enough memory to parse the line");
   fail(
       "the line is not one complete JSON object; write each sample on a line of its own with "
       "json.dumps, and check that the file was not cut short");
+}
+
+/// Catches, with a better message than the parser's, what is left of a JSON array of samples.
+void check_ends(std::string_view line) {
+  constexpr std::string_view kFix =
+      "write one JSON object a line, with no brackets around them and no commas between them";
+  if (!line.starts_with('{')) fail("the line starts with {}; {}", quote(line.substr(0, 10)), kFix);
+  if (line.substr(0, line.find_last_not_of(" \t") + 1).ends_with("},")) {
+    fail("the line ends in a comma; {}", kFix);
+  }
 }
 
 template <class T>
@@ -88,9 +96,17 @@ class Numbers {
     if (first && size() > 0) fail_ragged();
     if (first) nesting_.push_back(0);
     int64_t count = 0;
-    for (auto item : checked(value.get_array())) {
+    json::array list = checked(value.get_array());
+    // Counting first is far cheaper than the page faults of a vector that grows.
+    if (depth == 0 && real_) reals_.reserve(checked(list.count_elements()));
+    for (auto item : list) {
       json::value element = checked(item);
-      read(element, depth + 1);
+      double real = 0;
+      if (real_ && depth + 1 == nesting_.size() && !element.get_double().get(real)) {
+        reals_.push_back(real);  // Nearly every value, so it is spared the calls.
+      } else {
+        read(element, depth + 1);
+      }
       ++count;
     }
     if (first) nesting_[depth] = count;
@@ -218,10 +234,10 @@ void add_member(Sample& sample, std::string_view name, json::value& value,
 
 }  // namespace
 
-Sample parse_json_sample(std::string text, const InputSpecs& inputs) {
-  if (!text.starts_with('{')) fail_syntax(simdjson::TAPE_ERROR);
-  text.reserve(text.size() + kJsonPadding);
-  json::parser parser;
+Sample parse_json_sample(std::string& text, const InputSpecs& inputs) {
+  check_ends(text);
+  text.reserve(text.size() + simdjson::SIMDJSON_PADDING);
+  thread_local json::parser parser;  // Fresh buffers for each line would halve the speed.
   json::document document = checked(parser.iterate(text.data(), text.size(), text.capacity()));
 
   const InputSpec* only_input = find_input("", inputs);

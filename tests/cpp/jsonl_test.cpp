@@ -14,7 +14,7 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using Jsonl = SampleFiles;
 
-Tensor parse(const std::string& line, DataType type = DataType::float32) {
+Tensor parse(std::string line, DataType type = DataType::float32) {
   return parse_json_sample(line, {{"x", type}}).back().tensor;
 }
 
@@ -52,6 +52,8 @@ TEST(JsonSample, NamesWhatIsWrongOrAmbiguous) {
   EXPECT_THAT(parsing(R"({"x": {"shape": [99999, 99999], "values": []}})"), fails_with("limit"));
   EXPECT_THAT(parsing(R"({"x": {"shape": [-1], "values": [1]}})"), fails_with("negative"));
   EXPECT_THAT(parsing(R"({"x": {"shape": [1], "data": [1]}})"), fails_with("\"values\""));
+  EXPECT_THAT(parsing(R"([{"x": [1]}])"), fails_with("starts with `["));
+  EXPECT_THAT(parsing(R"({"x": [1]},)"), fails_with("ends in a comma"));
   EXPECT_THAT(parsing(R"({"x": [1, null]})"), fails_with("`null`"));
   EXPECT_THAT(parsing(R"({"x": [1], "x": [2]})"), fails_with("twice"));
   EXPECT_THAT(parsing("{\"x\": " + std::string(99, '[') + std::string(99, ']') + "}"),
@@ -59,7 +61,7 @@ TEST(JsonSample, NamesWhatIsWrongOrAmbiguous) {
   for (const char* ragged : {"[[1, 2], [3]]", "[1, [2]]", "[[1], 2]", "[[], [1]]", "[[], [[]]]"}) {
     EXPECT_THAT(parsing(fmt::format("{{\"x\": {}}}", ragged)), fails_with("differ")) << ragged;
   }
-  for (const char* line : {"{", R"({"x": [1, 2)", R"({"x": [1]} {"x": [2]})", "[1]"}) {
+  for (const char* line : {"{", R"({"x": [1, 2)", R"({"x": [1]} {"x": [2]})"}) {
     EXPECT_THAT(parsing(line), fails_with("not one complete JSON object")) << line;
   }
 }
