@@ -18,6 +18,7 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-
 find_package(Threads REQUIRED)
 find_package(ONNX CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)
+find_package(Eigen3 CONFIG REQUIRED)
 find_package(fmt CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
@@ -40,7 +41,7 @@ target_compile_features(onnxq PUBLIC cxx_std_23)
 target_include_directories(onnxq PUBLIC include PRIVATE src)
 target_include_directories(onnxq SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE_DIR})
 target_link_libraries(onnxq PRIVATE
-  ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf absl::strings hwy::hwy fmt::fmt nlohmann_json::nlohmann_json
+  ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf absl::strings Eigen3::Eigen hwy::hwy fmt::fmt nlohmann_json::nlohmann_json
   simdjson::simdjson yaml-cpp::yaml-cpp ${codec_libraries} Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(onnxq PRIVATE
   ONNXQ_VERSION="${PROJECT_VERSION}" ONNXQ_DEFAULT_RUNTIME="${ONNXRUNTIME_LIBRARY}")

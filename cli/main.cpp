@@ -1,5 +1,7 @@
 #include <CLI/CLI.hpp>
+#include <cerrno>
 #include <cstdio>
+#include <cstring>
 #include <new>
 
 #include "commands.h"
@@ -10,7 +12,7 @@
 namespace onnxq::cli {
 namespace {
 
-enum ExitCode { kDone = 0, kFailed = 1, kWrongUsage = 2 };
+enum ExitCode { kDone = 0, kFailed = 1, kWrongUsage = 2, kBudgetNotMet = 3 };
 
 void add_flag(CLI::App& app, const Flag& flag) {
   const Option& option = flag.option;
@@ -65,7 +67,11 @@ int run(int argc, char** argv, Console& console) {
   }
   const std::string result = chosen->run(console.monitor(quiet));
   console.clear_bar();
-  std::fputs(result.c_str(), stdout);
+  if (std::fputs(result.c_str(), stdout) < 0 || std::fflush(stdout) != 0) {
+    // A reader such as `head` that has seen enough is no failure.
+    if (errno != EPIPE)
+      throw Error(fmt::format("cannot write to standard output: {}", std::strerror(errno)));
+  }
   return kDone;
 }
 
@@ -81,6 +87,9 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only if
   } catch (const onnxq::UsageError& error) {
     console.message("error", error.what());
     return kWrongUsage;
+  } catch (const onnxq::BudgetError& error) {
+    console.message("error", error.what());
+    return kBudgetNotMet;
   } catch (const std::bad_alloc&) {
     console.message("error", "out of memory; try fewer --threads or smaller samples");
   } catch (const std::exception& error) {

@@ -16,4 +16,10 @@ class UsageError : public Error {
   using Error::Error;
 };
 
+/// No model meets the accuracy budget. The message says what was reached.
+class BudgetError : public Error {
+ public:
+  using Error::Error;
+};
+
 }  // namespace onnxq

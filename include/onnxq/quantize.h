@@ -14,10 +14,11 @@
 
 namespace onnxq {
 
-enum class Effort { plain };
+enum class Effort { plain, standard, max };
 
 constexpr auto choices(Effort /*tag*/) {
-  return std::to_array<Choice<Effort>>({{"plain", Effort::plain}});
+  return std::to_array<Choice<Effort>>(
+      {{"plain", Effort::plain}, {"standard", Effort::standard}, {"max", Effort::max}});
 }
 
 struct QuantizeOptions {
@@ -25,10 +26,13 @@ struct QuantizeOptions {
   SampleInput eval;
   SampleOptions samples;
   std::vector<std::filesystem::path> stats;
-  Effort effort = Effort::plain;
+  Effort effort = Effort::standard;
   std::optional<Method> method;
   double percentile = 99.999;
   std::vector<std::string> keep_fp32;
+  std::optional<double> min_sqnr;
+  std::optional<double> min_agreement;
+  bool tune = false;
   std::filesystem::path save_float;
   bool no_verify = false;
   std::filesystem::path json_report;
@@ -43,12 +47,21 @@ void declare_options(QuantizeOptions& options, auto&& declare) {
           Option{"stats", "FILE,...", "Take the ranges from what `onnxq calibrate` saved"});
   declare(options.effort, Option{"effort", "LEVEL", "How hard to work for accuracy"});
   declare(options.method,
-          Option{"method", "NAME", "How to choose activation ranges (default: minmax)"});
+          Option{"method", "NAME",
+                 "How to choose activation ranges (default: the better of mse and minmax; "
+                 "minmax at --effort plain)"});
   declare(options.percentile,
           Option{"percentile", "P", "The percentage of values that --method percentile keeps"});
   declare(options.keep_fp32,
           Option{"keep-fp32", "SUBSTR,...",
                  "Leave in float the nodes with one of these in their name; repeatable"});
+  declare(options.min_sqnr,
+          Option{"min-sqnr", "DB", "Return layers to float until the worst output has this SQNR"});
+  declare(options.min_agreement,
+          Option{"min-agreement", "FRACTION",
+                 "Return layers to float until top-1 agreement is this high"});
+  declare(options.tune,
+          Option{"tune", "", "Keep integers only where they are faster on this machine"});
   declare(options.save_float,
           Option{"save-float", "FILE", "Also write the float model as it was prepared"});
   declare(options.no_verify, Option{"no-verify", "", "Do not run and measure the result"});
@@ -66,6 +79,14 @@ struct LayerReport {
   std::string reason;  ///< Why it runs in float.
 };
 
+/// One step of `--effort standard` or `max`.
+struct StepReport {
+  std::string name;
+  bool kept = false;
+  /// With the step: the mean, over the held-out samples, of the worst output's SQNR.
+  double sqnr_db = 0;
+};
+
 struct QuantizeReport {
   std::filesystem::path input;
   uint64_t input_bytes = 0;
@@ -76,6 +97,8 @@ struct QuantizeReport {
   Effort effort = Effort::plain;
   Method method = Method::minmax;
   size_t calibration_samples = 0;
+  size_t held_out_samples = 0;  ///< Of those, the ones that judged the steps.
+  std::vector<StepReport> steps;
   std::vector<LayerReport> layers;
   std::optional<Verification> verification;
   bool only_loaded = false;                             ///< There were no samples to verify on.

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <set>
 
 #include "graph/edit.h"
 
@@ -85,7 +86,11 @@ class Labeller {
       if (is_new) found.push_back(fmt::format("scaled by about {:.3g}", factor));
       labels.push_back(part->second);
     }
-    if (found.size() < 2) return std::nullopt;
+    // Many different factors are a norm's learned gains, not units.
+    constexpr size_t kMostUnits = 4;
+    const std::set<float> distinct(factors->values<float>().begin(),
+                                   factors->values<float>().end());
+    if (found.size() < 2 || distinct.size() > kMostUnits) return std::nullopt;
     names.insert(names.end(), found.begin(), found.end());
     return fill(
         add_constant(model_, "onnxq_part", "", make_tensor(factors->shape, std::move(labels))),

@@ -61,13 +61,34 @@ std::string ConstantWriter::restored_at_load(const std::string& name, const Enco
   const Stored& stored = store(name, encoding);
   std::string& reading = readings_[{stored.codes, true}];
   if (!reading.empty()) return reading;
+  const std::string codes = cast_to_float(stored.codes, name, nodes);
+  return reading = append_node(model_, nodes, "Mul", {codes, add_steps(name, encoding)},
+                               name + "_restored");
+}
+
+void ConstantWriter::gather_rows(Node gather, const Encoding& encoding, std::vector<Node>& nodes) {
+  const std::string table = gather.input(0);
+  const std::string output = gather.output();
+  const std::string steps = append_node(
+      model_, nodes, "Gather", {add_steps(table, encoding), gather.input(1)}, output + "_step");
+  gather.inputs[0] = store(table, encoding).codes;
+  const std::string codes = gather.outputs[0] = model_.tensor_names.fresh(output, "_codes");
+  nodes.push_back(std::move(gather));
+  const std::string reals = cast_to_float(codes, output, nodes);
+  nodes.push_back(make_node(model_, "Mul", {reals, steps}, output));
+}
+
+std::string ConstantWriter::add_steps(const std::string& name, const Encoding& encoding) {
   Shape shape(model_.constant(name)->rank() - encoding.axis.value_or(0), 1);
   if (encoding.axis) shape.front() = std::ssize(encoding.scales);
-  const std::string scale =
-      add_constant(model_, name, "_step", make_tensor(shape, encoding.scales));
-  const std::string steps = append_node(model_, nodes, "Cast", {stored.codes}, name + "_steps");
+  return add_constant(model_, name, "_step", make_tensor(shape, encoding.scales));
+}
+
+std::string ConstantWriter::cast_to_float(const std::string& codes, const std::string& stem,
+                                          std::vector<Node>& nodes) {
+  std::string reals = append_node(model_, nodes, "Cast", {codes}, stem + "_steps");
   nodes.back().attributes["to"] = static_cast<int64_t>(DataType::float32);
-  return reading = append_node(model_, nodes, "Mul", {steps, scale}, name + "_restored");
+  return reals;
 }
 
 }  // namespace onnxq

@@ -14,8 +14,8 @@ struct Parameters {
 /// Adds `STEM_scale` and `STEM_zero_point`. An int32 zero point is always 0, and is left out.
 Parameters add_parameters(Model& model, const std::string& stem, const Encoding& encoding);
 
-/// Stores a constant once per distinct encoding, however many nodes read it. Both methods append to
-/// `nodes` whatever gives the real values back, and return the name to read those by.
+/// Stores a constant once per distinct encoding, however many nodes read it. The first two append
+/// to `nodes` whatever gives the real values back, and return the name to read those by.
 class ConstantWriter {
  public:
   explicit ConstantWriter(Model& model) : model_(model) {}
@@ -31,12 +31,20 @@ class ConstantWriter {
   std::string restored_at_load(const std::string& name, const Encoding& encoding,
                                std::vector<Node>& nodes);
 
+  /// Appends what stands for `gather`: it looks up a row's codes and its scale, and multiplies
+  /// them.
+  void gather_rows(Node gather, const Encoding& encoding, std::vector<Node>& nodes);
+
  private:
   struct Stored {
     std::string codes;
     Parameters parameters;
   };
   const Stored& store(const std::string& name, const Encoding& encoding);
+  /// The scales, shaped to broadcast against the constant.
+  std::string add_steps(const std::string& name, const Encoding& encoding);
+  std::string cast_to_float(const std::string& codes, const std::string& stem,
+                            std::vector<Node>& nodes);
 
   Model& model_;
   NameMap<Stored> stored_;  // By the constant's name and the bytes of its encoding.

@@ -114,7 +114,11 @@ class QdqWriter {
   void write(Node node) {
     const NodePlan& decision = plan_.nodes.at(node.name);
     const std::vector<std::string> outputs = node.outputs;
-    if (decision.execution != Execution::reread) {
+    if (node.is("Gather") && decision.execution == Execution::floating &&
+        !decision.constants.empty()) {
+      constants_.gather_rows(std::move(node), decision.constants.at(0), nodes_);
+      if (gets_pair(outputs[0])) quantize(outputs[0], outputs[0]);
+    } else if (decision.execution != Execution::reread) {
       connect_inputs(node, decision);
       for (std::string& name : node.outputs) {
         if (returned_.contains(name) && only_codes_.contains(name))

@@ -57,4 +57,11 @@ NameSet tensors_feeding_layers(const Model& model) {
   return reached;
 }
 
+NameSet tensors_between_layers(const Model& model) {
+  const NameSet after = tensors_downstream(model, {}, is_weighted);
+  NameSet between = tensors_feeding_layers(model);
+  std::erase_if(between, [&](const std::string& name) { return !after.contains(name); });
+  return between;
+}
+
 }  // namespace onnxq

@@ -15,4 +15,7 @@ NameSet tensors_downstream(const Model& model, NameSet tensors,
 /// The tensors whose values reach a weighted operator.
 NameSet tensors_feeding_layers(const Model& model);
 
+/// Those of them that are also computed from one.
+NameSet tensors_between_layers(const Model& model);
+
 }  // namespace onnxq

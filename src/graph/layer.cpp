@@ -58,6 +58,18 @@ std::vector<float> bias_values(const Layer& layer) {
   return {values.begin(), values.end()};
 }
 
+std::vector<float> bias_after_shift(const Layer& layer, std::span<const float> shift) {
+  const std::vector<float> bias = bias_values(layer);
+  std::vector<double> sums(bias.begin(), bias.end());
+  const std::span<const float> weights = layer.weight.values<float>();
+  const size_t kernel_size = layer.kernel_size();
+  for_each_kernel(layer, [&](size_t offset, size_t out, size_t in) {
+    for (const float weight : weights.subspan(offset, kernel_size))
+      sums[out] += static_cast<double>(weight) * shift[in];
+  });
+  return {sums.begin(), sums.end()};
+}
+
 void replace_weight(Model& model, Node& node, Tensor weight) {
   node.inputs[1] = add_replacement(model, node.inputs[1], std::move(weight));
 }

@@ -27,6 +27,8 @@ struct Layer {
   bool is_depthwise() const {
     return groups > 1 && groups == in_channels && groups == out_channels;
   }
+  /// A factor and a shift per channel, spelled as a Conv.
+  bool is_channel_map() const { return is_depthwise() && kernel_size() == 1; }
   size_t kernel_size() const { return weight.size() * groups / (in_channels * out_channels); }
 };
 
@@ -55,6 +57,9 @@ Tensor scaled_weight(const Layer& layer, std::span<const float> out_factors,
 
 /// The bias, or zeros.
 std::vector<float> bias_values(const Layer& layer);
+
+/// The bias with which the layer, reading x, gives what it now gives for x + shift.
+std::vector<float> bias_after_shift(const Layer& layer, std::span<const float> shift);
 
 /// Give the node a new weight or bias under a new name; other readers of the old one keep it.
 void replace_weight(Model& model, Node& node, Tensor weight);

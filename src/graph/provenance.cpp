@@ -37,7 +37,15 @@ void write_provenance(Model& model) {
       nodes[node.name] = node.sources;
   });
   json tensors = json::object();
+  NameSet present;
+  for_each_node(model.graph, [&](const Node& node) {
+    present.insert(node.inputs.begin(), node.inputs.end());
+    present.insert(node.outputs.begin(), node.outputs.end());
+  });
   for (const auto& [name, origin] : model.origins) {
+    if (!present.contains(name) && !present.contains(name + "_quantized") &&
+        !present.contains(name + "_DequantizeLinear_Output"))
+      continue;
     json& entry = tensors[name] = {{"source", origin.source}};
     if (origin.scale.empty()) continue;
     entry["axis"] = origin.axis;

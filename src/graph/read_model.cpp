@@ -239,6 +239,7 @@ class GraphReader {
         // The output keeps its name, so the constant takes another.
         const std::string value = add_constant(model_, name, "_value", Tensor(constant->second));
         model_.constants.erase(name);
+        rename_tensors(graph, {{name, value}});
         graph.nodes.insert(graph.nodes.begin(), make_node(model_, "Identity", {value}, name));
       } else if (!in_main() && (model_.constant(name) || !scopes_.back().contains(port.name()))) {
         name = append_node(model_, graph.nodes, "Identity", {name}, name);

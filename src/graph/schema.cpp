@@ -38,6 +38,15 @@ void check_node(const Node& node, const onnx::OpSchema& schema) {
   }
 }
 
+/// Shape inference in ONNX Runtime reads past the end of a weight's shape that is too short.
+void check_kernel(const Model& model, const Node& node) {
+  const Tensor* weight = model.constant(node.input(1));
+  if (weight && weight->rank() < 3) {
+    fail("{} has weight {} of shape {}, and needs one of rank 3 or more; export the model again",
+         describe(node), quote(node.input(1)), format_shape(weight->shape));
+  }
+}
+
 void distrust_declared_shapes(onnx::GraphProto& graph) {
   for (auto& port : *graph.mutable_input()) {
     // Some exporters write -1 for a free size, which inference would compute with.
@@ -53,6 +62,34 @@ void distrust_declared_shapes(onnx::GraphProto& graph) {
     }
   }
 }
+
+/// ONNX's schemas, with a Reshape that follows a computed shape at any opset and, failing that,
+/// takes at least its rank from the shape's length. Without ranks, most rewrites cannot apply.
+class SchemasForInference : public onnx::ISchemaRegistry {
+ public:
+  SchemasForInference() : reshape_(*onnx::OpSchemaRegistry::Schema("Reshape")) {
+    reshape_.TypeAndShapeInferenceFunction(
+        [infer = reshape_.GetTypeAndShapeInferenceFunction()](onnx::InferenceContext& context) {
+          infer(context);
+          const onnx::TypeProto* target = context.getInputType(1);
+          const Shape length = target ? read_type(*target).shape.value_or(Shape()) : Shape();
+          ValueType result = read_type(*context.getOutputType(0));
+          constexpr int64_t kHighestRank = 64;
+          if (result.shape || length.size() != 1 || length[0] < 0 || length[0] > kHighestRank)
+            return;
+          result.shape = Shape(length[0], -1);
+          write_type(result, *context.getOutputType(0));
+        });
+  }
+
+  const onnx::OpSchema* GetSchema(const std::string& op, int opset,
+                                  const std::string& domain) const override {
+    return op == "Reshape" && domain.empty() ? &reshape_ : find_schema(op, domain, opset);
+  }
+
+ private:
+  onnx::OpSchema reshape_;
+};
 
 void collect_types(const onnx::GraphProto& graph, NameMap<ValueType>& types) {
   for (const auto* infos : {&graph.input(), &graph.value_info(), &graph.output()}) {
@@ -179,19 +216,16 @@ void check_model(const Model& model) {
     const int* version = lookup(model.opsets, node.domain);
     const onnx::OpSchema* schema = version ? find_schema(node.op, node.domain, *version) : nullptr;
     if (schema && !schema->deprecated()) check_node(node, *schema);
+    if (node.is_any({"Conv", "ConvTranspose"})) check_kernel(model, node);
   });
 }
 
 void infer_types(Model& model) {
   onnx::ModelProto proto = write_skeleton(model);
   distrust_declared_shapes(*proto.mutable_graph());
-  for (auto& opset : *proto.mutable_opset_import()) {
-    // Opset 15 spells every operator as 13 does, and can follow a computed shape into a Reshape.
-    if (opset.domain().empty() && opset.version() >= 13)
-      opset.set_version(std::max<int64_t>(opset.version(), 15));
-  }
+  static const SchemasForInference schemas;
   try {
-    onnx::shape_inference::InferShapes(proto, onnx::OpSchemaRegistry::Instance(),
+    onnx::shape_inference::InferShapes(proto, &schemas,
                                        onnx::ShapeInferenceOptions(false, 0, true));
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
     // What was inferred up to the failure holds. The runtime decides whether the model is valid.

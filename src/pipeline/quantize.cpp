@@ -1,5 +1,7 @@
 #include "onnxq/quantize.h"
 
+#include <cmath>
+
 #include "analyze/verify.h"
 #include "calibrate/calibrate.h"
 #include "calibrate/shards.h"
@@ -17,15 +19,27 @@
 #include "pipeline/paddle.h"
 #include "plan/qdq_nodes.h"
 #include "prepare/prepare.h"
+#include "refine/refine.h"
 #include "runtime/state.h"
 
 namespace onnxq {
 namespace fs = std::filesystem;
 namespace {
 
+bool searches(const QuantizeOptions& options) {
+  return options.min_sqnr || options.min_agreement || options.tune;
+}
+
 void validate(const fs::path& model, const fs::path& output, const QuantizeOptions& options) {
   if (options.stats.empty()) require_samples(options.calibration);
   check_percentile(options.percentile);
+  if (options.min_sqnr && !std::isfinite(*options.min_sqnr))
+    fail_usage("--min-sqnr must be a finite number of dB");
+  if (options.min_agreement && !(*options.min_agreement >= 0 && *options.min_agreement <= 1)) {
+    fail_usage("--min-agreement is {}; it must be a fraction from 0 to 1, such as 0.99",
+               *options.min_agreement);
+  }
+  if (searches(options)) require_samples(options.calibration);
   for (const fs::path& stats : options.stats)
     require_distinct({{"--stats", stats}, {"--output", output}});
   require_distinct({{"the model", model},
@@ -55,18 +69,43 @@ std::vector<LayerReport> report_layers(const Model& prepared, const Plan& plan) 
   for (const Node* node : index.nodes()) {
     if (!is_weighted(*node)) continue;
     const NodePlan& decision = plan.nodes.at(node->name);
-    const bool integer = decision.execution == Execution::integer;
-    const Node* weight = index.producer(node->input(1));
-    const bool stored_as_codes =
-        integer || !decision.constants.empty() || (weight && is_dequantize(*weight));
+    const auto is_dequantized = [&](size_t slot) {
+      const Node* source = index.producer(node->input(slot));
+      return source && is_dequantize(*source);
+    };
+    const bool integer =
+        decision.execution == Execution::integer || (is_dequantized(0) && is_dequantized(1));
+    const bool stored_as_codes = integer || !decision.constants.empty() || is_dequantized(1);
     layers.push_back(
         {user_name(*node), node->op, integer, stored_as_codes ? 8 : 32, decision.reason});
   }
   return layers;
 }
 
+/// One pass over the samples, or none if the statistics were saved.
+Refined plan_plainly(Job& job, const Model& prepared, const SampleSource* samples,
+                     RefineOptions choices) {
+  const RangeRule rule{choices.method.value_or(Method::minmax), choices.percentile};
+  Statistics statistics = std::move(choices.saved);
+  if (samples) {
+    const Calibrator calibrator(job.runtime, prepared, tensors_to_observe(prepared));
+    job.finish_stage("session");
+    statistics = calibrator.run(*samples, rule.needs_histograms());
+  }
+  const Calibration calibration = choose_ranges(std::move(statistics), rule, job.runtime.threads);
+  job.finish_stage("calibrate");
+  Refined result{make_draft(prepared, calibration, {.keep_fp32 = choices.keep_fp32}), prepared,
+                 rule.method};
+  job.finish_stage("plan");
+  return result;
+}
+
 /// Makes a model ready to ship.
 Model finish(Model model) {
+  // Their tensors' names say it all, and in a small model names are a good share of the file.
+  for_each_node(model.graph, [](Node& node) {
+    if (node.sources.empty() && (is_quantize(node) || is_dequantize(node))) node.name.clear();
+  });
   infer_types(model);
   minimize_versions(model, kWorkingOpset);
   write_provenance(model);
@@ -99,43 +138,49 @@ QuantizeReport quantize(const fs::path& model, const fs::path& output,
   std::optional<PendingFile> json_file;
   if (!options.save_float.empty()) float_file.emplace(options.save_float);
   if (!options.json_report.empty()) json_file.emplace(options.json_report);
-  const PlanOptions plan_options{.keep_fp32 = usable_patterns(job, *original, options.keep_fp32)};
-  const RangeRule rule{options.method.value_or(Method::minmax), options.percentile};
+  RefineOptions choices{.effort = samples ? options.effort : Effort::plain,
+                        .method = options.method,
+                        .percentile = options.percentile,
+                        .keep_fp32 = usable_patterns(job, *original, options.keep_fp32),
+                        .budget = {options.min_sqnr, options.min_agreement},
+                        .tune = options.tune};
+  if (choices.effort != options.effort)
+    job.warn(fmt::format(
+        "--effort {} needs samples besides --stats, so plain was used; give them with -c DATA",
+        choice_name(options.effort)));
   QuantizeReport report{.input = model,
                         .input_bytes = original->stored_bytes,
                         .output = output,
-                        .effort = options.effort,
-                        .method = rule.method,
+                        .effort = choices.effort,
                         .calibration_samples = saved ? saved->samples : samples->size()};
   job.finish_stage("load");
 
   const Model prepared = prepare(*original, runtime);
-  if (options.no_verify) original.reset();
-  std::vector<std::string> observed = tensors_to_observe(prepared);
+  if (options.no_verify && !options.tune) original.reset();
+  if (saved)
+    choices.saved = key_by_name(*saved, prepared, tensors_to_observe(prepared), runtime.monitor);
   job.finish_stage("prepare");
 
-  Statistics statistics;
-  if (saved) {
-    statistics = key_by_name(*saved, prepared, observed, runtime.monitor);
+  Refined result;
+  if (choices.effort == Effort::plain && !searches(options)) {
+    result = plan_plainly(job, prepared, saved ? nullptr : samples.get(), std::move(choices));
   } else {
-    const Calibrator calibrator(runtime, prepared, std::move(observed));
-    job.finish_stage("session");
-    statistics = calibrator.run(*samples, rule.needs_histograms());
+    result = refine(runtime, original ? *original : prepared, prepared, samples,
+                    is_given(options.eval) ? eval : nullptr, choices);
+    job.finish_stage("refine");
   }
-  const Calibration calibration = choose_ranges(std::move(statistics), rule, runtime.threads);
-  job.finish_stage("calibrate");
+  report.method = result.method;
+  report.held_out_samples = result.held_out;
+  report.steps = std::move(result.steps);
+  report.layers = report_layers(result.draft.model, result.draft.plan);
 
-  const Plan plan = make_plan(prepared, calibration, plan_options);
-  report.layers = report_layers(prepared, plan);
-  job.finish_stage("plan");
-
-  const Model quantized = finish(emit_qdq(prepared, plan));
+  const Model quantized = finish(emit_qdq(result.draft.model, result.draft.plan));
   report.opset = quantized.opset();
   report.ir_version = quantized.ir_version;
   job.finish_stage("emit");
 
   report.output_bytes = output_file.write(quantized);
-  if (float_file) float_file->write(finish(prepared));
+  if (float_file) float_file->write(finish(result.float_model));
   job.finish_stage("save");
 
   if (!options.no_verify && !eval) {

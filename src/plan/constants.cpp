@@ -39,6 +39,10 @@ std::map<size_t, Encoding> encode_constants(const Survey& survey, const Node& no
 
 std::map<size_t, Encoding> encode_stored_weight(const Survey& survey, const Node& node,
                                                 Storage storage) {
+  if (storage == Storage::by_row) {
+    return {{0, weight_encoding(*survey.model.constant(node.input(0)),
+                                survey.options.target.weights, 0)}};
+  }
   const size_t slot = survey.model.constant(node.input(1)) ? 1 : 0;
   const Tensor* weight = survey.model.float_constant(node.input(slot));
   if (storage == Storage::untouched || !weight || weight->size() == 0 ||

@@ -1,6 +1,8 @@
 #include "plan/objections.h"
 
+#include <cmath>
 #include <limits>
+#include <ranges>
 
 #include "core/text.h"
 #include "graph/layer.h"
@@ -22,6 +24,10 @@ Verdict object_to_any(const Survey& survey, const Node& node) {
   for (const std::string& pattern : survey.options.keep_fp32) {
     if (matches(node, pattern))
       return Objection{fmt::format("matched --keep-fp32 {}", quote(pattern))};
+  }
+  if (const FloatLayer* chosen = lookup(survey.options.float_layers, node.name)) {
+    const bool untouched = chosen->float_weights || survey.behavior(node).role != Role::layer;
+    return Objection{chosen->reason, untouched ? Storage::untouched : Storage::by_output_channel};
   }
   for (const size_t slot : survey.behavior(node).data) {
     const DataType type = survey.model.type_of(node.input(slot)).element;
@@ -81,6 +87,29 @@ bool decodes_a_distribution(const Survey& survey, const Node& node, size_t out_c
          !survey.before_layers.contains(node.output());
 }
 
+/// Whether an operator is within a few unweighted steps before or after the node.
+bool is_near(const Survey& survey, const Node& node, std::initializer_list<std::string_view> ops,
+             bool downstream, int steps) {
+  std::vector<const Node*> next;
+  if (downstream) {
+    const std::span<const Node* const> readers = survey.index.consumers(node.output());
+    next.assign(readers.begin(), readers.end());
+  } else {
+    for (const std::string& name : node.inputs) next.push_back(survey.index.producer(name));
+  }
+  constexpr size_t kWidest = 4;
+  return std::ranges::any_of(next | std::views::take(kWidest), [&](const Node* other) {
+    return other && (other->is_any(ops) || (steps > 1 && !is_weighted(*other) &&
+                                            is_near(survey, *other, ops, downstream, steps - 1)));
+  });
+}
+
+/// In any spelling, GELU and Mish end in a product of x with an Erf or a Tanh of it. Those run in
+/// float, and the runtime fuses the whole if no Q/DQ pair is in the way.
+bool ends_a_float_activation(const Survey& survey, const Node& node) {
+  return node.is("Mul") && is_near(survey, node, {"Erf", "Tanh"}, /*downstream=*/false, 3);
+}
+
 Verdict object_to_layer(const Survey& survey, const Node& node) {
   const Model& model = survey.model;
   const Node* weight_source = survey.index.producer(node.input(1));
@@ -97,8 +126,15 @@ Verdict object_to_layer(const Survey& survey, const Node& node) {
                      (layer && node.is("MatMul") && layer->in_channels == 1);
   for (const std::string& name : {node.input(0), node.input(1)}) {
     if (!model.constant(name) && !survey.signals.contains(name) && (outer || (!left && !right))) {
-      return Objection{"it computes with shapes or positions"};
+      return Objection{
+          "an operand is neither a weight nor data, but a shape, position or the like"};
     }
+  }
+  // Probabilities over many positions are each about one step of 8 bits.
+  if (survey.options.long_regions && !left && !right &&
+      (is_near(survey, node, {"Softmax"}, true, 5) ||
+       is_near(survey, node, {"Softmax"}, false, 4))) {
+    return Objection{"attention needs more than 8 bits"};
   }
   if ((left && left->size() == 0) || (right && right->size() == 0))
     return Objection{"its weight is empty"};
@@ -109,7 +145,7 @@ Verdict object_to_layer(const Survey& survey, const Node& node) {
     return Objection{"no calibration sample reached it", Storage::by_output_channel};
   constexpr double kFewestCodes = 8;
   const TensorStatistics* input = survey.statistics(node.input(0));
-  if (layer && input && node.attribute<int64_t>("transA", 0) == 0 &&
+  if (layer && !layer->is_channel_map() && input && node.attribute<int64_t>("transA", 0) == 0 &&
       effective_codes(*layer, *input) < kFewestCodes) {
     return Objection{"its input's channels differ too much in range to share 8 bits",
                      layer->groups > 1 ? Storage::by_output_channel : Storage::by_input_channel};
@@ -123,7 +159,16 @@ Verdict object_to_table(const Survey& survey, const Node& node) {
   const Tensor& table = *survey.model.constant(node.input(0));
   const bool embeds = table.rank() >= 2 && table.size() > 0 &&
                       (table.size() >= kLargeTable || survey.before_layers.contains(node.output()));
-  return embeds ? Verdict() : Objection{"its table is not an embedding"};
+  if (!embeds) return Objection{"its table is not an embedding"};
+  if (!node.is("Gather") || node.attribute<int64_t>("axis", 0) != 0 || !survey.calibration)
+    return std::nullopt;
+  // With one scale for the table, a few loud rows can leave the others next to no codes.
+  TensorRanges rows = measure_ranges(table, 0);
+  const float whole = rows.whole().width();
+  std::ranges::sort(rows.channels, {}, &Range::width);
+  if (!survey.options.long_regions && rows.channels[rows.channels.size() / 2].width() > whole / 8)
+    return std::nullopt;
+  return Objection{"each row of its table has a scale of its own", Storage::by_row};
 }
 
 Verdict object_to_ranges(const Survey& survey, const Node& node) {
@@ -145,6 +190,12 @@ Verdict object_to_ranges(const Survey& survey, const Node& node) {
   // An error of half a step in a logit is that share of error in a probability: 6% at this width.
   if (node.is("Softmax") && widest > 32)
     return Objection{"its input's range is too wide for 8 bits"};
+  const TensorStatistics* result = survey.statistics(node.output());
+  if (node.is("Softmax") && result &&
+      (result->range.highest < 0.5 ||
+       (node.attribute<int64_t>("axis", -1) == -1 && result->channels.size() > 128))) {
+    return Objection{"its probabilities are too small for steps of 1/255"};
+  }
   const auto is_layer = [&](const Node* reader) {
     return survey.behavior(*reader).role == Role::layer;
   };
@@ -167,6 +218,8 @@ std::optional<Objection> find_objection(const Survey& survey, const Node& node) 
   if (behavior.role == Role::clamp && survey.index.sole_consumer(node.input(0)) != &node) {
     return Objection{"something else needs its input unclamped"};
   }
+  if (ends_a_float_activation(survey, node))
+    return Objection{"it is part of an activation that runs in float"};
   if (behavior.role != Role::arithmetic || !survey.calibration) return std::nullopt;
   if (!was_measured(survey, node)) return Objection{"no calibration sample reached it"};
   return object_to_ranges(survey, node);

@@ -5,8 +5,8 @@
 
 namespace onnxq {
 
-/// How a float layer stores its weight.
-enum class Storage { untouched, by_output_channel, by_input_channel };
+/// How a float layer stores its weight, or a Gather its table.
+enum class Storage { untouched, by_output_channel, by_input_channel, by_row };
 
 struct Objection {
   std::string reason;

@@ -1,5 +1,6 @@
 #include "plan/plan.h"
 
+#include <cmath>
 #include <ranges>
 
 #include "plan/constants.h"
@@ -24,7 +25,7 @@ class Planner {
         decision.reason = objection->reason;
         decision.constants = encode_stored_weight(survey_, *node, objection->storage);
         // Behind DequantizeLinear, the runtime might give the layer an integer kernel after all.
-        decision.restore_at_load = !node->is("ConvTranspose");
+        decision.restore_at_load = survey_.options.long_regions || !node->is("ConvTranspose");
       }
     }
     return std::move(plan_);
@@ -69,9 +70,45 @@ class Planner {
     }
     const Range* range = lookup(clamped_, name);
     if (!range) range = lookup(survey_.calibration->ranges, name);
-    plan_.activations[name] = {affine_encoding(fixed_range.value_or(range ? *range : Range{}),
-                                               survey_.options.target.activations),
+    Range wanted = fixed_range.value_or(range ? *range : Range{});
+    for (const Node* reader : survey_.index.consumers(name)) {
+      // Leave room for the code that will stand for zero after the shift, unless that costs much.
+      const float zero = -shift_before_layers(*reader).value_or(0);
+      const Range wider = join(wanted, {std::min(zero, 0.0F), std::max(zero, 0.0F)});
+      if (wider.width() < 1.25F * wanted.width()) wanted = wider;
+    }
+    plan_.activations[name] = {affine_encoding(wanted, survey_.options.target.activations),
                                survey_.observed_as(name)};
+  }
+
+  /// The scalar that an Add gives to nothing but Convs, whose biases can make up for its rounding.
+  std::optional<float> shift_before_layers(const Node& node) const {
+    if (!survey_.options.long_regions || !node.is("Add") || !regions_.integer.contains(&node) ||
+        survey_.model.rank_of(node.input(1)) != 0 || survey_.index.is_output(node.output())) {
+      return std::nullopt;
+    }
+    const auto has_bias = [&](const Node* reader) {
+      return reader->is("Conv") && reader->input(0) == node.output() && !reader->input(2).empty();
+    };
+    return std::ranges::all_of(survey_.index.consumers(node.output()), has_bias)
+               ? survey_.model.scalar(node.input(1))
+               : std::nullopt;
+  }
+
+  /// Adding a scalar is reading the same codes with another zero point, if there is such a code.
+  bool shift_zero_point(const Node& node, NodePlan& decision) {
+    const std::optional<float> shift = shift_before_layers(node);
+    if (!shift || plan_.activations.at(node.input(0)).preexisting) return false;
+    Encoding encoding = plan_.activations.at(node.input(0)).encoding;
+    const int32_t zero_point = encoding.code_of(-*shift);
+    const float shortfall =
+        *shift - static_cast<float>(encoding.zero_point() - zero_point) * encoding.scale();
+    if (std::abs(shortfall) > encoding.scale()) return false;
+    encoding.zero_points = {zero_point};
+    plan_.activations[node.output()] = {
+        .encoding = encoding, .owner = node.output(), .shortfall = shortfall};
+    decision.execution = Execution::reread;
+    return true;
   }
 
   void plan_integer(const Node& node, NodePlan& decision) {
@@ -79,6 +116,7 @@ class Planner {
     for (const size_t slot : behavior.data) {
       if (!survey_.model.constant(node.input(slot))) give_own_encoding(node.input(slot));
     }
+    if (shift_zero_point(node, decision)) return;
     decision.execution = Execution::integer;
     decision.constants = encode_constants(survey_, node, plan_);
     const std::string& input = node.input(behavior.data[0]);
@@ -95,11 +133,24 @@ class Planner {
   void pass_encoding_on(const Node& node, ActivationPlan shared, NodePlan& decision) {
     const Behavior& behavior = survey_.behavior(node);
     Encoding& encoding = shared.encoding;
+    if (shared.preexisting && behavior.role == Role::rescale) {
+      decision = {.reason = "its input was quantized before"};
+      return;
+    }
     if (behavior.role == Role::clamp) {
       // Q(clamp(x)) = Q(x) for every x exactly when both bounds saturate.
       if (encoding.code_of(behavior.lower) != encoding.codes.lowest ||
           encoding.code_of(behavior.upper) != encoding.codes.highest) {
         decision = {.reason = "no range clamps exactly as it does"};
+        return;
+      }
+      // Rounding the zero point can put a code a little past a bound, which an output must not
+      // pass.
+      const Range reach = encoding.range();
+      const float slack = encoding.scale() / 1000;
+      if (!survey_.before_layers.contains(node.output()) &&
+          (reach.lowest < behavior.lower - slack || reach.highest > behavior.upper + slack)) {
+        decision = {.reason = "no code lies on its bounds"};
         return;
       }
       decision.execution = Execution::folded;

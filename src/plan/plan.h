@@ -32,6 +32,8 @@ struct ActivationPlan {
   std::string owner;
   /// The user's model already has a Q/DQ pair here.
   bool preexisting = false;
+  /// How far the codes read below the real values, where a shift was rounded to whole codes.
+  float shortfall = 0;
 };
 
 struct Plan {
@@ -41,10 +43,20 @@ struct Plan {
   Execution execution(const Node& node) const { return nodes.at(node.name).execution; }
 };
 
+/// A layer that a search returned to float.
+struct FloatLayer {
+  std::string reason;
+  bool float_weights = false;
+};
+
 struct PlanOptions {
   Target target = kPortableCpu;
   /// Substrings of the user's node names. Those nodes stay wholly float.
   std::vector<std::string> keep_fp32;
+  /// Go beyond the usual QDQ layout: shifts become zero points, attention stays float, and float
+  /// layers restore their weights at load.
+  bool long_regions = false;
+  NameMap<FloatLayer> float_layers;  ///< By node name.
 };
 
 /// The tensors whose statistics a plan for this model may need, in topological order.

@@ -81,6 +81,12 @@ std::optional<ChannelAffine> as_channel_affine(const Model& model, const Node& n
   return usable ? affine : std::nullopt;
 }
 
+Tensor channel_constant(std::vector<float> values, int axis, int rank) {
+  Shape shape(axis < 0 ? 1 : std::max(rank - 1, 1), 1);
+  shape[0] = std::ssize(values);
+  return make_tensor(std::move(shape), std::move(values));
+}
+
 ChannelAffine compose(ChannelAffine first, const ChannelAffine& second) {
   for (size_t c = 0; c < first.scale.size(); ++c) {
     first.scale[c] *= second.scale[c];

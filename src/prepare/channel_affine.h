@@ -29,6 +29,9 @@ const std::string& affine_input(const Model& model, const Node& node);
 std::optional<ChannelAffine> as_channel_affine(const Model& model, const Node& node,
                                                const ChannelView& view);
 
+/// A constant that broadcasts `values` along axis 1, or -1, of a tensor of that rank.
+Tensor channel_constant(std::vector<float> values, int axis, int rank);
+
 /// `second` after `first`.
 ChannelAffine compose(ChannelAffine first, const ChannelAffine& second);
 

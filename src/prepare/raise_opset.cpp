@@ -51,16 +51,36 @@ constexpr std::array kScales{"scales"};
 constexpr std::array kSlices{"starts", "ends", "axes"};
 constexpr std::array kSplit{"split"};
 
-void upgrade_resize(Model& model, Node& node, std::vector<Node>& /*nodes*/) {
-  // The old operator rounds down when it enlarges and, in ONNX Runtime, up when it shrinks.
-  const Tensor* scales = model.float_constant(node.input(1));
-  const bool shrinks =
-      scales && std::ranges::any_of(scales->values<float>(), [](float s) { return s < 1; });
+void upgrade_upsample(Model& /*model*/, Node& node, std::vector<Node>& /*nodes*/) {
+  node.op = "Resize";
+  node.attributes["nearest_mode"] = "floor";
+}
+
+/// The old operator rounds down along an axis that it enlarges and, in ONNX Runtime, up along one
+/// that it shrinks. The new one has one mode for all axes, so it may take two of them.
+void upgrade_resize(Model& model, Node& node, std::vector<Node>& nodes) {
+  const std::string scales = node.input(1);
+  node.inputs = {node.input(0), "", scales};
   node.attributes["coordinate_transformation_mode"] = "asymmetric";
-  node.attributes["nearest_mode"] = shrinks ? "ceil" : "floor";
-  if (node.attribute<std::string>("mode", "").ends_with("linear"))
-    node.attributes["mode"] = "linear";
-  node.inputs = {node.input(0), "", node.input(1)};
+  const bool interpolates = node.attribute<std::string>("mode", "").ends_with("linear");
+  if (interpolates) node.attributes["mode"] = "linear";
+  if (interpolates || node.attributes.contains("nearest_mode")) return;
+  const Tensor* known = model.float_constant(scales);
+  const bool shrinks =
+      !known || std::ranges::any_of(known->values<float>(), [](float s) { return s < 1; });
+  const bool enlarges =
+      !known || std::ranges::any_of(known->values<float>(), [](float s) { return s > 1; });
+  node.attributes["nearest_mode"] = "ceil";
+  if (shrinks && enlarges) {
+    const std::string one = add_constant(model, "one", "", make_scalar(1.0F));
+    const std::string down =
+        append_node(model, nodes, "Min", {scales, one}, scales + "_down", &node);
+    node.inputs[2] = append_node(model, nodes, "Max", {scales, one}, scales + "_up", &node);
+    node.inputs[0] = append_node(model, nodes, "Resize", {node.input(0), "", down},
+                                 node.input(0) + "_shrunk", &node);
+    nodes.back().attributes = node.attributes;
+  }
+  if (enlarges) node.attributes["nearest_mode"] = "floor";
 }
 
 /// These used to work on all the axes from `axis` on, flattened into one.
@@ -107,7 +127,7 @@ constexpr auto kRevisions = std::to_array<Revision>({
     {"BatchNormalization", 9, upgrade_batch_norm},
     {"Scan", 9, refuse_batched_scan},
     {"Upsample", 9, move_attributes<kScales>},
-    {"Upsample", 10, [](Model&, Node& node, std::vector<Node>&) { node.op = "Resize"; }},
+    {"Upsample", 10, upgrade_upsample},
     {"Slice", 10, move_attributes<kSlices>},
     {"TopK", 10, move_attributes<kK>},
     {"Clip", 11, move_attributes<kBounds>},

@@ -16,6 +16,10 @@ bool passes_its_input_on(const Model& model, const MutableIndex& index, const No
                         (training && training->size() == 1 && training->bytes()[0] == std::byte{0});
     return infers && index.consumers(node.output(1)).empty() && !index.is_output(node.output(1));
   }
+  if (node.is_any({"Mul", "Div"})) {
+    return model.scalar(node.input(1)) == 1 &&
+           model.rank_of(node.input(1)) <= model.rank_of(node.input(0)).value_or(0);
+  }
   return node.is("Identity");
 }
 

@@ -15,7 +15,7 @@ void widen_float16(Model& model);
 /// Evaluates what depends only on constants and static shapes, unless the result is larger.
 void fold_constants(Model& model, const Runtime& runtime);
 
-/// Removes Identity, inference-time Dropout and Casts that change nothing.
+/// Removes Identity, inference-time Dropout, and Casts and factors that change nothing.
 void remove_identities(Model& model);
 
 /// Sum has no integer kernel; Add has.
@@ -29,5 +29,22 @@ void simplify_windows(Model& model);
 
 /// Folds BatchNormalization and constant Mul, Add, Sub and Div into the layer before them.
 void fold_into_producers(Model& model);
+
+// The rest apply only between layers, and only above `--effort plain`.
+
+/// Folds the same operators into the Conv or Gemm after them.
+void fold_into_consumers(Model& model);
+
+/// Spells hard-swish, hard-sigmoid and SiLU with operators that have integer kernels.
+void lower_gates(Model& model);
+
+/// ReduceMean has no integer kernel; GlobalAveragePool has.
+void pool_spatial_means(Model& model);
+
+/// Turns the per-channel factors and shifts that could not be folded into depthwise Convs.
+void convolve_channel_maps(Model& model);
+
+/// Gives each Conv and Gemm a bias of its own, to be corrected later.
+void separate_biases(Model& model);
 
 }  // namespace onnxq

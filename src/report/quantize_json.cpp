@@ -52,6 +52,9 @@ std::string to_json(const QuantizeReport& report) {
                       {"weight_bits", layer.weight_bits},
                       {"reason", layer.reason}});
   }
+  Json steps = Json::array();
+  for (const StepReport& step : report.steps)
+    steps.push_back({{"name", step.name}, {"kept", step.kept}, {"sqnr_db", step.sqnr_db}});
   Json seconds = Json::object();
   for (const auto& [stage, time] : report.seconds) seconds[stage] = time;
   return dump({
@@ -65,8 +68,11 @@ std::string to_json(const QuantizeReport& report) {
         {"ir_version", report.ir_version}}},
       {"effort", choice_name(report.effort)},
       {"calibration",
-       {{"samples", report.calibration_samples}, {"method", choice_name(report.method)}}},
+       {{"samples", report.calibration_samples},
+        {"held_out", report.held_out_samples},
+        {"method", choice_name(report.method)}}},
       {"verification", report.verification ? json_of(*report.verification) : Json()},
+      {"steps", steps},
       {"layers", layers},
       {"seconds", seconds},
       {"warnings", report.warnings},

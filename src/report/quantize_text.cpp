@@ -20,6 +20,19 @@ std::string float_layer_lines(const std::vector<LayerReport>& layers) {
   return text;
 }
 
+std::string step_lines(const QuantizeReport& report) {
+  if (report.steps.empty()) return "";
+  const std::string judged_on = report.held_out_samples == 0
+                                    ? "the same samples, too few to hold any out"
+                                    : count_of(report.held_out_samples, "held-out sample");
+  std::string text = labelled("steps", "mean SQNR on " + judged_on);
+  for (const StepReport& step : report.steps) {
+    text += labelled("", fmt::format("  {:5.1f} dB  {}{}", step.sqnr_db, step.name,
+                                     step.kept ? "" : " (dropped)"));
+  }
+  return text;
+}
+
 }  // namespace
 
 std::string to_text(const QuantizeReport& report) {
@@ -32,6 +45,7 @@ std::string to_text(const QuantizeReport& report) {
       labelled("calibrated", fmt::format("on {}, method {}, effort {}",
                                          count_of(report.calibration_samples, "sample"),
                                          choice_name(report.method), choice_name(report.effort)));
+  text += step_lines(report);
   const std::optional<Verification>& checked = report.verification;
   if (checked && checked->kernels) {
     text += labelled("kernels", fmt::format("{} of {} weighted operators ran in integers",

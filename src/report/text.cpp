@@ -11,12 +11,16 @@ namespace {
 
 std::string figures_of(const OutputError& output) {
   std::vector<std::string> figures;
+  constexpr double kIdenticalDb = 200;
+  if (output.sqnr_db > kIdenticalDb) return "identical";
   if (output.sqnr_db) {
     figures.push_back(fmt::format("{:.1f} dB SQNR{}", *output.sqnr_db,
                                   output.parts.empty() ? "" : " in its worst part"));
   }
   if (output.worst_sample_sqnr_db)
-    figures.push_back(fmt::format("worst sample {:.1f} dB", *output.worst_sample_sqnr_db));
+    figures.push_back(
+        fmt::format("worst sample {:.1f} dB ({})", *output.worst_sample_sqnr_db,
+                    printable(std::filesystem::path(output.worst_sample).filename().string())));
   if (output.top1_agreement)
     figures.push_back(fmt::format("top-1 agreement {:.1f}%", 100 * *output.top1_agreement));
   if (output.exact_agreement)

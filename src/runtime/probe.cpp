@@ -24,6 +24,7 @@ struct ProbeOperator : OrtCustomOp {
 struct Kernel {
   const Library* library;
   int64_t probe;
+  bool filters;
 };
 
 void define_operator(ProbeOperator& op) {
@@ -45,13 +46,18 @@ void define_operator(ProbeOperator& op) {
   op.CreateKernelV2 = [](const OrtCustomOp* self, const OrtApi* api, const OrtKernelInfo* info,
                          void** kernel) {
     int64_t probe = kSilent;
+    int64_t filters = 0;
     OrtStatus* status = api->KernelInfoGetAttribute_int64(info, "probe", &probe);
-    if (!status) *kernel = new Kernel{static_cast<const ProbeOperator*>(self)->library, probe};
+    if (!status) status = api->KernelInfoGetAttribute_int64(info, "filters", &filters);
+    if (!status)
+      *kernel = new Kernel{static_cast<const ProbeOperator*>(self)->library, probe, filters != 0};
     return status;
   };
   op.KernelComputeV2 = [](void* state, OrtKernelContext* context) -> OrtStatus* {
     const Kernel& kernel = *static_cast<Kernel*>(state);
-    if (current_scope && kernel.probe != kSilent) {
+    if (current_scope && kernel.filters) {
+      current_scope->pass_through(*kernel.library, static_cast<size_t>(kernel.probe), context);
+    } else if (current_scope && kernel.probe != kSilent) {
       current_scope->notify(*kernel.library, static_cast<size_t>(kernel.probe), context);
     }
     return nullptr;
@@ -62,7 +68,7 @@ void define_operator(ProbeOperator& op) {
 Node make_probe(Model& model, const Probe& tensors, int64_t number) {
   Node node = make_node(model, kOperator, tensors, model.tensor_names.fresh("onnxq_probe"));
   node.domain = kDomain;
-  node.attributes["probe"] = number;
+  node.attributes = {{"probe", number}, {"filters", int64_t{0}}};
   return node;
 }
 
@@ -88,6 +94,23 @@ void add_probes(Model& model, std::span<const Probe> probes) {
   model.opsets[kDomain] = 1;
 }
 
+void add_filters(Model& model, std::span<const std::string> tensors) {
+  NameMap<int64_t> numbers;
+  for (const std::string& name : tensors) numbers.emplace(name, std::ssize(numbers));
+  expand_nodes(model, [&](Node node, std::vector<Node>& nodes) {
+    const std::string name = node.output();
+    const int64_t* number = lookup(numbers, name);
+    if (number) node.outputs[0] = model.tensor_names.fresh(name, "_unfiltered");
+    nodes.push_back(std::move(node));
+    if (!number) return;
+    Node filter = make_probe(model, {nodes.back().output()}, *number);
+    filter.outputs = {name};
+    filter.attributes["filters"] = int64_t{1};
+    nodes.push_back(std::move(filter));
+  });
+  model.opsets[kDomain] = 1;
+}
+
 void register_probe_operator(const Library& library, OrtSessionOptions* options) {
   // The runtime keeps pointers to an operator and its domain, so they live as long as it does.
   static std::mutex mutex;
@@ -103,7 +126,8 @@ void register_probe_operator(const Library& library, OrtSessionOptions* options)
   library.check(library.api->AddCustomOpDomain(options, op.domain));
 }
 
-ObserverScope::ObserverScope(const Observer& observer) : observer_(observer) {
+ObserverScope::ObserverScope(const Observer& observer, const Filter& filter)
+    : observer_(observer), filter_(filter) {
   current_scope = this;
 }
 
@@ -119,6 +143,23 @@ void ObserverScope::notify(const Library& library, size_t probe,
           library.view(library.get<const OrtValue*>(&OrtApi::KernelContext_GetInput, context, i));
     }
     observer_(probe, tensors);
+  } catch (...) {
+    error_ = std::current_exception();
+  }
+}
+
+void ObserverScope::pass_through(const Library& library, size_t filter,
+                                 OrtKernelContext* context) noexcept {
+  try {
+    const Tensor input = library.view(
+        library.get<const OrtValue*>(&OrtApi::KernelContext_GetInput, context, size_t{0}));
+    auto* output = library.get<OrtValue*>(&OrtApi::KernelContext_GetOutput, context, size_t{0},
+                                          input.shape.data(), input.shape.size());
+    const std::span values(
+        static_cast<float*>(library.get<void*>(&OrtApi::GetTensorMutableData, output)),
+        input.size());
+    std::ranges::copy(input.values<float>(), values.begin());
+    if (filter_ && !error_) filter_(filter, input.shape, values);
   } catch (...) {
     error_ = std::current_exception();
   }

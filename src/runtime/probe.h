@@ -20,4 +20,10 @@ using Observer = std::function<void(size_t probe, std::span<const Tensor> tensor
 /// them in topological order. Of a probe's tensors, the first must be in the innermost graph.
 void add_probes(Model& model, std::span<const Probe> probes);
 
+/// Called with a filter's position in the list and its tensor, which it may change.
+using Filter = std::function<void(size_t filter, const Shape& shape, std::span<float> values)>;
+
+/// Puts a filter between each of these float tensors and the node of the main graph that writes it.
+void add_filters(Model& model, std::span<const std::string> tensors);
+
 }  // namespace onnxq

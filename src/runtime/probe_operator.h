@@ -10,20 +10,23 @@ namespace onnxq {
 
 void register_probe_operator(const Library& library, OrtSessionOptions* options);
 
-/// While it lives, the probes that this thread runs report to `observer`.
+/// While it lives, the probes that this thread runs report to `observer`, and its filters to
+/// `filter`.
 class ObserverScope {
  public:
-  explicit ObserverScope(const Observer& observer);
+  ObserverScope(const Observer& observer, const Filter& filter);
   ObserverScope(const ObserverScope&) = delete;
   ObserverScope& operator=(const ObserverScope&) = delete;
   ~ObserverScope();
 
-  /// Exceptions must not cross the runtime's C frames, so this holds one back until `rethrow`.
+  /// Exceptions must not cross the runtime's C frames, so these hold one back until `rethrow`.
   void notify(const Library& library, size_t probe, const OrtKernelContext* context) noexcept;
+  void pass_through(const Library& library, size_t filter, OrtKernelContext* context) noexcept;
   void rethrow() const;
 
  private:
   const Observer& observer_;
+  const Filter& filter_;
   std::exception_ptr error_;
 };
 

@@ -119,7 +119,8 @@ Session::Session(const Runtime& runtime, const Model& model, const SessionOption
   }
 }
 
-std::vector<Tensor> Session::run(const Sample& sample, const Observer& observer) const {
+std::vector<Tensor> Session::run(const Sample& sample, const Observer& observer,
+                                 const Filter& filter) const {
   const Library& library = *state_->library;
   Bindings inputs;
   for (const auto& [name, tensor] : sample) {
@@ -129,7 +130,7 @@ std::vector<Tensor> Session::run(const Sample& sample, const Observer& observer)
   names.reserve(state_->outputs.size());
   for (const std::string& name : state_->outputs) names.push_back(name.c_str());
   std::vector<OrtValue*> values(names.size());
-  ObserverScope scope(observer);
+  ObserverScope scope(observer, filter);
   try {
     library.check(library.api->Run(state_->session.get(), nullptr, inputs.names.data(),
                                    inputs.values.data(), inputs.names.size(), names.data(),

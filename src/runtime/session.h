@@ -37,7 +37,8 @@ class Session {
   Session(const Runtime& runtime, const Model& model, const SessionOptions& options = {});
 
   /// The graph's outputs, in order. One that is not a numeric tensor has an undefined type.
-  std::vector<Tensor> run(const Sample& sample, const Observer& observer = {}) const;
+  std::vector<Tensor> run(const Sample& sample, const Observer& observer = {},
+                          const Filter& filter = {}) const;
 
   /// Stops profiling, and returns the file.
   std::filesystem::path end_profiling() const;

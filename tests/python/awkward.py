@@ -191,12 +191,21 @@ OPSETS = {
     "upsample_9": image('m = Upsample<mode="linear">(h, s)', 9, s=[1.0, 1, 2, 2]),
     "resize_10_up": image("m = Resize(h, s)", 10, s=[1.0, 1, 1.5, 2.5]),
     "resize_10_down": image("m = Resize(h, s)", 10, s=[1.0, 1, 0.4, 0.75]),
+    "resize_10_up_and_down": image("m = Resize(h, s)", 10, s=[1.0, 1, 1.5, 0.75]),
     "resize_10_linear": image('m = Resize<mode="linear">(h, s)', 10, s=[1.0, 1, 2, 2]),
     "resize_11": image(
         'm = Resize<coordinate_transformation_mode="tf_half_pixel_for_nn">(h, roi, s)',
         11,
         roi=np.empty(0),
         s=[1.0, 1, 2, 2],
+    ),
+    "resize_10_given_scales": Case(
+        """(float[1,4,8,8] x, float[4] s) => (float[1,8,rows,columns] y) {
+            h = Conv(x, w[8,4,1,1])  y = Resize(h, s)
+        }""",
+        1,
+        10,
+        draw=lambda _, i: {"s": np.float32([1, 1, 0.75 + i % 2, 0.75])},
     ),
     "clip_attributes": image("m = Clip<min=0.0, max=1.0>(h)", 7),
     "clip_one_attribute": image("m = Clip<max=0.5>(h)", 10),
@@ -278,6 +287,12 @@ STRUCTURE = {
     ),
     "unused_domains": changed(RELU, domains={"ai.onnx.ml": 3, "com.microsoft": 1}),
     "unsorted_nodes": changed(RELU, edit=lambda model: model.graph.node.reverse()),
+    "output_feeds_relu": Case(
+        """(float[8,16] x) => (y, h) {
+            h = MatMul(x, w[16,16])  r = Relu(h)  y = MatMul(r, v[16,16])
+        }""",
+        2,
+    ),
     "outputs_that_compute_nothing": Case(
         """(float[8,16] x) => (y, again, copy, float[8,16] x, float[2] table) {
             y = MatMul(x, w[16,16])  again = Identity(y)  copy = Identity(x)
@@ -285,6 +300,7 @@ STRUCTURE = {
         1,
         constants={"table": [1.0, 2.0]},
     ),
+    "weight_is_an_output": Case("(float[8,6] x) => (y, float[6,8] w) { y = MatMul(x, w[6,8]) }", 1),
     "output_feeds_relu_conv": Case(
         """(float[1,4,8,8] x) => (y, h) {
             h = Conv(x, w[8,4,3,3])  r = Relu(h)  y = Conv(r, v[4,8,1,1])
@@ -378,10 +394,13 @@ LAYERS = {
         "2,8,16", "h = MatMul(x, w[16,12])  a = Add(b[12], h)  y = Erf(a)"
     ),
     "matmul_bias_dynamic": layer("n,t,16", "h = MatMul(x, w[16,12])  y = Add(h, b[12])"),
+    "matmul_relu_then_float": layer("8,16", "h = MatMul(x, w[16,16])  r = Relu(h)  y = Tanh(r)"),
+    "gemm_relu_then_float": layer("8,16", "h = Gemm(x, w[16,16], b[16])  r = Relu(h)  y = Tanh(r)"),
     "clip_off_zero": image("m = Clip(h, low, high)", low=0.25, high=1.0),
     "clip_below_zero": image("m = Clip(h, low, high)", low=-1.0, high=-0.25),
     "clip_off_the_grid": image("m = Clip(h, low, high)", low=-0.3337, high=0.7),
     "clip_computed_bound": image("high = ReduceMax<keepdims=0>(x)  m = Clip(h, , high)"),
+    "average_pool_dilations": image("m = AveragePool<kernel_shape=[2,2], dilations=[2,2]>(h)", 19),
     "average_pool_unit_dilations": image(
         "m = AveragePool<kernel_shape=[2,2], dilations=[1,1]>(h)", 19
     ),
@@ -442,6 +461,9 @@ VALUES = {
         }""",
         1,
         constants={"shape": [1, 8, -1], "grid": np.linspace(0, 20, 4)[:, None], "stride": 32.0},
+    ),
+    "softmax_over_a_long_axis": layer(
+        "4,16", "h = MatMul(x, w[16,512])  p = Softmax(h)  y = MatMul(p, v[512,16])"
     ),
     "log_of_a_softmax": layer(
         "8,16", "h = MatMul(x, w[16,16])  s = Mul(h, k)  p = Softmax(s)  y = Log(p)", k=8.0

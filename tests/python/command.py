@@ -15,7 +15,7 @@ from models import Draw, Sample, draw_samples, save_samples
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("ONNXQ_BINARY", ROOT / "build/bin/onnxq")).resolve()
 # Every awkward model goes through each of these.
-EFFORTS = ["plain"]
+EFFORTS = ["plain", "standard"]
 
 
 def onnxq(*args: object, code: int | None = 0, **popen: Any) -> subprocess.CompletedProcess[str]:

@@ -51,6 +51,7 @@ def test_quantizes(job, effort, name):
         assert judge.integer_layers(result.path) >= case.integer
     counted = result.report["verification"]["kernels"]
     assert counted["integer"] <= counted["weighted"]
+    assert counted["integer"] == sum(layer["integer"] for layer in result.report["layers"])
 
 
 def test_duplicate_node_names_are_made_unique(job, effort):

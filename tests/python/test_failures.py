@@ -31,6 +31,12 @@ def test_a_damaged_model(job, damage):
     assert "model.onnx" in work.fail()
 
 
+def test_a_conv_weight_of_the_wrong_rank(job):
+    model = cnn()
+    model.graph.node[0].input[1] = "by"
+    assert "Conv_a" in job(model).fail()
+
+
 def test_a_missing_model(job):
     work = job(cnn())
     work.source.unlink()
@@ -113,6 +119,13 @@ def test_a_disk_that_fills_up(job):
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 
     assert "int8.onnx" in job(cnn()).fail("--no-verify", preexec_fn=limit)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_a_summary_that_cannot_be_written_is_a_failure(job):
+    with open("/dev/full", "w") as full:
+        command = [BINARY, *job(cnn()).arguments, "--no-verify"]
+        assert subprocess.run(command, stdout=full, stderr=subprocess.DEVNULL).returncode == 1
 
 
 @pytest.mark.parametrize("flag", ["--json-report", "--save-float"])

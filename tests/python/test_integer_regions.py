@@ -5,7 +5,7 @@ from collections import Counter
 import judge
 import numpy as np
 import pytest
-from awkward import BATCH_NORM, CASES, image, rows
+from awkward import BATCH_NORM, CASES, image, rows, scale_weight
 from models import cnn, draw_samples, initializers, nodes, parse
 
 PLAIN = ("--effort", "plain")
@@ -52,7 +52,7 @@ def test_a_path_between_layers_never_returns_to_float(job, name):
     assert result.sqnr()["y"] > 25
 
 
-@pytest.mark.parametrize(("low", "high"), [(0.25, 1), (-1, -0.25), (0, 0.5)])
+@pytest.mark.parametrize(("low", "high"), [(0.25, 1), (-0.3337, 0.7), (-1, -0.25), (0, 0.5)])
 def test_a_clipped_output_stays_within_its_bounds(job, effort, low, high):
     text = "(float[1,4,8,8] x) => (y) { h = Conv(x, w[8,4,3,3])  y = Clip(h, low, high) }"
     result = job(parse(text, low=float(low), high=float(high))).quantize("--effort", effort)
@@ -71,6 +71,13 @@ def test_a_concat_of_very_different_ranges_keeps_the_small_part(job, effort):
         y = MatMul(small, wy[16,16])
     }"""
     assert job(parse(text, thousand=1000.0)).quantize("--effort", effort).sqnr()["y"] > 25
+
+
+def test_one_loud_row_does_not_erase_an_embedding_table(job, effort):
+    text = "(int64[n] i) => (y) { e = Gather(t[64,128], i)  y = LayerNormalization(e, g[128]) }"
+    model = parse(text)
+    scale_weight("t", [1] * 63 + [200])(model)
+    assert job(model).quantize("--effort", effort).sqnr()["y"] > 20
 
 
 def test_a_decode_tail_stays_float(job, effort):
@@ -116,8 +123,10 @@ def test_keep_fp32_layers_really_run_in_float(job, effort, patterns, kept):
         image("[kept] m = Conv(h, w[8,8,1,1], b[8])"),
         rows("[kept] m = MatMul(h, w[16,16])"),
         rows("[kept] m = Gemm(h, w[16,16], b[16])"),
+        image("[kept] m = Sigmoid(h)"),
+        image("[kept] m = Add(h, h)"),
     ],
-    ids=["Conv", "MatMul", "Gemm"],
+    ids=["Conv", "MatMul", "Gemm", "Sigmoid", "Add"],
 )
 def test_the_runtime_does_not_quantize_a_kept_node_between_integer_ones(job, middle):
     result = job(middle.model()).quantize(*PLAIN, "--keep-fp32", "kept")

@@ -77,6 +77,13 @@ def test_the_worst_sample_is_named(job):
     assert output["worst_sample_sqnr_db"] == pytest.approx(result.sqnr([samples[7]])["y"], abs=0.3)
 
 
+def test_the_summary_names_a_sample_that_is_far_worse_than_the_rest(job):
+    work = job(cnn())
+    work.samples[7]["x"] *= 3
+    result = work.quantize("--eval", save_samples(work.folder / "eval", work.samples), verify=True)
+    assert "007.npz" in result.stdout + result.stderr
+
+
 def test_a_model_that_is_far_off_warns_with_something_to_try(job):
     work = job(cnn())
     loud = save_samples(work.folder / "eval", [{"x": 20 * s["x"]} for s in work.samples])

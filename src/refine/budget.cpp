@@ -1,0 +1,115 @@
+#include "refine/budget.h"
+
+#include <fmt/ranges.h>
+
+#include "core/text.h"
+
+namespace onnxq {
+namespace {
+
+/// Class scores agree by their best class, and integer outputs element by element.
+std::optional<double> worst_agreement(const Score& score) {
+  std::optional<double> worst = worst_top1_agreement(score.outputs);
+  for (const OutputError& output : score.outputs) {
+    if (output.exact_agreement) worst = std::min(worst.value_or(1), *output.exact_agreement);
+  }
+  return worst;
+}
+
+struct Step {
+  std::vector<std::string> layers;
+  bool float_weights = false;
+};
+
+std::vector<Step> list_steps(const Remedies& remedies) {
+  std::vector<Step> steps;
+  NameSet listed;
+  for (const Remedy& remedy : remedies.ranked) {
+    const auto is_new = [&](const std::string& name) { return listed.insert(name).second; };
+    if (std::ranges::count_if(remedy.layers, is_new) > 0) steps.push_back({remedy.layers});
+  }
+  for (const std::string& name : remedies.weights) steps.push_back({{name}, true});
+  // A model with no weight in 8 bits is not what was asked for.
+  if (!remedies.weights.empty()) steps.pop_back();
+  return steps;
+}
+
+Recipe with_steps(Recipe recipe, std::span<const Step> steps) {
+  for (const Step& step : steps) {
+    for (const std::string& name : step.layers) {
+      FloatLayer& layer =
+          recipe.plan.float_layers.try_emplace(name, "the accuracy budget needs it").first->second;
+      layer.float_weights |= step.float_weights;
+    }
+  }
+  return recipe;
+}
+
+[[noreturn]] void fail_budget(const Budget& budget, const Score& score) {
+  std::vector<std::string> reached;
+  if (budget.min_sqnr_db) {
+    reached.push_back(fmt::format("{:.1f} dB against --min-sqnr {}",
+                                  worst_sqnr_db(score.outputs).value_or(0), *budget.min_sqnr_db));
+  }
+  if (budget.min_agreement) {
+    reached.push_back(fmt::format("agreement {:.4f} against --min-agreement {}",
+                                  worst_agreement(score).value_or(0), *budget.min_agreement));
+  }
+  throw BudgetError(
+      fmt::format("the budget cannot hold: with all but one weight back in float, the model "
+                  "reached {}; nothing was written; lower the budget or keep the float model",
+                  fmt::join(reached, " and ")));
+}
+
+}  // namespace
+
+bool Budget::holds(const Score& score) const {
+  const std::optional<double> sqnr = worst_sqnr_db(score.outputs);
+  const std::optional<double> agreement = worst_agreement(score);
+  if (min_sqnr_db && !sqnr)
+    fail_usage("--min-sqnr needs a float output that is not all zero; use --min-agreement");
+  if (min_agreement && !agreement)
+    fail_usage(
+        "--min-agreement needs an output of class scores or labels, and the model has none; use "
+        "--min-sqnr");
+  return (!min_sqnr_db || *sqnr >= *min_sqnr_db) &&
+         (!min_agreement || *agreement >= *min_agreement);
+}
+
+Candidate meet_budget(const Recipe& start, const Remedies& remedies, const Budget& budget,
+                      const Judge& judge) {
+  std::vector<Step> steps = list_steps(remedies);
+  const auto attempt = [&](size_t count) {
+    return build(with_steps(start, std::span(steps).first(count)), judge);
+  };
+  // Doubling, then halving: most budgets need only the first few steps.
+  size_t too_few = 0;
+  size_t enough = std::min<size_t>(1, steps.size());
+  Candidate best = attempt(enough);
+  while (!budget.holds(best.score)) {
+    if (enough == steps.size()) fail_budget(budget, best.score);
+    too_few = std::exchange(enough, std::min(2 * enough, steps.size()));
+    best = attempt(enough);
+  }
+  while (enough - too_few > 1) {
+    const size_t middle = (too_few + enough) / 2;
+    Candidate candidate = attempt(middle);
+    const bool holds = budget.holds(candidate.score);
+    (holds ? enough : too_few) = middle;
+    if (holds) best = std::move(candidate);
+  }
+  // The last step was needed. With it in, some of those just before it may no longer be.
+  constexpr size_t kRetrials = 4;
+  steps.resize(enough);
+  for (size_t back = 2; back <= std::min(enough, kRetrials + 1); ++back) {
+    std::vector<Step> fewer = steps;
+    fewer.erase(fewer.begin() + static_cast<ptrdiff_t>(enough - back));
+    Candidate candidate = build(with_steps(start, fewer), judge);
+    if (!budget.holds(candidate.score)) continue;
+    best = std::move(candidate);
+    steps = std::move(fewer);
+  }
+  return best;
+}
+
+}  // namespace onnxq

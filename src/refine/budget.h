@@ -1,0 +1,23 @@
+// Returning layers to float until an accuracy budget holds.
+#pragma once
+
+#include "refine/candidate.h"
+#include "refine/float_layers.h"
+
+namespace onnxq {
+
+struct Budget {
+  std::optional<double> min_sqnr_db;
+  std::optional<double> min_agreement;
+
+  bool is_set() const { return min_sqnr_db || min_agreement; }
+  bool holds(const Score& score) const;
+};
+
+/// Applies as few of the remedies, in their order, as make the budget hold, and then gives layers
+/// their float weights back if that is not enough. Throws `BudgetError` if it only holds with no
+/// weight left in 8 bits.
+Candidate meet_budget(const Recipe& start, const Remedies& remedies, const Budget& budget,
+                      const Judge& judge);
+
+}  // namespace onnxq

@@ -1,0 +1,20 @@
+#include "refine/draft.h"
+
+#include "graph/layer.h"
+
+namespace onnxq {
+
+Draft make_draft(const Model& model, const Calibration& calibration, const PlanOptions& options) {
+  Draft draft{model, make_plan(model, calibration, options)};
+  for_each_node(model.graph, [&](const Node& node) {
+    const ActivationPlan* input = lookup(draft.plan.activations, node.input(0));
+    const std::optional<Layer> layer =
+        input && input->shortfall != 0 ? as_layer(model, node) : std::nullopt;
+    if (!layer || !layer->bias) return;
+    draft.model.constants[node.input(2)] =
+        make_vector(bias_after_shift(*layer, std::vector(layer->in_channels, input->shortfall)));
+  });
+  return draft;
+}
+
+}  // namespace onnxq

@@ -1,0 +1,18 @@
+// A quantized model in the making.
+#pragma once
+
+#include "plan/plan.h"
+
+namespace onnxq {
+
+/// A float model and its plan. Refining changes the values of the model's constants, never its
+/// structure, so the plan stays valid.
+struct Draft {
+  Model model;
+  Plan plan;
+};
+
+/// Plans the model, and lets the biases make up for shifts that the plan rounds to whole codes.
+Draft make_draft(const Model& model, const Calibration& calibration, const PlanOptions& options);
+
+}  // namespace onnxq

@@ -1,0 +1,208 @@
+#include "refine/refine.h"
+
+#include "calibrate/calibrate.h"
+#include "core/text.h"
+#include "prepare/prepare.h"
+#include "refine/equalize.h"
+#include "refine/gates.h"
+#include "refine/holdout.h"
+#include "refine/tune.h"
+
+namespace onnxq {
+namespace {
+
+/// Saved statistics stand in for a tensor's own. A scaled tensor has none, and only gains their
+/// range.
+void use_saved(Statistics& statistics, const Model& model, const Statistics& saved) {
+  for (auto& [name, seen] : statistics) {
+    const TensorOrigin* origin = lookup(model.origins, name);
+    const bool is_scaled = origin && !origin->scale.empty();
+    const TensorStatistics* wider = lookup(saved, is_scaled ? origin->source : name);
+    if (wider && !is_scaled) seen = *wider;
+    if (!wider || !is_scaled || wider->channels.size() != origin->scale.size() ||
+        wider->channels.size() != seen.channels.size())
+      continue;
+    for (size_t c = 0; c < seen.channels.size(); ++c) {
+      const Range range = wider->channels[c];
+      seen.channels[c] = join(seen.channels[c],
+                              {range.lowest / origin->scale[c], range.highest / origin->scale[c]});
+      seen.range = join(seen.range, seen.channels[c]);
+    }
+  }
+}
+
+class Refiner {
+ public:
+  Refiner(const Runtime& runtime, const Model& prepared, const Samples& samples,
+          const RefineOptions& options)
+      : runtime_(runtime),
+        prepared_(prepared),
+        options_(options),
+        // Agreement is a count, so a budget on it needs more samples than a choice between steps.
+        split_(split_samples(samples, options.budget.is_set() ? 200 : 24)),
+        judge_(runtime, prepared, split_.held_out),
+        base_(options.effort == Effort::plain ? prepared : prepare_for_integers(prepared)) {
+    const bool is_plain = options.effort == Effort::plain;
+    const Method method = options.method.value_or(is_plain ? Method::minmax : Method::mse);
+    best_ = build(
+        {calibrate(base_, method), {.keep_fp32 = options.keep_fp32, .long_regions = !is_plain}},
+        judge_);
+    steps_.push_back({"ranges", true, best_.score.typical_db});
+  }
+
+  void improve() {
+    equalize();
+    if (!options_.method) try_minmax();
+    if (options_.effort == Effort::max) round();
+    correct_biases();
+    spare_sensitive_layers();
+  }
+
+  void tune_for_speed(const Model& original, const Sample& sample) {
+    best_ = build(tune(runtime_, best_.recipe, sample), judge_);
+    keep_float_speed(original, sample);
+    steps_.push_back({"tuning", true, best_.score.typical_db});
+  }
+
+  /// The rewrites for integers can slow a float layer, so the last resort is the prepared model.
+  void keep_float_speed(const Model& original, const Sample& sample) {
+    if (measure_speedup(runtime_, original, best_.draft, sample) >= 1) return;
+    Recipe recipe{calibrate(prepared_, Method::minmax), {.keep_fp32 = options_.keep_fp32}};
+    best_ = build(without_integers(std::move(recipe)), judge_);
+    exact_model_ = nullptr;
+  }
+
+  /// Returns whether it changed anything.
+  bool meet(const Samples& eval) {
+    const std::optional<Judge> on_eval =
+        eval ? std::optional<Judge>(std::in_place, runtime_, prepared_, eval) : std::nullopt;
+    const Judge& judge = on_eval ? *on_eval : judge_;
+    if (options_.budget.holds(eval ? build(best_.recipe, judge).score : best_.score)) return false;
+    best_ = meet_budget(best_.recipe, remedies(8), options_.budget, judge);
+    steps_.push_back({"budget", true, best_.score.typical_db});
+    return true;
+  }
+
+  Refined finish() && {
+    const Variant& variant = *best_.recipe.variant;
+    return {std::move(best_.draft), exact_model_ ? exact_model_() : variant.model, variant.method,
+            split_.held_out == split_.fit ? 0 : split_.held_out->size(), std::move(steps_)};
+  }
+
+ private:
+  std::shared_ptr<const Variant> with_ranges(const Model& model, Statistics statistics,
+                                             Method method) const {
+    return std::make_shared<Variant>(
+        model,
+        choose_ranges(std::move(statistics), {method, options_.percentile}, runtime_.threads),
+        method);
+  }
+
+  std::shared_ptr<const Variant> calibrate(const Model& model, Method method) const {
+    Statistics statistics = Calibrator(runtime_, model, tensors_to_observe(model))
+                                .run(*split_.fit, method != Method::minmax);
+    use_saved(statistics, model, options_.saved);
+    if (options_.effort != Effort::plain) trim_ranges(statistics, model, base_);
+    return with_ranges(model, std::move(statistics), method);
+  }
+
+  /// Keeps the recipe if it gains more than `least_gain` dB.
+  bool attempt(std::string step, Recipe recipe, double least_gain = 0) {
+    Candidate candidate = build(std::move(recipe), judge_);
+    const bool helps = candidate.score.typical_db > best_.score.typical_db + least_gain;
+    steps_.push_back({std::move(step), helps, candidate.score.typical_db});
+    if (helps) best_ = std::move(candidate);
+    return helps;
+  }
+
+  void equalize() {
+    const Variant& variant = *best_.recipe.variant;
+    const ChannelTies ties = find_channel_ties(base_, options_.keep_fp32);
+    const std::vector<float> factors =
+        choose_factors(base_, ties, variant.calibration.statistics, runtime_.threads);
+    if (std::ranges::all_of(factors, [](float factor) { return factor == 1; })) return;
+    Recipe recipe = best_.recipe;
+    recipe.variant =
+        calibrate(apply_factors(base_, ties, factors, Ceilings::shared), variant.method);
+    if (attempt("equalization", std::move(recipe))) {
+      exact_model_ = [this, ties, factors] {
+        return apply_factors(base_, ties, factors, Ceilings::exact);
+      };
+    }
+  }
+
+  /// Least error clips the rare large values, and in some models those carry the meaning.
+  void try_minmax() {
+    Recipe recipe = best_.recipe;
+    recipe.variant =
+        with_ranges(recipe.variant->model, recipe.variant->calibration.statistics, Method::minmax);
+    attempt("unclipped ranges", std::move(recipe));
+  }
+
+  void round() {
+    Recipe recipe = best_.recipe;
+    recipe.rounded = std::make_shared<RoundedWeights>(
+        round_weights(runtime_, best_.draft, *spread_of(split_.fit, 128)));
+    attempt("weight rounding", std::move(recipe));
+  }
+
+  void correct_biases() {
+    Recipe recipe = best_.recipe;
+    recipe.corrector = std::make_shared<BiasCorrector>(
+        runtime_, recipe.variant->model, recipe.variant->calibration.statistics, *split_.fit);
+    attempt("bias correction", std::move(recipe));
+  }
+
+  Remedies remedies(size_t samples) const {
+    const Variant& variant = *best_.recipe.variant;
+    return rank_remedies(runtime_, variant.model, best_.draft, variant.calibration.statistics,
+                         *spread_of(split_.fit, samples));
+  }
+
+  void spare_sensitive_layers() {
+    constexpr double kGoodEnoughDb = 30;
+    constexpr double kMostTime = 0.08;
+    constexpr double kLeastNoise = 0.04;
+    constexpr double kNoisePerTime = 5;
+    if (worst_sqnr_db(best_.score.outputs).value_or(kGoodEnoughDb) >= kGoodEnoughDb) return;
+    Recipe recipe = best_.recipe;
+    double time = 0;
+    for (const Remedy& remedy : remedies(2).ranked) {
+      if (remedy.noise_share < std::max(kLeastNoise, kNoisePerTime * remedy.time_share) ||
+          time + remedy.time_share > kMostTime)
+        continue;
+      time += remedy.time_share;
+      for (const std::string& name : remedy.layers)
+        recipe.plan.float_layers.try_emplace(name,
+                                             "it causes much of the error and little of the time");
+    }
+    if (time > 0) attempt("sensitive layers in float", std::move(recipe), 1);
+  }
+
+  const Runtime& runtime_;
+  const Model& prepared_;
+  const RefineOptions& options_;
+  Split split_;
+  Judge judge_;
+  Model base_;
+  Candidate best_;
+  std::function<Model()> exact_model_;
+  std::vector<StepReport> steps_;
+};
+
+}  // namespace
+
+Refined refine(const Runtime& runtime, const Model& original, const Model& prepared,
+               const Samples& samples, const Samples& eval, const RefineOptions& options) {
+  Refiner refiner(runtime, prepared, samples, options);
+  if (options.effort != Effort::plain) refiner.improve();
+  if (options.tune) refiner.tune_for_speed(original, samples->load(0));
+  if (options.budget.is_set() && refiner.meet(eval) && options.tune) {
+    // The budget's float layers bring conversions, which may have eaten the gain.
+    refiner.keep_float_speed(original, samples->load(0));
+    refiner.meet(eval);
+  }
+  return std::move(refiner).finish();
+}
+
+}  // namespace onnxq

@@ -1,0 +1,21 @@
+// Error-compensating rounding (GPTQ: Frantar et al., 2023). Weights are rounded one input at a
+// time, and each error is passed on to the weights of the inputs that correlate with that one.
+#pragma once
+
+#include "onnxq/samples.h"
+#include "refine/draft.h"
+#include "runtime/runtime.h"
+
+namespace onnxq {
+
+/// By node name, a weight that lies on its encoding's grid.
+using RoundedWeights = NameMap<Tensor>;
+
+/// For the integer Conv, Gemm and MatMul layers, from what they read in the float model.
+RoundedWeights round_weights(const Runtime& runtime, const Draft& draft,
+                             const SampleSource& samples);
+
+/// Gives them to the layers that run in integers in this draft.
+void use_rounded_weights(Draft& draft, const RoundedWeights& weights);
+
+}  // namespace onnxq
