@@ -61,7 +61,8 @@ def run(settings: Settings, scratch: Path) -> Table:
 
     def quantize(samples: Path, *options: str) -> Cost | None:
         tool = Onnxq(settings.onnxq, ("--effort", "plain", "--no-verify", *options))
-        return measure(tool.command(Job(model, samples, scratch / "int8.onnx")))
+        job = Job(model, samples, scratch / "int8.onnx")
+        return measure(tool.command(job), writes=job.output)
 
     from_npy, from_jpeg = quantize(arrays), quantize(jpegs, *preset)
     add_row(f"quantize ResNet-50 from {IMAGES} .npy files", from_npy)

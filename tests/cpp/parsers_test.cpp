@@ -31,7 +31,8 @@ void expect_clean_refusals(const std::string& valid,
   int refused = 0;
   for (int round = 0; round < 200; ++round) {
     std::string text = valid;
-    text[random() % text.size()] ^= static_cast<char>(1 << random() % 7);
+    char& changed = text[random() % text.size()];
+    changed = static_cast<char>(changed ^ 1 << random() % 7);
     if (round % 4 == 0) text.resize(random() % text.size());
     try {
       parse(text);

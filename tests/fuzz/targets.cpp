@@ -88,7 +88,7 @@ extern "C" int LLVMFuzzerInitialize(int* count, char*** arguments) {
     names += "  " + flag + "\n";
   }
   if (chosen) return 0;
-  std::fprintf(stderr, "Give one of\n%s", names.c_str());
+  fmt::print(stderr, "Give one of\n{}", names);
   std::exit(2);
 }
 
