@@ -49,6 +49,15 @@ target_precompile_headers(onnxq PRIVATE
   <algorithm> <cmath> <filesystem> <functional> <map> <memory> <mutex> <optional> <ranges> <span>
   <string> <unordered_map> <unordered_set> <variant> <vector> <fmt/format.h> <fmt/ranges.h>)
 
+# The web page's files are compiled in, so that the binary needs nothing beside it.
+foreach(kind html css js)
+  file(READ src/report/html/page.${kind} page_${kind})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/report/html/page.${kind})
+endforeach()
+configure_file(src/report/html/page_files.h.in generated/report/page_files.h @ONLY)
+set_source_files_properties(src/report/analysis_json.cpp PROPERTIES
+  INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/generated)
+
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(onnxq_cli ${cli_sources})
 set_target_properties(onnxq_cli PROPERTIES OUTPUT_NAME onnxq)

@@ -16,11 +16,14 @@ struct Command {
 };
 
 Command quantize_command();
+Command debug_command();
+Command inspect_command();
 Command calibrate_command();
 Command samples_command();
 
 inline std::vector<Command> all_commands() {
-  return {quantize_command(), calibrate_command(), samples_command()};
+  return {quantize_command(), debug_command(), inspect_command(), calibrate_command(),
+          samples_command()};
 }
 
 }  // namespace onnxq::cli

@@ -2,7 +2,9 @@
 #pragma once
 
 #include "onnxq/calibrate.h"
+#include "onnxq/debug.h"
 #include "onnxq/error.h"
+#include "onnxq/inspect.h"
 #include "onnxq/process.h"
 #include "onnxq/quantize.h"
 #include "onnxq/save_samples.h"

@@ -36,6 +36,7 @@ struct QuantizeOptions {
   std::filesystem::path save_float;
   bool no_verify = false;
   std::filesystem::path json_report;
+  std::filesystem::path html_report;
   RuntimeOptions runtime;
 };
 
@@ -66,6 +67,8 @@ void declare_options(QuantizeOptions& options, auto&& declare) {
           Option{"save-float", "FILE", "Also write the float model as it was prepared"});
   declare(options.no_verify, Option{"no-verify", "", "Do not run and measure the result"});
   declare(options.json_report, Option{"json-report", "FILE", "Also write the report as JSON"});
+  declare(options.html_report,
+          Option{"html-report", "FILE", "Also write a web page on each layer's error and time"});
   declare_options(options.samples, declare);
   declare_options(options.runtime, declare);
 }

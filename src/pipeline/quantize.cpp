@@ -14,6 +14,7 @@
 #include "graph/provenance.h"
 #include "graph/schema.h"
 #include "pipeline/advice.h"
+#include "pipeline/comparison.h"
 #include "pipeline/inputs.h"
 #include "pipeline/job.h"
 #include "pipeline/paddle.h"
@@ -39,13 +40,15 @@ void validate(const fs::path& model, const fs::path& output, const QuantizeOptio
     fail_usage("--min-agreement is {}; it must be a fraction from 0 to 1, such as 0.99",
                *options.min_agreement);
   }
-  if (searches(options)) require_samples(options.calibration);
+  if (searches(options) || (!options.html_report.empty() && !is_given(options.eval)))
+    require_samples(options.calibration);
   for (const fs::path& stats : options.stats)
     require_distinct({{"--stats", stats}, {"--output", output}});
   require_distinct({{"the model", model},
                     {"--output", output},
                     {"--save-float", options.save_float},
-                    {"--json-report", options.json_report}});
+                    {"--json-report", options.json_report},
+                    {"--html-report", options.html_report}});
 }
 
 /// Drops the empty patterns, which would match everything, and warns of those that match nothing.
@@ -136,8 +139,10 @@ QuantizeReport quantize(const fs::path& model, const fs::path& output,
   PendingModel output_file(output);
   std::optional<PendingModel> float_file;
   std::optional<PendingFile> json_file;
+  std::optional<PendingFile> html_file;
   if (!options.save_float.empty()) float_file.emplace(options.save_float);
   if (!options.json_report.empty()) json_file.emplace(options.json_report);
+  if (!options.html_report.empty()) html_file.emplace(options.html_report);
   RefineOptions choices{.effort = samples ? options.effort : Effort::plain,
                         .method = options.method,
                         .percentile = options.percentile,
@@ -156,7 +161,7 @@ QuantizeReport quantize(const fs::path& model, const fs::path& output,
   job.finish_stage("load");
 
   const Model prepared = prepare(*original, runtime);
-  if (options.no_verify && !options.tune) original.reset();
+  if (options.no_verify && !options.tune && !html_file) original.reset();
   if (saved)
     choices.saved = key_by_name(*saved, prepared, tensors_to_observe(prepared), runtime.monitor);
   job.finish_stage("prepare");
@@ -199,7 +204,13 @@ QuantizeReport quantize(const fs::path& model, const fs::path& output,
 
   // Everything is on disk before anything takes its name.
   if (json_file) json_file->write(to_json(report));
+  if (html_file) {
+    html_file->write(
+        quantization_page(job, *original, quantized, *eval, options.calibration, report));
+    html_file->finish();
+  }
   if (json_file) json_file->commit();
+  if (html_file) html_file->commit();
   if (float_file) float_file->commit();
   output_file.commit();
   return report;

@@ -1,0 +1,35 @@
+#include "onnxq/debug.h"
+
+#include "commands.h"
+
+namespace onnxq::cli {
+
+Command debug_command() {
+  struct Arguments {
+    std::filesystem::path float_model;
+    std::filesystem::path qdq_model;
+    DebugOptions options;
+  };
+  const auto given = std::make_shared<Arguments>();
+  return {
+      .name = "debug",
+      .summary = "Show where a quantized model lost precision, and why",
+      .examples =
+          "  onnxq debug --float-model model.onnx --qdq-model int8.onnx --calib-data-dir samples/\n"
+          "  onnxq debug --float-model model.onnx --qdq-model int8.onnx -c samples/ \\\n"
+          "      --sensitivity --html-report report.html",
+      .flags =
+          with_options({required(make_flag(given->float_model,
+                                           {"float-model", "FILE", "The original float model"})),
+                        required(make_flag(given->qdq_model,
+                                           {"qdq-model", "FILE", "Its QDQ form, from any tool"}))},
+                       given->options),
+      .run =
+          [given](const Monitor& monitor) {
+            return to_text(debug(given->float_model, given->qdq_model, given->options, monitor),
+                           given->options.top);
+          },
+  };
+}
+
+}  // namespace onnxq::cli

@@ -1,0 +1,108 @@
+#include "onnxq/debug.h"
+
+#include "analyze/model_form.h"
+#include "core/text.h"
+#include "graph/io.h"
+#include "graph/provenance.h"
+#include "pipeline/comparison.h"
+#include "pipeline/inputs.h"
+
+namespace onnxq {
+namespace fs = std::filesystem;
+namespace {
+
+void validate(const fs::path& float_model, const fs::path& qdq_model, const DebugOptions& options) {
+  if (options.skip_weights && options.skip_activations)
+    fail_usage("--skip-weights and --skip-activations leave nothing to compare; drop one");
+  if (options.sensitivity && options.skip_activations)
+    fail_usage("--sensitivity runs the model, which --skip-activations forbids; drop one");
+  if (options.samples.max_samples == 0) fail_usage("--max-samples is 0; it must be at least 1");
+  if (!options.skip_activations && !is_given(options.calib_data_dir)) {
+    fail_usage(
+        "samples are needed to compare activations; give them with --calib-data-dir DATA, or add "
+        "--skip-activations");
+  }
+  require_distinct({{"--float-model", float_model},
+                    {"--qdq-model", qdq_model},
+                    {"--json-report", options.json_report},
+                    {"--html-report", options.html_report}});
+}
+
+void require_qdq_form(const Job& job, const Model& model, const fs::path& path) {
+  const std::string instead = fmt::format(
+      "`onnxq inspect {}` shows how it runs; to debug, quantize the float model in the QDQ format",
+      shell_word(path.string()));
+  switch (form_of(model)) {
+    case ModelForm::qdq: return;
+    case ModelForm::weights_only:
+      return job.warn(fmt::format(
+          "{} has no Q/DQ pairs: only its weights are quantized, so no activations are compared",
+          quote_path(path)));
+    case ModelForm::floating:
+      fail("{} has no Q/DQ pairs: it is a float model; give --qdq-model the quantized one",
+           quote_path(path));
+    case ModelForm::dynamic:
+      fail("{} has no Q/DQ pairs: it is dynamically quantized, with new ranges on every run. {}",
+           quote_path(path), instead);
+    case ModelForm::qlinear:
+      fail(
+          "{} is a QLinear model: its operators pass codes to each other, so the values before "
+          "rounding exist nowhere. {}",
+          quote_path(path), instead);
+  }
+}
+
+void require_same_ports(std::string_view kind, const std::vector<Port>& in_float,
+                        const std::vector<Port>& in_quantized) {
+  const auto names = [](const std::vector<Port>& ports) {
+    std::vector<std::string> list;
+    for (const Port& port : ports) {
+      if (!port.default_value) list.push_back(port.name);
+    }
+    std::ranges::sort(list);
+    return list;
+  };
+  if (names(in_float) == names(in_quantized)) return;
+  fail(
+      "the float model's {} are {}, but the quantized model's are {}; give --float-model the "
+      "model that was quantized",
+      kind, quote_list(names(in_float)), quote_list(names(in_quantized)));
+}
+
+}  // namespace
+
+DebugReport debug(const fs::path& float_model, const fs::path& qdq_model,
+                  const DebugOptions& options, const Monitor& monitor) {
+  validate(float_model, qdq_model, options);
+  const Job job(options.runtime, monitor);
+  Model original = load_model(float_model);
+  forget_provenance(original);
+  Model quantized = load_model(qdq_model);
+  require_qdq_form(job, quantized, qdq_model);
+  require_same_ports("inputs", original.graph.inputs, quantized.graph.inputs);
+  require_same_ports("outputs", original.graph.outputs, quantized.graph.outputs);
+  const Samples samples =
+      options.skip_activations
+          ? nullptr
+          : open_model_samples(options.calib_data_dir, options.samples, original, job.runtime);
+  std::optional<PendingFile> json_file;
+  std::optional<PendingFile> html_file;
+  if (!options.json_report.empty()) json_file.emplace(options.json_report);
+  if (!options.html_report.empty()) html_file.emplace(options.html_report);
+
+  DebugReport report{.float_model = float_model,
+                     .float_bytes = original.stored_bytes,
+                     .quantized_model = qdq_model,
+                     .quantized_bytes = quantized.stored_bytes};
+  compare_models(job, std::move(original), std::move(quantized), samples.get(), options, report);
+
+  // Both are on disk before either takes its name.
+  if (json_file) json_file->write(to_json(report));
+  if (html_file) html_file->write(to_html(report));
+  if (html_file) html_file->finish();
+  if (json_file) json_file->commit();
+  if (html_file) html_file->commit();
+  return report;
+}
+
+}  // namespace onnxq

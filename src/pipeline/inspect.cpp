@@ -1,0 +1,35 @@
+#include "onnxq/inspect.h"
+
+#include "analyze/inspection.h"
+#include "graph/io.h"
+#include "graph/schema.h"
+#include "pipeline/inputs.h"
+#include "pipeline/job.h"
+
+namespace onnxq {
+
+InspectReport inspect(const std::filesystem::path& model, const InspectOptions& options,
+                      const Monitor& monitor) {
+  require_distinct({{"the model", model}, {"--json-report", options.json_report}});
+  const Job job(options.runtime, monitor);
+  Model loaded = load_model(model);
+  infer_types(loaded);
+  // Advice on the number of samples is beside the point when one is timed.
+  Runtime quiet = job.runtime;
+  quiet.monitor = {};
+  const Samples samples = open_model_samples(options.calibration, options.samples, loaded, quiet);
+  const std::optional<Sample> sample = samples ? samples->load(0) : zero_sample(loaded);
+  std::optional<PendingFile> json_file;
+  if (!options.json_report.empty()) json_file.emplace(options.json_report);
+
+  InspectReport report = inspect_model(job.runtime, loaded, sample);
+  if (!sample)
+    job.warn("nothing was timed, as the input sizes are not fixed; give samples with -c DATA");
+  report.model = model;
+  report.warnings = job.warnings;
+  if (json_file) json_file->write(to_json(report));
+  if (json_file) json_file->commit();
+  return report;
+}
+
+}  // namespace onnxq

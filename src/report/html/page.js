@@ -1,0 +1,306 @@
+"use strict";
+// Names come from a model, so they only ever enter the page as text nodes.
+
+const report = JSON.parse(document.getElementById("data").textContent);
+const find = (selector) => document.querySelector(selector);
+
+function fill(node, attributes, children) {
+  for (const [key, value] of Object.entries(attributes)) node.setAttribute(key, value);
+  node.append(...children);
+  return node;
+}
+const html = (tag, attributes = {}, ...children) =>
+  fill(document.createElement(tag), attributes, children);
+const svg = (tag, attributes = {}, ...children) =>
+  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+const fixed = (digits) => (value) => (value == null ? "" : value.toFixed(digits));
+const percent = (digits) => (value) => (value == null ? "" : `${(100 * value).toFixed(digits)}%`);
+const short = (value) => String(Number(value.toPrecision(3)));
+const decibels = (value) => `${value.toFixed(1)} dB`;
+const least = (values) => values.reduce((a, b) => Math.min(a, b), Infinity);
+const most = (values) => values.reduce((a, b) => Math.max(a, b), -Infinity);
+const present = (items, key) => items.map((item) => item[key]).filter((value) => value != null);
+const fileName = (file) => file.path.split("/").pop();
+
+function bytes(count) {
+  const power = Math.min(3, Math.floor(Math.log10(Math.max(count, 1)) / 3));
+  return `${short(count / 1000 ** power)} ${["B", "kB", "MB", "GB"][power]}`;
+}
+
+function showList(section, items) {
+  find(section).hidden = items.length === 0;
+  find(`${section} > ul`).append(...items.map((parts) => html("li", {}, ...parts)));
+}
+
+function showLegend(section, entries) {
+  find(`${section} .legend`).append(
+    ...entries.map(([tone, label]) => html("span", { class: tone }, label)));
+}
+
+/** "`a`, `b` and 3 more" for each distinct key. */
+function grouped(items, keyOf, nameOf) {
+  return [...Map.groupBy(items, keyOf)].map(([key, group]) => {
+    const rest = group.length > 4 ? ` and ${group.length - 4} more` : "";
+    return [html("b", {}, key), ": ", group.slice(0, 4).map(nameOf).join(", ") + rest];
+  });
+}
+
+const effects = new Map(report.sensitivity.map((layer) => [layer.layer, layer]));
+const tensors = [
+  ...report.activations.map((tensor) => ({
+    ...tensor,
+    kind: "activation",
+    own: tensor.qdq_sqnr_db,
+    total: tensor.sqnr_db,
+    effect: effects.get(tensor.layer)?.activations_sqnr_db,
+  })),
+  ...report.weights.map((tensor) => ({
+    ...tensor,
+    kind: tensor.bias ? "bias" : "weight",
+    own: tensor.sqnr_db,
+    effect: tensor.bias ? undefined : effects.get(tensor.layer)?.weights_sqnr_db,
+  })),
+].sort((a, b) => a.depth - b.depth);
+const layerNumbers = new Map([...new Set(present(tensors, "depth"))].map((d, i) => [d, i + 1]));
+for (const tensor of tensors) tensor.position = layerNumbers.get(tensor.depth);
+
+function showVerdict() {
+  const [before, after] = [report.float_model, report.quantized_model];
+  document.title = `${fileName(after)} - onnxq report`;
+  find("#subject").textContent =
+    `onnxq ${report.onnxq_version}: ${fileName(after)} against ${fileName(before)}, tensors on ` +
+    `${report.samples} samples, ONNX Runtime ${report.runtime_version}`;
+  find("#verdict").className = report.verdict.level;
+  find("h1").textContent = report.verdict.text;
+  const figures = [];
+  const addWorst = (label, key, format) => {
+    const values = present(report.outputs, key);
+    if (values.length) figures.push([label, format(least(values))]);
+  };
+  addWorst("Output SQNR", "sqnr_db", decibels);
+  addWorst("Worst sample", "worst_sample_sqnr_db", decibels);
+  addWorst("Top-1 agreement", "top1_agreement", percent(1));
+  figures.push(["Size", `${bytes(before.bytes)} \u2192 ${bytes(after.bytes)}`]);
+  const [slow, fast] = [report.float_profile?.total_ms, report.quantized_profile?.total_ms];
+  if (slow && fast) figures.push(["Profiled time", `${short(slow)} \u2192 ${short(fast)} ms`]);
+  find("#figures").append(
+    ...figures.map(([label, value]) => html("div", {}, html("dt", {}, label), html("dd", {}, value))));
+  find("#warnings").append(...report.warnings.map((text) => html("li", {}, text)));
+}
+
+function showDiagnosis() {
+  showList("#diagnosis", report.findings.map((finding) => [
+    html("b", {}, finding.layer ? `${finding.layer}: ${finding.cause}.` : `${finding.cause}.`),
+    ` ${finding.text}`,
+  ]));
+  find("#command").textContent = report.command;
+}
+
+function showDepth() {
+  const ofKind = (kind) => tensors.filter((tensor) => tensor.kind === kind);
+  const series = [
+    ["total", "Activations against float: where error arrives", ofKind("activation"), "total"],
+    ["own", "Across each Q/DQ pair: where it is made", ofKind("activation"), "own"],
+    ["weights", "Weights", ofKind("weight"), "own"],
+    ["effect", "Output, with only this quantized", tensors, "effect"],
+  ].map(([tone, label, items, key]) => ({ tone, label, key, items: items.filter((t) => t[key] != null) }))
+    .filter(({ items }) => items.length);
+  find("#depth").hidden = series.length === 0;
+  if (series.length === 0) return;
+  showLegend("#depth", series.map(({ tone, label }) => [tone, label]));
+
+  // An exact tensor scores some 300 dB, which would flatten the rest; such points sit on the edge.
+  const values = series.flatMap(({ items, key }) => present(items, key));
+  const bottom = Math.max(-40, Math.min(20, 10 * Math.floor(least(values) / 10)));
+  const top = Math.min(70, Math.max(40, 10 * Math.ceil(most(values) / 10)));
+  const [width, height, left, margin] = [1200, 230, 34, 22];
+  const last = layerNumbers.size;
+  const x = (tensor) => left + 8 + ((tensor.position - 1) / Math.max(last - 1, 1)) * (width - left - 16);
+  const y = (db) => 8 + ((top - Math.min(Math.max(db, bottom), top)) / (top - bottom)) * (height - margin - 8);
+  const chart = svg("svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": "SQNR by layer" });
+  for (let db = bottom; db <= top; db += 10) {
+    chart.append(
+      svg("line", { class: "grid", x1: left, x2: width, y1: y(db), y2: y(db) }),
+      svg("text", { x: left - 6, y: y(db) + 4, "text-anchor": "end" }, db));
+  }
+  chart.append(
+    svg("text", { x: left, y: height - 3 }, "layer 1"),
+    svg("text", { x: width, y: height - 3, "text-anchor": "end" }, `layer ${last}`));
+  for (const { tone, label, key, items } of series.toReversed()) {
+    const group = svg("g", { class: tone });
+    if (tone === "total") group.append(svg("polyline", { points: items.map((t) => `${x(t)},${y(t[key])}`).join(" ") }));
+    for (const tensor of items) {
+      const dot = svg("circle", { cx: x(tensor), cy: y(tensor[key]), r: last > 300 ? 1.6 : 3 },
+        svg("title", {}, `${tensor.name} (${tensor.op})\n${label}: ${decibels(tensor[key])}`));
+      dot.addEventListener("click", () => {
+        choose(tensor);
+        find("#detail").scrollIntoView({ block: "nearest" });
+      });
+      group.append(dot);
+    }
+    chart.append(group);
+  }
+  find("#depth .chart").append(chart);
+}
+
+function histogram(tensor) {
+  const [width, height, floor] = [320, 150, 130];
+  const [lowest, highest] = tensor.range;
+  const [first, last] = tensor.encoded_range ?? tensor.range;
+  const [from, to] = [Math.min(lowest, first), Math.max(highest, last)];
+  const x = (value) => 2 + ((value - from) / (to - from || 1)) * (width - 4);
+  const chart = svg("svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": "Histogram" });
+  if (tensor.encoded_range)
+    chart.append(svg("rect", { class: "codes", x: x(first), width: Math.abs(x(last) - x(first)), y: 1, height: floor - 1 }));
+  const tallest = Math.log1p(most(tensor.histogram)) || 1;
+  const step = (highest - lowest) / tensor.histogram.length;
+  tensor.histogram.forEach((count, i) => {
+    const [start, middle] = [lowest + i * step, lowest + (i + 0.5) * step];
+    const size = (Math.log1p(count) / tallest) * (floor - 8);
+    chart.append(svg("rect", {
+      class: middle < first || middle > last ? "bin cut" : "bin",
+      x: x(start), width: Math.max(0.5, x(start + step) - x(start) - 0.6), y: floor - size, height: size,
+    }));
+  });
+  chart.append(
+    svg("text", { x: 0, y: height - 4 }, short(from)),
+    svg("text", { x: width, y: height - 4, "text-anchor": "end" }, short(to)));
+  return chart;
+}
+
+const rows = new Map();
+let chosen;
+
+function choose(tensor) {
+  rows.get(chosen)?.classList.remove("chosen");
+  rows.get((chosen = tensor))?.classList.add("chosen");
+  const span = (range) => range && `${short(range[0])} to ${short(range[1])}`;
+  const facts = [
+    ["Layer", `${tensor.layer} (${tensor.op})`],
+    ["Codes", `${tensor.type}, one scale per ${tensor.per_channel ? "channel" : "tensor"}`],
+    ["Values", span(tensor.range)],
+    ["Chosen range", span(tensor.encoded_range)],
+    ["Reference", tensor.fitted && "rescaled by fitted channel factors"],
+    ["Risk", tensor.may_saturate && "can saturate on x86 without VNNI"],
+  ].filter(([, value]) => value);
+  find("#detail").replaceChildren(
+    html("h3", {}, tensor.name),
+    histogram(tensor),
+    html("p", { class: "note" }, "Non-zero values, on a log scale. Green is the chosen range; red is clipped."),
+    html("dl", {}, ...facts.flatMap(([label, value]) => [html("dt", {}, label), html("dd", {}, value)])));
+}
+
+function showTable() {
+  const columns = [
+    { key: "position", label: "#", hint: "The layer's place in the network", format: String },
+    { key: "name", label: "Tensor", hint: "Its name in the float model" },
+    { key: "op", label: "Operator", hint: "What writes the activation, or reads the weight" },
+    { key: "kind", label: "Kind", hint: "Activation, weight or bias" },
+    { key: "own", label: "Own dB", hint: "SQNR of its own rounding", format: fixed(1), graded: true },
+    { key: "total", label: "So far dB", hint: "SQNR against the float model", format: fixed(1), graded: true },
+    { key: "effect", label: "Output dB", hint: "Output SQNR with only this quantized", format: fixed(1), graded: true },
+    { key: "cosine", label: "Cosine", hint: "Against the float model", format: fixed(4) },
+    { key: "clipped", label: "Clipped", hint: "Values outside the range", format: percent(2) },
+    { key: "codes_used", label: "Codes", hint: "Codes that occur", format: percent(0) },
+    { key: "channel_spread", label: "Spread", hint: "Widest channel over the median one", format: fixed(1) },
+  ].filter(({ key }) => present(tensors, key).length);
+  find("#tensors").hidden = tensors.length === 0;
+  if (tensors.length === 0) return;
+
+  // Laying out thousands of rows on each keystroke would stall the filter.
+  const pageSize = 200;
+  const state = { key: effects.size ? "effect" : "own", direction: 1, shown: pageSize };
+
+  function makeRow(tensor) {
+    const row = html("tr", { tabindex: 0 }, ...columns.map(({ key, format, graded }) => {
+      const value = tensor[key];
+      if (!format) return html("td", { class: "words", title: value }, value);
+      const grade = graded && value != null && value < 30 ? (value < 20 ? "poor" : "fair") : "";
+      return html("td", { class: grade }, format(value));
+    }));
+    row.addEventListener("focus", () => choose(tensor));
+    row.addEventListener("click", () => choose(tensor));
+    rows.set(tensor, row);
+    return row;
+  }
+
+  function compare(a, b) {
+    const [p, q] = [a[state.key], b[state.key]];
+    if (p == null || q == null) return (p == null) - (q == null);
+    return state.direction * (typeof p === "string" ? p.localeCompare(q, "en", { numeric: true }) : p - q);
+  }
+
+  function update(change = {}) {
+    Object.assign(state, { shown: pageSize }, change);
+    const [words, kind] = [find("#filter").value.toLowerCase(), find("#kind").value];
+    const kept = tensors
+      .filter((t) => (kind ? t.kind === kind : t.kind !== "bias"))
+      .filter((t) => [t.name, t.layer, t.op].some((text) => text.toLowerCase().includes(words)))
+      .sort(compare);
+    find("tbody").replaceChildren(...kept.slice(0, state.shown).map((t) => rows.get(t) ?? makeRow(t)));
+    find("#count").textContent = `${Math.min(state.shown, kept.length)} of ${kept.length} shown`;
+    find("#more").hidden = kept.length <= state.shown;
+    for (const { key, header } of columns)
+      header.ariaSort = key !== state.key ? null : state.direction > 0 ? "ascending" : "descending";
+    if (kept.length && !kept.includes(chosen)) choose(kept[0]);
+  }
+
+  for (const column of columns) {
+    const { key, label, hint, format } = column;
+    const button = html("button", { type: "button", title: hint, id: `sort-${key}` }, label);
+    button.addEventListener("click", () => update({ key, direction: key === state.key ? -state.direction : 1 }));
+    column.header = html("th", { class: format ? "" : "words" }, button);
+    find("thead tr").append(column.header);
+  }
+  find("#filter").addEventListener("input", () => update());
+  find("#kind").addEventListener("change", () => update());
+  find("#more").addEventListener("click", () => update({ shown: state.shown * 2 }));
+  update();
+}
+
+function showTime() {
+  const profiles = [["Float", report.float_profile], ["Quantized", report.quantized_profile]]
+    .filter(([, profile]) => profile?.total_ms != null);
+  showList("#time", grouped(report.quantized_profile?.fallbacks ?? [],
+    (fallback) => `${fallback.op} in float, as ${fallback.reason}`, (fallback) => fallback.node));
+  find("#time").hidden = profiles.length === 0;
+  showLegend("#time", [["integer", "Integers"], ["float", "Float"], ["conversion", "Conversions and layout"]]);
+  const longest = most(profiles.flatMap(([, profile]) => present(profile.kernels, "ms"))) || 1;
+  for (const [label, profile] of profiles) {
+    const bars = profile.kernels.slice(0, 12).flatMap(({ op, count, kind, ms }) => [
+      html("span", {}, `${op} \u00d7${count}`),
+      html("i", { class: kind, style: `width: max(1px, ${(100 * ms) / longest}%)` }),
+      html("span", {}, ms.toFixed(2)),
+    ]);
+    find("#time .halves").append(html("div", {},
+      html("h3", {}, `${label}: ${short(profile.total_ms)} ms`), html("div", { class: "bars" }, ...bars)));
+  }
+}
+
+function showOutputs() {
+  showList("#outputs", report.outputs.map((output) => {
+    const facts = [
+      output.sqnr_db != null && decibels(output.sqnr_db),
+      output.worst_sample && `worst on ${output.worst_sample}, ${decibels(output.worst_sample_sqnr_db)}`,
+      output.top1_agreement != null && `top-1 agreement ${percent(1)(output.top1_agreement)}`,
+      output.exact_agreement != null && `${percent(1)(output.exact_agreement)} equal`,
+      ...output.parts.map((part) => `part ${part.name} ${decibels(part.sqnr_db)}`),
+      output.stands_for && `judged for ${output.stands_for.join(", ")}`,
+    ];
+    return [html("b", {}, output.name), `: ${facts.filter(Boolean).join("; ")}`];
+  }));
+}
+
+find("#theme").addEventListener("click", () => {
+  const style = document.documentElement.style;
+  const isDark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  style.colorScheme = isDark ? "light" : "dark";
+});
+showVerdict();
+showDepth();
+showDiagnosis();
+showTable();
+showTime();
+showOutputs();
+showList("#unmatched", grouped(report.unmatched, (tensor) => tensor.reason, (tensor) => tensor.name));
