@@ -41,7 +41,7 @@ void declare_options(DebugOptions& options, auto&& declare) {
 struct RangeUse {
   float lowest = 0;  ///< Of the values.
   float highest = 0;
-  /// The values of the lowest and highest code, if all channels share them.
+  /// The values of the lowest and highest code, in any channel.
   std::optional<std::pair<float, float>> encoded;
   std::vector<double> histogram;  ///< Non-zero values, in equal bins from `lowest` to `highest`.
   std::optional<double> clipped;  ///< The share of the values that lie outside the codes.
@@ -54,7 +54,7 @@ struct RangeUse {
 /// A quantized weight or activation.
 struct TensorError {
   std::string name;   ///< In the float model, if that has it.
-  std::string layer;  ///< The node that reads the weight, or writes the activation.
+  std::string layer;  ///< What reads a weight; what writes an activation, unless that is float.
   std::string op;
   std::string type;  ///< Of the codes.
   bool per_channel = false;

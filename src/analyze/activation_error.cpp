@@ -34,11 +34,11 @@ Tensor in_float_units(const Tensor& tensor, float factor, float shift, const Ten
   const AxisLayout layout = layout_around(
       tensor.shape, origin.scale.size() > 1 ? std::optional(origin.axis) : std::nullopt);
   const TensorBuffer buffer = allocate_tensor(DataType::float32, tensor.shape);
-  const float* from = tensor.values<float>().data();
-  float* to = buffer.values<float>().data();
+  const float* __restrict from = tensor.values<float>().data();
+  float* __restrict to = buffer.values<float>().data();
   for (size_t row = 0; row < layout.outer * layout.channels; ++row) {
     const float scale = origin.scale.empty() ? 1 : origin.scale[row % origin.scale.size()];
-#pragma GCC ivdep
+
     for (size_t i = row * layout.inner; i < (row + 1) * layout.inner; ++i)
       to[i] = std::min(std::max((from[i] * factor + shift) * scale, bounds.lower), bounds.upper);
   }

@@ -1,5 +1,7 @@
 #include "analyze/clamps.h"
 
+#include <cmath>
+
 #include <ranges>
 
 #include "plan/operators.h"

@@ -20,6 +20,8 @@ class Counterparts {
   /// What reports call the layer that `node` is: the float model's name for it, if there is one.
   const std::string& layer_name(const Node& node) const;
 
+  bool original_has(const std::string& node_name) const { return float_nodes_.contains(node_name); }
+
   size_t depth(const Node& node) const { return depths_.at(&node); }
 
   /// The nodes that use the tensor, past any Q/DQ pair.

@@ -21,12 +21,14 @@ std::pair<std::string, std::string> cause_of(const TensorError& tensor) {
   const RangeUse& use = tensor.use;
   if (use.clipping_noise > 0.5) {
     return {"clipping",
-            fmt::format("{:.2g}% of its values are clipped, which makes most of its error: they "
-                        "span [{:.3g}, {:.3g}]{}. Calibrate on samples like these",
-                        100 * *use.clipped, use.lowest, use.highest,
-                        use.encoded ? fmt::format(", the codes [{:.3g}, {:.3g}]",
-                                                  use.encoded->first, use.encoded->second)
-                                    : "")};
+            fmt::format(
+                "{:.2g}% of its values are clipped, which makes most of its error: they "
+                "span [{:.3g}, {:.3g}]{}. {}",
+                100 * *use.clipped, use.lowest, use.highest,
+                use.encoded ? fmt::format(", the codes [{:.3g}, {:.3g}]", use.encoded->first,
+                                          use.encoded->second)
+                            : "",
+                tensor.qdq_sqnr_db ? "Calibrate on samples like these" : "Its scale is too small")};
   }
   // Symmetric codes on a positive tensor, with seven bits, leave a factor of 4 by design.
   const double slack = use.encoded && use.highest > use.lowest
@@ -52,17 +54,20 @@ std::pair<std::string, std::string> cause_of(const TensorError& tensor) {
                                     use.outlier_ratio)};
   }
   return {"rounding",
-          "its range is used well, but the steps are too coarse. Keep the layer in float"};
+          "no clipping or spare range explains it, so the steps are too coarse for its values. "
+          "Keep the layer in float"};
 }
 
 Finding explain(const TensorError& tensor, std::optional<double> output_db) {
   auto [cause, text] = cause_of(tensor);
   return {tensor.layer, std::move(cause),
-          fmt::format(
-              "{} {} keeps {:.1f} dB{}; {}.", tensor.qdq_sqnr_db ? "Activation" : "Weight",
-              quote(tensor.name), own_sqnr_db(tensor),
-              output_db ? fmt::format(" and alone brings the output to {:.1f} dB", *output_db) : "",
-              text)};
+          fmt::format("{} {} keeps {:.1f} dB{}; {}.", tensor.qdq_sqnr_db ? "Activation" : "Weight",
+                      quote(tensor.name), own_sqnr_db(tensor),
+                      output_db
+                          ? fmt::format(", and the layer's {} alone bring the output to {:.1f} dB",
+                                        tensor.qdq_sqnr_db ? "activations" : "weights", *output_db)
+                          : "",
+                      text)};
 }
 
 std::optional<Finding> find_saturation(const DebugReport& report) {
@@ -90,7 +95,8 @@ std::vector<std::pair<const TensorError*, std::optional<double>>> suspects(
   std::vector<const TensorError*> tensors;
   for (const auto* list : {&report.weights, &report.activations}) {
     for (const TensorError& tensor : *list ? std::span(**list) : std::span<const TensorError>()) {
-      if (!tensor.is_bias) tensors.push_back(&tensor);
+      // One that is all zero scores 0 dB, though nothing is lost.
+      if (!tensor.is_bias && tensor.use.lowest < tensor.use.highest) tensors.push_back(&tensor);
     }
   }
   std::ranges::stable_sort(tensors, {}, [](const TensorError* t) { return own_sqnr_db(*t); });

@@ -1,5 +1,7 @@
 #include "analyze/inspection.h"
 
+#include <ranges>
+
 #include <charconv>
 
 #include "analyze/fallback_reasons.h"

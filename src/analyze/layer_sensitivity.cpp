@@ -1,5 +1,8 @@
 #include "analyze/layer_sensitivity.h"
 
+#include <cmath>
+#include <ranges>
+
 #include "analyze/sensitivity.h"
 #include "numerics/error.h"
 
@@ -31,18 +34,16 @@ Tensor with_rounding_errors(const Tensor& weight, const Tensor& reference, const
   return buffer.tensor;
 }
 
-/// The prepared model, unless the other tool quantized tensors that preparing folds away.
-const Model& model_to_disturb(const Counterparts& models, const Model& prepared,
-                              std::span<const Pair> pairs) {
+/// Whether another tool quantized tensors that preparing folds away.
+bool needs_unfolded_model(const Counterparts& models, const Model& prepared,
+                          std::span<const Pair> pairs) {
   const Index index(prepared.graph);
   const auto is_lost = [&](const Pair& pair) {
     return pair.origin && !index.graph_of(pair.label.name);
   };
   const auto is_half = [](const auto& entry) { return entry.second.type == DataType::float16; };
   return std::ranges::any_of(pairs, is_lost) &&
-                 std::ranges::none_of(models.original.constants, is_half)
-             ? models.original
-             : prepared;
+         std::ranges::none_of(models.original.constants, is_half);
 }
 
 }  // namespace
@@ -57,7 +58,7 @@ std::vector<LayerSensitivity> rank_layers(const Runtime& runtime, const Counterp
     Disturbance activations;
   };
   std::map<std::string, Entry> by_name;
-  const Model& model = model_to_disturb(models, prepared, pairs);
+  const Model& model = needs_unfolded_model(models, prepared, pairs) ? models.original : prepared;
   const Index index(model.graph);
   const NameMap<const Node*> nodes = nodes_by_source(model);
   for (const WeightMatch& match : weights) {

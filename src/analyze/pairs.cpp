@@ -6,15 +6,25 @@
 namespace onnxq {
 namespace {
 
-/// The node that answers for a tensor: for a Relu after a Conv, the Conv.
-const Node* layer_behind(const Index& index, const std::string& tensor) {
-  const Node* node = index.producer(tensor);
-  while (node && node->is_any({"Relu", "Clip", "BatchNormalization"})) {
-    const Node* earlier = index.producer(node->input(0));
-    if (!earlier || is_dequantize(*earlier)) break;
-    node = earlier;
+/// The node that a pair is there for: the quantized one that writes it (for a Relu after a Conv,
+/// the Conv), or else the first that reads it.
+const Node* owner_of(const Counterparts& models, const Node& q) {
+  const Index& index = models.quantized_index;
+  const auto is_dequantized = [&](const std::string& tensor) {
+    return index.producer(tensor) && is_dequantize(*index.producer(tensor));
+  };
+  const Node* writer = index.producer(q.input(0));
+  while (writer && writer->is_any({"Relu", "Clip", "BatchNormalization"}) &&
+         !is_dequantized(writer->input(0))) {
+    writer = index.producer(writer->input(0));
   }
-  return node;
+  if (writer && std::ranges::any_of(writer->inputs, is_dequantized) &&
+      models.original_has(models.layer_name(*writer)))
+    return writer;
+  for (const Node* reader : models.readers(q.output())) {
+    if (models.original_has(models.layer_name(*reader))) return reader;
+  }
+  return writer;
 }
 
 bool only_moves_codes(const Counterparts& models, const Node& q) {
@@ -51,7 +61,7 @@ Pair describe_pair(const Counterparts& models, const Node& q, const Node& dq) {
   }
   TensorError& label = pair.label;
   label.name = pair.origin ? pair.origin->source : rereads ? dq.output() : q.input(0);
-  const Node* layer = layer_behind(models.quantized_index, q.input(0));
+  const Node* layer = owner_of(models, q);
   label.layer = layer ? models.layer_name(*layer) : label.name;
   label.op = layer ? layer->op : "input";
   label.depth = models.depth(layer ? *layer : q);

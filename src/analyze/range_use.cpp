@@ -1,5 +1,7 @@
 #include "analyze/range_use.h"
 
+#include <cmath>
+
 #include <numeric>
 
 #include "numerics/kernels.h"
@@ -85,7 +87,12 @@ RangeUse summarize_range(const RangeTally& tally, const std::optional<Encoding>&
   }
   if (!encoding || seen.count == 0 || encoding->codes.type == DataType::int32) return use;
   use.clipped = static_cast<double>(tally.clipped) / static_cast<double>(seen.count);
-  if (!encoding->axis) use.encoded = {encoding->range().lowest, encoding->range().highest};
+  Range widest;
+  for (size_t c = 0; c < encoding->scales.size(); ++c)
+    widest =
+        join(widest,
+             Encoding{encoding->codes, {encoding->scales[c]}, {encoding->zero_points[c]}}.range());
+  use.encoded = {widest.lowest, widest.highest};
   // Rounding errs evenly within a step, and never on a zero.
   const std::vector<float>& steps = encoding->scales;
   const double rounding_noise = std::inner_product(steps.begin(), steps.end(), steps.begin(), 0.0) /

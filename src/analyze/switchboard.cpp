@@ -1,5 +1,7 @@
 #include "analyze/switchboard.h"
 
+#include <utility>
+
 #include <limits>
 
 #include "graph/edit.h"

@@ -1,5 +1,7 @@
 #include "analyze/weight_error.h"
 
+#include <cmath>
+
 #include "analyze/range_use.h"
 #include "core/parallel.h"
 #include "graph/layer.h"
@@ -101,7 +103,7 @@ class WeightMatcher {
       return Unmatched{stem, std::string("its codes cannot be restored: ") + error.what()};
     }
 
-    // Under its own name, a constant is the float model's, whatever its error.
+    // Under its own name, a weight is the float model's, whatever its error.
     WeightMatch match{.constant = constant};
     const bool is_rewritten = models_.quantized.origins.contains(stem);
     const bool is_named =
@@ -111,8 +113,9 @@ class WeightMatcher {
     const bool is_weight =
         (is_weighted(reader) || reader.is("Gather")) && slot == weight_slot(reader);
     if (!is_named && is_weight) fit(reader, restored, match);
-    if (!is_named && !is_weight && !is_within_a_step(match.reference, restored))
-      return Unmatched{match.error.name, "it was corrected or rescaled, so it differs by design"};
+    const bool may_be_corrected = !is_weight && (!is_named || models_.made_by_onnxq);
+    if (may_be_corrected && !is_within_a_step(match.reference, restored))
+      return Unmatched{match.error.name, kDiffersByDesign};
 
     for (const Node* node : readers) {
       const Node* layer = models_.float_node(*node);

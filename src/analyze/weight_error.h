@@ -7,6 +7,8 @@
 
 namespace onnxq {
 
+constexpr const char* kDiffersByDesign = "it was corrected or rescaled, so it differs by design";
+
 struct WeightMatch {
   TensorError error;
   StoredConstant constant;

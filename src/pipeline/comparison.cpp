@@ -1,5 +1,7 @@
 #include "pipeline/comparison.h"
 
+#include <ranges>
+
 #include "analyze/activation_error.h"
 #include "analyze/diagnosis.h"
 #include "analyze/inspection.h"
@@ -61,6 +63,12 @@ void compare_models(const Job& job, Model original, Model quantized, const Sampl
     sort_worst_first(*report.activations);
     if (options.sensitivity)
       report.sensitivity = rank_layers(runtime, models, *prepared, pairs, weights, *samples);
+    if (options.sensitivity &&
+        std::ranges::contains(report.unmatched, kDiffersByDesign, &Unmatched::reason)) {
+      job.warn(
+          "sensitivity is measured with the float model's biases; the quantized model's were "
+          "changed, which may make up for much of a weight's effect");
+    }
   }
   const auto* path = std::get_if<std::filesystem::path>(&options.calib_data_dir);
   diagnose(report, path ? path->string() : "SAMPLES");

@@ -1,5 +1,8 @@
 // The JSON of `debug` and `inspect`, and the web page, which is a view of the same data.
 #include "onnxq/debug.h"
+
+#include <cmath>
+
 #include "onnxq/process.h"
 #include "report/json.h"
 #include "report/page_files.h"

@@ -28,7 +28,9 @@ std::string tensor_columns(const TensorError& tensor) {
   return fmt::format("{:>8} {:>9} {:>7} {:>7}  {} ({}{})", figure(tensor.cosine, 4),
                      figure(use.clipped, 2, 100), figure(use.codes_used, 0, 100),
                      figure(use.channel_spread), printable(tensor.name), printable(tensor.op),
-                     tensor.fitted ? ", channel factors fitted" : "");
+                     use.lowest == use.highest ? ", all zero"
+                     : tensor.fitted           ? ", channel factors fitted"
+                                               : "");
 }
 
 std::string unmatched_list(const std::vector<Unmatched>& unmatched) {

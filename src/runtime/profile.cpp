@@ -8,7 +8,7 @@
 namespace onnxq {
 
 NameMap<double> profile_kernels(const Session& session, const Sample& sample) {
-  // The median passes over the first run, which allocates.
+  // The profiler reads the wall clock, so the fastest run is the one that was least disturbed.
   constexpr size_t kRuns = 5;
   constexpr std::string_view kSuffix = "_kernel_time";
   for (size_t run = 0; run < kRuns; ++run) session.run(sample);
@@ -27,12 +27,9 @@ NameMap<double> profile_kernels(const Session& session, const Sample& sample) {
   } catch (const nlohmann::json::exception& error) {
     fail("the runtime's profile cannot be read: {}", printable(error.what()));
   }
-  NameMap<double> medians;
-  for (auto& [name, times] : by_run) {
-    std::ranges::sort(times);
-    medians[name] = times[kRuns / 2];
-  }
-  return medians;
+  NameMap<double> fastest;
+  for (const auto& [name, times] : by_run) fastest[name] = std::ranges::min(times);
+  return fastest;
 }
 
 }  // namespace onnxq

@@ -5,7 +5,7 @@
 
 namespace onnxq {
 
-/// The median milliseconds of each kernel, by its node's name in the optimized graph, over a few
+/// The fewest milliseconds of each kernel, by its node's name in the optimized graph, over a few
 /// runs of `session`, which must be profiling. The runtime does not escape the names that it
 /// writes, so they must be plain.
 NameMap<double> profile_kernels(const Session& session, const Sample& sample);

@@ -1,5 +1,6 @@
 #include "analyze/sensitivity.h"
 
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <atomic>

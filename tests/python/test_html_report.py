@@ -71,7 +71,7 @@ def test_hostile_names_stay_text(job):
     seen = browse(
         page,
         """type("onerror");
-        const row = all("tbody tr").find((tr) => tr.cells[3].textContent === "activation");
+        const row = all("tbody tr").find((tr) => tr.cells[1].textContent.includes("onerror"));
         row.click();
         const colour = () => getComputedStyle(document.body).backgroundColor;
         const before = colour();

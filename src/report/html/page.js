@@ -61,7 +61,7 @@ const tensors = [
     own: tensor.sqnr_db,
     effect: tensor.bias ? undefined : effects.get(tensor.layer)?.weights_sqnr_db,
   })),
-].sort((a, b) => a.depth - b.depth);
+].sort((a, b) => a.depth - b.depth || (b.total ?? 0) - (a.total ?? 0));
 const layerNumbers = new Map([...new Set(present(tensors, "depth"))].map((d, i) => [d, i + 1]));
 for (const tensor of tensors) tensor.position = layerNumbers.get(tensor.depth);
 
@@ -82,8 +82,6 @@ function showVerdict() {
   addWorst("Worst sample", "worst_sample_sqnr_db", decibels);
   addWorst("Top-1 agreement", "top1_agreement", percent(1));
   figures.push(["Size", `${bytes(before.bytes)} \u2192 ${bytes(after.bytes)}`]);
-  const [slow, fast] = [report.float_profile?.total_ms, report.quantized_profile?.total_ms];
-  if (slow && fast) figures.push(["Profiled time", `${short(slow)} \u2192 ${short(fast)} ms`]);
   find("#figures").append(
     ...figures.map(([label, value]) => html("div", {}, html("dt", {}, label), html("dd", {}, value))));
   find("#warnings").append(...report.warnings.map((text) => html("li", {}, text)));
@@ -92,7 +90,7 @@ function showVerdict() {
 function showDiagnosis() {
   showList("#diagnosis", report.findings.map((finding) => [
     html("b", {}, finding.layer ? `${finding.layer}: ${finding.cause}.` : `${finding.cause}.`),
-    ` ${finding.text}`,
+    ...` ${finding.text}`.split("`").map((piece, i) => (i % 2 ? html("code", {}, piece) : piece)),
   ]));
   find("#command").textContent = report.command;
 }
@@ -180,7 +178,7 @@ function choose(tensor) {
     ["Layer", `${tensor.layer} (${tensor.op})`],
     ["Codes", `${tensor.type}, one scale per ${tensor.per_channel ? "channel" : "tensor"}`],
     ["Values", span(tensor.range)],
-    ["Chosen range", span(tensor.encoded_range)],
+    [tensor.per_channel ? "Widest range" : "Chosen range", span(tensor.encoded_range)],
     ["Reference", tensor.fitted && "rescaled by fitted channel factors"],
     ["Risk", tensor.may_saturate && "can saturate on x86 without VNNI"],
   ].filter(([, value]) => value);
@@ -195,7 +193,7 @@ function showTable() {
   const columns = [
     { key: "position", label: "#", hint: "The layer's place in the network", format: String },
     { key: "name", label: "Tensor", hint: "Its name in the float model" },
-    { key: "op", label: "Operator", hint: "What writes the activation, or reads the weight" },
+    { key: "op", label: "Operator", hint: "That of the layer which the tensor belongs to" },
     { key: "kind", label: "Kind", hint: "Activation, weight or bias" },
     { key: "own", label: "Own dB", hint: "SQNR of its own rounding", format: fixed(1), graded: true },
     { key: "total", label: "So far dB", hint: "SQNR against the float model", format: fixed(1), graded: true },
@@ -215,7 +213,7 @@ function showTable() {
   function makeRow(tensor) {
     const row = html("tr", { tabindex: 0 }, ...columns.map(({ key, format, graded }) => {
       const value = tensor[key];
-      if (!format) return html("td", { class: "words", title: value }, value);
+      if (!format) return html("td", { class: `words ${key}`, title: value }, value);
       const grade = graded && value != null && value < 30 ? (value < 20 ? "poor" : "fair") : "";
       return html("td", { class: grade }, format(value));
     }));
