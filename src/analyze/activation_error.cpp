@@ -107,7 +107,11 @@ void compare_activations(const Runtime& runtime, const Counterparts& models,
     const Index in_float(criteria.reference.graph);
     const Index in_quantized(quantized.graph);
     for (const Pair& pair : pairs) {
-      const std::string& after = pair.dequantize->output();
+      std::string after = pair.dequantize->output();
+      // A judged inner tensor is read back by a DQ of its own, which takes the pair's place.
+      const Node* reader = in_quantized.sole_consumer(pair.quantize->output());
+      if (!in_quantized.producer(after) && reader && reader->inputs == pair.dequantize->inputs)
+        after = reader->output();
       if (!in_quantized.producer(after) || (pair.origin && !in_float.graph_of(pair.label.name))) {
         report.unmatched.push_back({pair.label.name, "no output that can be judged depends on it"});
         continue;

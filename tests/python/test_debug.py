@@ -335,3 +335,18 @@ def test_weights_restored_at_load_are_compared(case):
     assert 45 < report["weight_sqnr_db"]["w"] < 55
     assert report["outputs"][0]["sqnr_db"] > 40
     assert "only its weights are quantized" in report["warnings"][0]
+
+
+def test_a_detector_is_judged_before_its_selection(case):
+    model = parse(
+        """(float[1,16,8] x) => (int64[n,3] y) {
+            boxes = MatMul(x, wb[8,4])
+            logits = MatMul(x, ws[8,2])
+            scores = Transpose<perm=[0,2,1]>(logits)
+            y = NonMaxSuppression(boxes, scores, most)
+        }""",
+        most=[5],
+    )
+    report = case(model).by_ort(reduce_range=True).debug()
+    assert [output["name"] for output in report["outputs"]] == ["boxes", "scores"]
+    assert min(figures(report, "xmodel_err")[name] for name in ("boxes", "scores")) > 30
