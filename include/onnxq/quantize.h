@@ -86,7 +86,8 @@ struct LayerReport {
 struct StepReport {
   std::string name;
   bool kept = false;
-  /// With the step: the mean, over the held-out samples, of the worst output's SQNR.
+  /// With the step: the mean, over the held-out samples, of the worst output's SQNR, with
+  /// probabilities taken as logits.
   double sqnr_db = 0;
 };
 

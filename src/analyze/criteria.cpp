@@ -31,6 +31,13 @@ std::optional<int> class_axis_of(const Model& model, const Index& index,
   return ends_a_classifier && !is_embedding ? std::optional(-1) : std::nullopt;
 }
 
+bool holds_probabilities(const Index& index, const std::string& tensor) {
+  const Node* node = index.producer(tensor);
+  while (node && node->is_any({"Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"}))
+    node = index.producer(node->input(0));
+  return node && node->is_any({"Softmax", "Sigmoid"});
+}
+
 /// The nearest learned float tensors behind a node's inputs.
 std::vector<std::string> float_sources(const Model& model, const Index& index, const Node& node,
                                        const NameSet& learned) {
@@ -121,6 +128,7 @@ Criteria choose_criteria(const Model& prepared) {
   Model& reference = criteria.reference = with_judged_outputs(prepared, criteria.judged);
   for (Criterion& criterion : criteria.judged) {
     if (!is_floating(criterion.type)) continue;
+    criterion.holds_probabilities = holds_probabilities(index, criterion.tensor);
     if (criterion.stands_for.empty())
       criterion.class_axis = class_axis_of(prepared, index, criterion.tensor);
     if (std::optional<OutputParts> parts =

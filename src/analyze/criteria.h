@@ -10,6 +10,7 @@ struct Criterion {
   DataType type = DataType::undefined;
   std::vector<std::string> stands_for;
   std::optional<int> class_axis;
+  bool holds_probabilities = false;
   std::vector<std::string> part_names;
   /// The position of the part labels among the reference's outputs.
   std::optional<size_t> labels;

@@ -21,7 +21,7 @@ Tensor load_tensor(const std::filesystem::path& path);
 /// A model file that appears on `commit`, with `NAME.data` beside it if protobuf cannot hold it.
 class PendingModel {
  public:
-  explicit PendingModel(const std::filesystem::path& path) : path_(path), file_(path) {}
+  explicit PendingModel(std::filesystem::path path) : path_(std::move(path)), file_(path_) {}
 
   /// Returns the number of bytes. Weights go to the data file if they exceed `inline_limit`.
   uint64_t write(const Model& model, uint64_t inline_limit = 2'000'000'000);

@@ -128,20 +128,30 @@ void quantize_to_bytes(const float* values, AxisLayout layout, const Grid& grid,
 // Float sums are exact enough over a block this long; the blocks are then added as doubles.
 constexpr size_t kSumBlock = 4096;
 
-void add_channel_sums(const float* values, AxisLayout layout, double* sums) {
+void add_clamped_sums(const float* values, AxisLayout layout, float lowest, float highest,
+                      double* sums, double* inside) {
+  const Floats d;
   for (size_t block = 0; block < layout.outer; ++block) {
     for (size_t channel = 0; channel < layout.channels; ++channel, values += layout.inner) {
       if (layout.inner == 1) {
-        sums[channel] += std::abs(*values) < kExtremeMagnitude ? *values : 0;
+        const float value = std::abs(*values) < kExtremeMagnitude ? *values : 0;
+        sums[channel] += std::clamp(value, lowest, highest);
+        inside[channel] += value > lowest && value < highest ? 1 : 0;
         continue;
       }
       for (size_t start = 0; start < layout.inner; start += kSumBlock) {
-        Vector sum = hn::Zero(Floats());
+        Vector sum = hn::Zero(d);
+        size_t count = 0;
         for_each_vector(std::min(kSumBlock, layout.inner - start),
-                        [&](size_t i, size_t, auto load) HWY_ATTR {
-                          sum = hn::Add(sum, ordinary_or_zero(load(values + start + i)));
+                        [&](size_t i, size_t lanes, auto load) HWY_ATTR {
+                          const Vector v = ordinary_or_zero(load(values + start + i));
+                          sum = hn::Add(sum, hn::Clamp(v, hn::Set(d, lowest), hn::Set(d, highest)));
+                          const auto within = hn::And(hn::Gt(v, hn::Set(d, lowest)),
+                                                      hn::Lt(v, hn::Set(d, highest)));
+                          count += hn::CountTrue(d, hn::And(within, hn::FirstN(d, lanes)));
                         });
-        sums[channel] += hn::ReduceSum(Floats(), sum);
+        sums[channel] += hn::ReduceSum(d, sum);
+        inside[channel] += static_cast<double>(count);
       }
     }
   }
@@ -183,7 +193,7 @@ namespace onnxq {
 HWY_EXPORT(widen_ranges);
 HWY_EXPORT(count_keys);
 HWY_EXPORT(quantize_to_bytes);
-HWY_EXPORT(add_channel_sums);
+HWY_EXPORT(add_clamped_sums);
 HWY_EXPORT(sum_errors);
 
 bool widen_ranges(const float* values, AxisLayout layout, float* lowest, float* highest) {
@@ -199,8 +209,9 @@ void quantize_to_bytes(const float* values, AxisLayout layout, const Grid& grid,
   HWY_DYNAMIC_DISPATCH(quantize_to_bytes)(values, layout, grid, codes);
 }
 
-void add_channel_sums(const float* values, AxisLayout layout, double* sums) {
-  HWY_DYNAMIC_DISPATCH(add_channel_sums)(values, layout, sums);
+void add_clamped_sums(const float* values, AxisLayout layout, float lowest, float highest,
+                      double* sums, double* inside) {
+  HWY_DYNAMIC_DISPATCH(add_clamped_sums)(values, layout, lowest, highest, sums, inside);
 }
 
 ErrorSums sum_errors(std::span<const float> reference, std::span<const float> approximation) {

@@ -32,8 +32,10 @@ struct Grid {
 /// The low byte of `clamp(round_half_even(value / scale) + zero_point)`, as in QuantizeLinear.
 void quantize_to_bytes(const float* values, AxisLayout layout, const Grid& grid, uint8_t* codes);
 
-/// Adds each channel's values to `sums[c]`, leaving out NaN and extreme ones.
-void add_channel_sums(const float* values, AxisLayout layout, double* sums);
+/// Adds each channel's values, clamped to bounds that hold zero, to `sums[c]`, and the number
+/// strictly between the bounds to `inside[c]`. NaN and extreme values count as zero.
+void add_clamped_sums(const float* values, AxisLayout layout, float lowest, float highest,
+                      double* sums, double* inside);
 
 /// Sums over pairs of a reference value x and its approximation y.
 struct ErrorSums {

@@ -23,12 +23,13 @@ std::vector<std::string> advise(const QuantizeReport& report) {
   if (sqnr.value_or(kLowSqnr) < kLowSqnr) {
     advice.push_back(
         fmt::format("the result is far off the float model ({:.1f} dB{}); check it on your task, "
-                    "and try {}more varied samples or --keep-fp32 on sensitive layers",
+                    "and try {}--min-sqnr {} to return layers to float, or `onnxq debug` to see "
+                    "where it is lost",
                     *sqnr,
                     agreement && *agreement < kLowAgreement
                         ? fmt::format(", top-1 agreement {:.1f}%", 100 * *agreement)
                         : "",
-                    report.method == Method::minmax ? "--method mse, " : ""));
+                    report.effort == Effort::plain ? "--effort standard, " : "", kLowSqnr));
   }
   if (checked.kernels && checked.kernels->integer < planned) {
     advice.push_back(
@@ -38,11 +39,10 @@ std::vector<std::string> advise(const QuantizeReport& report) {
   }
   constexpr double kTimingNoise = 0.03;
   if (planned > 0 && checked.speed.speedup < 1 - kTimingNoise) {
-    advice.push_back(
-        fmt::format("the result is slower than the float model here ({:.2f}x): in thin layers, "
-                    "conversions cost more than integers save; try --keep-fp32 on those, or time "
-                    "it on the device that will run it",
-                    checked.speed.speedup));
+    advice.push_back(fmt::format(
+        "the result is slower than the float model here ({:.2f}x): in thin layers, conversions "
+        "cost more than integers save; try --tune, or `onnxq inspect` to see where the time goes",
+        checked.speed.speedup));
   }
   return advice;
 }

@@ -33,37 +33,51 @@ size_t samples_that_fit(const Statistics& statistics) {
   return std::clamp<uint64_t>(kBudgetBytes / (kLiveTensors * largest * sizeof(float)), 2, 32);
 }
 
-std::vector<double> channel_means(const Shape& shape, const float* values, int axis,
-                                  size_t channels) {
+ChannelMeans channel_means(const Shape& shape, const float* values, int axis, size_t channels,
+                           Range window) {
   const AxisLayout layout = layout_around(shape, axis);
   if (layout.channels != channels || layout.outer * layout.inner == 0) return {};
-  std::vector<double> means(channels);
-  add_channel_sums(values, layout, means.data());
-  for (double& mean : means) mean /= static_cast<double>(layout.outer * layout.inner);
+  ChannelMeans means{std::vector<double>(channels), std::vector<double>(channels)};
+  add_clamped_sums(values, layout, window.lowest, window.highest, means.values.data(),
+                   means.share_unclamped.data());
+  for (std::vector<double>* sums : {&means.values, &means.share_unclamped}) {
+    for (double& sum : *sums) sum /= static_cast<double>(layout.outer * layout.inner);
+  }
   return means;
 }
 
-/// The mean of the samples' errors, shrunk by how much of it could be chance (as in James-Stein).
-std::vector<float> estimate_error(std::span<const std::vector<double>> wanted,
-                                  std::span<const std::vector<double>> got, size_t channels) {
-  std::vector<float> errors(channels);
+/// The shift that cancels the mean of the samples' errors, shrunk by how much of that could be
+/// chance (as in James-Stein). Only the unclamped values follow a shift.
+std::vector<float> estimate_shift(std::span<const ChannelMeans> wanted,
+                                  std::span<const ChannelMeans> got, size_t channels) {
+  std::vector<float> shifts(channels);
   for (size_t c = 0; c < channels; ++c) {
     double count = 0;
     double sum = 0;
     double squares = 0;
+    double unclamped = 0;
     for (size_t sample = 0; sample < wanted.size(); ++sample) {
-      if (wanted[sample].empty() || got[sample].empty()) continue;
-      const double error = wanted[sample][c] - got[sample][c];
+      if (wanted[sample].values.empty() || got[sample].values.empty()) continue;
+      const double error = wanted[sample].values[c] - got[sample].values[c];
       count += 1;
       sum += error;
       squares += error * error;
+      unclamped += std::max(wanted[sample].share_unclamped[c], got[sample].share_unclamped[c]);
     }
     if (count == 0 || sum == 0) continue;
     const double mean = sum / count;
     const double chance = count > 1 ? (squares - sum * mean) / (count - 1) / count : 0;
-    errors[c] = static_cast<float>(mean * std::max(0.0, 1 - chance / (mean * mean)));
+    constexpr double kLeastShare = 0.1;  // A rarely active channel gives too little to go by.
+    shifts[c] = static_cast<float>(mean * std::max(0.0, 1 - chance / (mean * mean)) /
+                                   std::max(unclamped / count, kLeastShare));
   }
-  return errors;
+  return shifts;
+}
+
+/// The range of the layer's output codes, which a Relu after it has cut at zero.
+Range window_of(const Plan& plan, const std::string& output) {
+  const ActivationPlan* activation = lookup(plan.activations, output);
+  return activation ? activation->encoding.range() : Range{-kExtremeMagnitude, kExtremeMagnitude};
 }
 
 void add_to_channels(std::span<float> values, AxisLayout layout, std::span<const float> amounts) {
@@ -78,7 +92,7 @@ void add_to_channels(std::span<float> values, AxisLayout layout, std::span<const
 
 }  // namespace
 
-BiasCorrector::BiasCorrector(const Runtime& runtime, const Model& model,
+BiasCorrector::BiasCorrector(const Runtime& runtime, const Model& model, const Plan& plan,
                              const Statistics& statistics, const SampleSource& samples)
     : runtime_(runtime) {
   const Index index(model.graph);
@@ -90,7 +104,8 @@ BiasCorrector::BiasCorrector(const Runtime& runtime, const Model& model,
     const std::string bias =
         layer && !layer->is_channel_map() ? private_bias(model, index, node, *layer) : "";
     if (bias.empty()) continue;
-    sites_.push_back({node.name, node.output(), bias, layer->channel_axis, layer->out_channels});
+    sites_.push_back({node.name, node.output(), bias, layer->channel_axis, layer->out_channels,
+                      window_of(plan, node.output())});
     probes.push_back({node.output()});
   }
   if (sites_.empty()) return;
@@ -102,8 +117,9 @@ BiasCorrector::BiasCorrector(const Runtime& runtime, const Model& model,
   parallel_for(samples_.size(), runtime.threads, [&](size_t i) {
     samples_[i] = samples.load(i * samples.size() / samples_.size());
     session.run(samples_[i], [&](size_t site, std::span<const Tensor> seen) {
-      float_means_[site][i] = channel_means(seen[0].shape, seen[0].values<float>().data(),
-                                            sites_[site].axis, sites_[site].channels);
+      float_means_[site][i] =
+          channel_means(seen[0].shape, seen[0].values<float>().data(), sites_[site].axis,
+                        sites_[site].channels, sites_[site].window);
     });
   });
 }
@@ -129,9 +145,9 @@ void BiasCorrector::correct(Draft& draft) const {
     session.run(samples_[i], {}, [&](size_t filter, const Shape& shape, std::span<float> values) {
       const size_t number = active[filter];
       const Site& site = sites_[number];
-      means[i] = channel_means(shape, values.data(), site.axis, site.channels);
+      means[i] = channel_means(shape, values.data(), site.axis, site.channels, site.window);
       meet([&] {
-        corrections[number] = estimate_error(float_means_[number], means, site.channels);
+        corrections[number] = estimate_shift(float_means_[number], means, site.channels);
       });
       add_to_channels(values, layout_around(shape, site.axis), corrections[number]);
     });

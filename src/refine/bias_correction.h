@@ -7,12 +7,18 @@
 
 namespace onnxq {
 
+/// One sample's, at one layer; empty if the tensor was.
+struct ChannelMeans {
+  std::vector<double> values;
+  std::vector<double> share_unclamped;
+};
+
 class BiasCorrector {
  public:
   /// Measures the float model's channel means, on as many of `samples` as can run side by side in
   /// bounded memory.
-  BiasCorrector(const Runtime& runtime, const Model& model, const Statistics& statistics,
-                const SampleSource& samples);
+  BiasCorrector(const Runtime& runtime, const Model& model, const Plan& plan,
+                const Statistics& statistics, const SampleSource& samples);
 
   /// One pass for the whole model: the samples run in lockstep, pause after each layer until its
   /// correction is known, and go on with it applied. `draft` must come from the same model.
@@ -25,9 +31,10 @@ class BiasCorrector {
     std::string bias;
     int axis = 1;
     size_t channels = 0;
+    /// Means are taken of values clamped to this, since nothing beyond it reaches the next layer.
+    Range window;
   };
-  /// One sample's channel means at one site; empty if the tensor was.
-  using Means = std::vector<double>;
+  using Means = ChannelMeans;
 
   Runtime runtime_;
   std::vector<Site> sites_;

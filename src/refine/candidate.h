@@ -12,6 +12,7 @@ struct Variant {
   Model model;
   Calibration calibration;
   Method method = Method::minmax;
+  bool is_equalized = false;
 };
 
 /// Everything that makes one candidate. Copies are cheap.

@@ -81,6 +81,75 @@ std::vector<Rounding> find_roundings(const Draft& draft) {
   return roundings;
 }
 
+/// One source of noise, and the layers that must go to float to be rid of it.
+struct Suspect {
+  LayerSet layers;
+  Disturbance disturbance;
+  bool is_weight = false;
+};
+
+/// In graph order.
+std::vector<Suspect> list_suspects(const Draft& draft) {
+  NameMap<std::map<LayerSet, Disturbance>> by_first_layer;
+  for (Rounding& rounding : find_roundings(draft)) {
+    LayerSet& layers = rounding.readers;
+    if ((layers.empty() || rounding.is_forced) && !rounding.cause.empty())
+      layers.insert(rounding.cause);
+    if (layers.empty()) continue;
+    by_first_layer[*layers.begin()][layers].activations.emplace_back(
+        rounding.tensor, draft.plan.activations.at(rounding.tensor).encoding);
+  }
+  std::vector<Suspect> suspects;
+  for_each_node(draft.model.graph, [&](const Node& node) {
+    for (auto& [layers, disturbance] : by_first_layer[node.name])
+      suspects.push_back({layers, std::move(disturbance)});
+    const std::map<size_t, Encoding>& encodings = draft.plan.nodes.at(node.name).constants;
+    const std::optional<Layer> layer = as_layer(draft.model, node);
+    if (encodings.empty() || !(is_weighted(node) || node.is("Gather")) ||
+        (layer && layer->is_channel_map()))
+      return;
+    Suspect& suspect = suspects.emplace_back(LayerSet{node.name}, Disturbance(), true);
+    if (const Encoding* encoding = lookup(encodings, 1)) {
+      const Tensor* weight = draft.model.constant(node.input(1));
+      suspect.disturbance.weights.emplace_back(
+          node.name, [=] { return dequantize(quantize(*weight, *encoding), *encoding); });
+    }
+  });
+  return suspects;
+}
+
+/// Measures stretches of the graph, then the members of the two that stand out most, if any does.
+/// The others get an even share of their stretch's noise. So the runs hardly grow with depth.
+std::vector<double> find_hot_spots(const Runtime& runtime, const Model& model,
+                                   std::span<const Disturbance> all, const SampleSource& samples) {
+  constexpr size_t kStretches = 12;
+  constexpr double kStandsOut = 0.25;
+  if (all.size() <= 2 * kStretches) return measure_sensitivity(runtime, model, all, samples);
+  const auto stretch_of = [&](size_t i) { return i * kStretches / all.size(); };
+  std::vector<Disturbance> stretches(kStretches);
+  for (size_t i = 0; i < all.size(); ++i) {
+    stretches[stretch_of(i)].activations.append_range(all[i].activations);
+    stretches[stretch_of(i)].weights.append_range(all[i].weights);
+  }
+  const std::vector<double> by_stretch = measure_sensitivity(runtime, model, stretches, samples);
+  std::vector<double> sorted = by_stretch;
+  std::ranges::sort(sorted, std::greater());
+  const double threshold =
+      std::max(sorted[1], kStandsOut * std::accumulate(sorted.begin(), sorted.end(), 1e-30));
+  std::vector<double> noise(all.size());
+  std::vector<size_t> positions;
+  std::vector<Disturbance> members;
+  for (size_t i = 0; i < all.size(); ++i) {
+    noise[i] = by_stretch[stretch_of(i)] * kStretches / static_cast<double>(all.size());
+    if (by_stretch[stretch_of(i)] < threshold) continue;
+    positions.push_back(i);
+    members.push_back(all[i]);
+  }
+  const std::vector<double> measured = measure_sensitivity(runtime, model, members, samples);
+  for (size_t i = 0; i < positions.size(); ++i) noise[positions[i]] = measured[i];
+  return noise;
+}
+
 }  // namespace
 
 std::vector<std::pair<std::string, double>> time_shares(const Draft& draft,
@@ -96,48 +165,34 @@ std::vector<std::pair<std::string, double>> time_shares(const Draft& draft,
 }
 
 Remedies rank_remedies(const Runtime& runtime, const Model& model, const Draft& draft,
-                       const Statistics& statistics, const SampleSource& samples) {
-  std::map<LayerSet, Disturbance> by_layers;
-  for (Rounding& rounding : find_roundings(draft)) {
-    LayerSet& layers = rounding.readers;
-    if ((layers.empty() || rounding.is_forced) && !rounding.cause.empty())
-      layers.insert(rounding.cause);
-    if (!layers.empty())
-      by_layers[layers].activations.emplace_back(
-          rounding.tensor, draft.plan.activations.at(rounding.tensor).encoding);
-  }
-  std::vector<std::string> weighted;
+                       const Statistics& statistics, const SampleSource& samples, Search search) {
+  const std::vector<Suspect> suspects = list_suspects(draft);
   std::vector<Disturbance> disturbances;
-  for_each_node(draft.model.graph, [&](const Node& node) {
-    const std::map<size_t, Encoding>& encodings = draft.plan.nodes.at(node.name).constants;
-    if (leads(draft, node)) by_layers[{node.name}];
-    if (encodings.empty() || !(is_weighted(node) || node.is("Gather"))) return;
-    weighted.push_back(node.name);
-    Disturbance& disturbance = disturbances.emplace_back();
-    const Encoding* encoding = lookup(encodings, 1);
-    if (!encoding) return;
-    const Tensor& weight = *draft.model.constant(node.input(1));
-    disturbance.weights.emplace_back(node.name, [&weight, encoding] {
-      return dequantize(quantize(weight, *encoding), *encoding);
-    });
-  });
-  for (auto& [layers, disturbance] : by_layers) disturbances.push_back(std::move(disturbance));
-  const std::vector<double> noise = measure_sensitivity(runtime, model, disturbances, samples);
+  disturbances.reserve(suspects.size());
+  for (const Suspect& suspect : suspects) disturbances.push_back(suspect.disturbance);
+  const std::vector<double> noise = search == Search::every_layer
+                                        ? measure_sensitivity(runtime, model, disturbances, samples)
+                                        : find_hot_spots(runtime, model, disturbances, samples);
   const double total = std::accumulate(noise.begin(), noise.end(), 1e-30);
 
-  NameMap<double> weight_noise;
-  for (size_t i = 0; i < weighted.size(); ++i) weight_noise[weighted[i]] = noise[i];
-  Remedies remedies{.weights = weighted};
-  std::ranges::stable_sort(remedies.weights, std::greater(),
-                           [&](const std::string& name) { return weight_noise[name]; });
   const std::vector<std::pair<std::string, double>> in_order = time_shares(draft, statistics);
   const NameMap<double> times(in_order.begin(), in_order.end());
-  size_t position = weighted.size();
-  for (const auto& [layers, moved] : by_layers) {
-    Remedy& remedy = remedies.ranked.emplace_back(std::vector(layers.begin(), layers.end()),
-                                                  noise[position++] / total);
+  std::map<LayerSet, double> noise_shares;
+  for (const auto& [name, share] : in_order) noise_shares[{name}] = 0;
+  Remedies remedies;
+  NameMap<double> weight_noise;
+  for (size_t i = 0; i < suspects.size(); ++i) {
+    const Suspect& suspect = suspects[i];
+    if (suspect.is_weight)
+      weight_noise[remedies.weights.emplace_back(*suspect.layers.begin())] = noise[i];
     // In float a weight gets its eighth bit back, which takes away three quarters of its noise.
-    if (layers.size() == 1) remedy.noise_share += 0.75 * weight_noise[*layers.begin()] / total;
+    if (times.contains(*suspect.layers.begin()))
+      noise_shares[suspect.layers] += (suspect.is_weight ? 0.75 : 1) * noise[i] / total;
+  }
+  std::ranges::stable_sort(remedies.weights, std::greater(),
+                           [&](const std::string& name) { return weight_noise[name]; });
+  for (const auto& [layers, share] : noise_shares) {
+    Remedy& remedy = remedies.ranked.emplace_back(std::vector(layers.begin(), layers.end()), share);
     for (const std::string& name : layers) remedy.time_share += times.at(name);
   }
   // Even the smallest layer costs two conversions and a place in the summary.

@@ -24,8 +24,10 @@ struct Remedies {
 std::vector<std::pair<std::string, double>> time_shares(const Draft& draft,
                                                         const Statistics& statistics);
 
+enum class Search { hot_spots, every_layer };
+
 /// `model` is the float model that `draft` was planned from.
 Remedies rank_remedies(const Runtime& runtime, const Model& model, const Draft& draft,
-                       const Statistics& statistics, const SampleSource& samples);
+                       const Statistics& statistics, const SampleSource& samples, Search search);
 
 }  // namespace onnxq

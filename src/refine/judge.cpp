@@ -1,10 +1,42 @@
 #include "refine/judge.h"
 
 #include <cmath>
+#include <numeric>
 
 #include "runtime/sample_loop.h"
 
 namespace onnxq {
+namespace {
+
+std::vector<Tensor> with_logits(const std::vector<Criterion>& judged, std::vector<Tensor> outputs) {
+  for (size_t i = 0; i < judged.size(); ++i) {
+    if (!judged[i].holds_probabilities) continue;
+    // Probabilities far below this decide nothing, so they all come out near 0.
+    constexpr float kNegligible = 1e-5F;
+    const Tensor probabilities = convert(outputs[i], DataType::float32);
+    std::vector<float> logits;
+    logits.reserve(probabilities.size());
+    for (const float p : probabilities.values<float>())
+      logits.push_back(std::log((1 + p / kNegligible) / (1 - p + kNegligible)));
+    outputs[i] = make_tensor(probabilities.shape, std::move(logits));
+  }
+  return outputs;
+}
+
+double worst_db(const std::vector<Criterion>& judged, const SampleTally& tally) {
+  // A match to the last bit says no more than a close one, and would swamp the mean.
+  constexpr double kPerfect = 90;
+  const std::vector<OutputError> errors = summarize(judged, std::span(&tally, 1));
+  double worst = std::min(worst_sqnr_db(errors).value_or(kPerfect), kPerfect);
+  for (const OutputError& error : errors) {
+    // Integer outputs count as if each wrong element were noise as strong as the signal.
+    if (error.exact_agreement)
+      worst = std::min(worst, -10 * std::log10(1 + 1e-9 - *error.exact_agreement));
+  }
+  return worst;
+}
+
+}  // namespace
 
 Judge::Judge(const Runtime& runtime, const Model& prepared, Samples samples)
     : runtime_(runtime), samples_(std::move(samples)) {
@@ -29,26 +61,19 @@ Judge::Judge(const Runtime& runtime, const Model& prepared, Samples samples)
 Score Judge::score(const Model& quantized) const {
   const Session session(runtime_, with_judged_outputs(quantized, judged_));
   std::vector<SampleTally> tallies(samples_->size());
+  std::vector<double> by_sample(tallies.size());
   parallel_for(tallies.size(), runtime_.threads, [&](size_t i) {
     const Sample sample = samples_->load(i);
-    tallies[i] = compare_outputs(judged_, sample,
-                                 i < remembered_.size() ? remembered_[i] : reference_->run(sample),
-                                 session.run(sample));
+    const std::vector<Tensor> wanted =
+        i < remembered_.size() ? remembered_[i] : reference_->run(sample);
+    const std::vector<Tensor> got = session.run(sample);
+    tallies[i] = compare_outputs(judged_, sample, wanted, got);
+    by_sample[i] = worst_db(judged_, compare_outputs(judged_, sample, with_logits(judged_, wanted),
+                                                     with_logits(judged_, got)));
   });
-  Score score{.outputs = summarize(judged_, tallies)};
-  for (const SampleTally& tally : tallies) {
-    const std::vector<OutputError> errors = summarize(judged_, std::span(&tally, 1));
-    // A saturated Softmax can match to the last bit, which says nothing more than a close match.
-    constexpr double kPerfect = 90;
-    double worst = std::min(worst_sqnr_db(errors).value_or(kPerfect), kPerfect);
-    for (const OutputError& error : errors) {
-      // Integer outputs count as if each wrong element were noise as strong as the signal.
-      if (error.exact_agreement)
-        worst = std::min(worst, -10 * std::log10(1.0001 - *error.exact_agreement));
-    }
-    score.typical_db += worst / static_cast<double>(tallies.size());
-  }
-  return score;
+  return {std::accumulate(by_sample.begin(), by_sample.end(), 0.0) /
+              static_cast<double>(by_sample.size()),
+          summarize(judged_, tallies)};
 }
 
 }  // namespace onnxq

@@ -7,8 +7,8 @@
 namespace onnxq {
 
 struct Score {
-  /// The mean over the samples of the worst output's SQNR. Pooled SQNR would let one sample near a
-  /// decision boundary choose between candidates.
+  /// The mean over the samples of the worst output's SQNR, with probabilities as logits. The usual
+  /// SQNR would let the few values near a decision boundary choose between candidates.
   double typical_db = 0;
   std::vector<OutputError> outputs;
 };

@@ -44,17 +44,22 @@ class Refiner {
         base_(options.effort == Effort::plain ? prepared : prepare_for_integers(prepared)) {
     const bool is_plain = options.effort == Effort::plain;
     const Method method = options.method.value_or(is_plain ? Method::minmax : Method::mse);
-    best_ = build(
-        {calibrate(base_, method), {.keep_fp32 = options.keep_fp32, .long_regions = !is_plain}},
-        judge_);
+    best_ = build({std::make_shared<Variant>(calibrate(base_, method)),
+                   {.keep_fp32 = options.keep_fp32, .long_regions = !is_plain}},
+                  judge_);
     steps_.push_back({"ranges", true, best_.score.typical_db});
   }
 
   void improve() {
-    equalize();
+    const std::shared_ptr<const Variant> equalized = equalize();
+    if (equalized) attempt("equalization", with_variant(equalized));
     if (!options_.method) try_minmax();
-    if (options_.effort == Effort::max) round();
+    round("weight rounding", kQuickRounding);
     correct_biases();
+    // Before correction, errors of the mean can hide what equalization gains.
+    if (equalized && !best_.recipe.variant->is_equalized && best_.recipe.corrector)
+      attempt("equalization, corrected", with_variant(equalized));
+    if (options_.effort == Effort::max) round("thorough weight rounding", kThoroughRounding);
     spare_sensitive_layers();
   }
 
@@ -67,9 +72,9 @@ class Refiner {
   /// The rewrites for integers can slow a float layer, so the last resort is the prepared model.
   void keep_float_speed(const Model& original, const Sample& sample) {
     if (measure_speedup(runtime_, original, best_.draft, sample) >= 1) return;
-    Recipe recipe{calibrate(prepared_, Method::minmax), {.keep_fp32 = options_.keep_fp32}};
+    Recipe recipe{std::make_shared<Variant>(calibrate(prepared_, Method::minmax)),
+                  {.keep_fp32 = options_.keep_fp32}};
     best_ = build(without_integers(std::move(recipe)), judge_);
-    exact_model_ = nullptr;
   }
 
   /// Returns whether it changed anything.
@@ -78,96 +83,111 @@ class Refiner {
         eval ? std::optional<Judge>(std::in_place, runtime_, prepared_, eval) : std::nullopt;
     const Judge& judge = on_eval ? *on_eval : judge_;
     if (options_.budget.holds(eval ? build(best_.recipe, judge).score : best_.score)) return false;
-    best_ = meet_budget(best_.recipe, remedies(8), options_.budget, judge);
+    best_ = meet_budget(best_.recipe, remedies(Search::every_layer), options_.budget, judge);
     steps_.push_back({"budget", true, best_.score.typical_db});
     return true;
   }
 
   Refined finish() && {
     const Variant& variant = *best_.recipe.variant;
-    return {std::move(best_.draft), exact_model_ ? exact_model_() : variant.model, variant.method,
-            split_.held_out == split_.fit ? 0 : split_.held_out->size(), std::move(steps_)};
+    return {std::move(best_.draft),
+            variant.is_equalized ? apply_factors(base_, ties_, factors_, Ceilings::exact)
+                                 : variant.model,
+            variant.method, split_.held_out == split_.fit ? 0 : split_.held_out->size(),
+            std::move(steps_)};
   }
 
  private:
-  std::shared_ptr<const Variant> with_ranges(const Model& model, Statistics statistics,
-                                             Method method) const {
-    return std::make_shared<Variant>(
-        model,
-        choose_ranges(std::move(statistics), {method, options_.percentile}, runtime_.threads),
-        method);
+  Calibration ranges_by(Method method, Statistics statistics) const {
+    return choose_ranges(std::move(statistics), {method, options_.percentile}, runtime_.threads);
   }
 
-  std::shared_ptr<const Variant> calibrate(const Model& model, Method method) const {
+  Variant calibrate(const Model& model, Method method) const {
     Statistics statistics = Calibrator(runtime_, model, tensors_to_observe(model))
                                 .run(*split_.fit, method != Method::minmax);
     use_saved(statistics, model, options_.saved);
     if (options_.effort != Effort::plain) trim_ranges(statistics, model, base_);
-    return with_ranges(model, std::move(statistics), method);
+    return {model, ranges_by(method, std::move(statistics)), method};
   }
 
   /// Keeps the recipe if it gains more than `least_gain` dB.
-  bool attempt(std::string step, Recipe recipe, double least_gain = 0) {
+  void attempt(std::string step, Recipe recipe, double least_gain = 0) {
     Candidate candidate = build(std::move(recipe), judge_);
     const bool helps = candidate.score.typical_db > best_.score.typical_db + least_gain;
     steps_.push_back({std::move(step), helps, candidate.score.typical_db});
     if (helps) best_ = std::move(candidate);
-    return helps;
   }
 
-  void equalize() {
+  /// Null if no factor promises a gain.
+  std::shared_ptr<const Variant> equalize() {
     const Variant& variant = *best_.recipe.variant;
-    const ChannelTies ties = find_channel_ties(base_, options_.keep_fp32);
-    const std::vector<float> factors =
-        choose_factors(base_, ties, variant.calibration.statistics, runtime_.threads);
-    if (std::ranges::all_of(factors, [](float factor) { return factor == 1; })) return;
+    ties_ = find_channel_ties(base_, options_.keep_fp32);
+    factors_ = choose_factors(base_, ties_, variant.calibration.statistics, runtime_.threads);
+    if (std::ranges::all_of(factors_, [](float factor) { return factor == 1; })) return nullptr;
+    Variant equalized =
+        calibrate(apply_factors(base_, ties_, factors_, Ceilings::shared), variant.method);
+    equalized.is_equalized = true;
+    return std::make_shared<Variant>(std::move(equalized));
+  }
+
+  std::shared_ptr<const RoundedWeights> round_for(const Recipe& recipe,
+                                                  const RoundingEffort& effort) const {
+    return std::make_shared<RoundedWeights>(
+        round_weights(runtime_, sketch(recipe), *spread_of(split_.fit, effort.samples), effort));
+  }
+
+  std::shared_ptr<const BiasCorrector> corrector_for(const Recipe& recipe) const {
+    const Variant& variant = *recipe.variant;
+    return std::make_shared<BiasCorrector>(runtime_, variant.model, sketch(recipe).plan,
+                                           variant.calibration.statistics, *split_.fit);
+  }
+
+  /// The best recipe so far, on another float model.
+  Recipe with_variant(std::shared_ptr<const Variant> variant) const {
     Recipe recipe = best_.recipe;
-    recipe.variant =
-        calibrate(apply_factors(base_, ties, factors, Ceilings::shared), variant.method);
-    if (attempt("equalization", std::move(recipe))) {
-      exact_model_ = [this, ties, factors] {
-        return apply_factors(base_, ties, factors, Ceilings::exact);
-      };
-    }
+    recipe.variant = std::move(variant);
+    if (recipe.corrector) recipe.corrector = corrector_for(recipe);
+    if (recipe.rounded) recipe.rounded = round_for(recipe, kQuickRounding);
+    return recipe;
   }
 
   /// Least error clips the rare large values, and in some models those carry the meaning.
   void try_minmax() {
-    Recipe recipe = best_.recipe;
-    recipe.variant =
-        with_ranges(recipe.variant->model, recipe.variant->calibration.statistics, Method::minmax);
-    attempt("unclipped ranges", std::move(recipe));
+    Variant variant = *best_.recipe.variant;
+    variant.method = Method::minmax;
+    variant.calibration = ranges_by(variant.method, std::move(variant.calibration.statistics));
+    attempt("unclipped ranges", with_variant(std::make_shared<Variant>(std::move(variant))));
   }
 
-  void round() {
+  void round(std::string step, const RoundingEffort& effort) {
     Recipe recipe = best_.recipe;
-    recipe.rounded = std::make_shared<RoundedWeights>(
-        round_weights(runtime_, best_.draft, *spread_of(split_.fit, 128)));
-    attempt("weight rounding", std::move(recipe));
+    recipe.rounded = round_for(recipe, effort);
+    attempt(std::move(step), std::move(recipe));
   }
 
   void correct_biases() {
     Recipe recipe = best_.recipe;
-    recipe.corrector = std::make_shared<BiasCorrector>(
-        runtime_, recipe.variant->model, recipe.variant->calibration.statistics, *split_.fit);
+    recipe.corrector = corrector_for(recipe);
     attempt("bias correction", std::move(recipe));
   }
 
-  Remedies remedies(size_t samples) const {
+  Remedies remedies(Search search) const {
+    const size_t samples = search == Search::hot_spots ? 2 : 8;
     const Variant& variant = *best_.recipe.variant;
     return rank_remedies(runtime_, variant.model, best_.draft, variant.calibration.statistics,
-                         *spread_of(split_.fit, samples));
+                         *spread_of(split_.fit, samples), search);
   }
 
   void spare_sensitive_layers() {
-    constexpr double kGoodEnoughDb = 30;
-    constexpr double kMostTime = 0.08;
+    constexpr double kGoodEnoughDb = 35;
+    // A layer takes three to four times as long in float, so this is up to a tenth of the speed.
+    constexpr double kMostTime = 0.03;
     constexpr double kLeastNoise = 0.04;
     constexpr double kNoisePerTime = 5;
     if (worst_sqnr_db(best_.score.outputs).value_or(kGoodEnoughDb) >= kGoodEnoughDb) return;
     Recipe recipe = best_.recipe;
     double time = 0;
-    for (const Remedy& remedy : remedies(2).ranked) {
+    for (const Remedy& remedy : remedies(Search::hot_spots).ranked) {
       if (remedy.noise_share < std::max(kLeastNoise, kNoisePerTime * remedy.time_share) ||
           time + remedy.time_share > kMostTime)
         continue;
@@ -176,7 +196,7 @@ class Refiner {
         recipe.plan.float_layers.try_emplace(name,
                                              "it causes much of the error and little of the time");
     }
-    if (time > 0) attempt("sensitive layers in float", std::move(recipe), 1);
+    if (time > 0) attempt("sensitive layers in float", std::move(recipe), 0.5);
   }
 
   const Runtime& runtime_;
@@ -186,7 +206,8 @@ class Refiner {
   Judge judge_;
   Model base_;
   Candidate best_;
-  std::function<Model()> exact_model_;
+  ChannelTies ties_;
+  std::vector<float> factors_;
   std::vector<StepReport> steps_;
 };
 

@@ -14,11 +14,6 @@ namespace {
 
 using Matrix = Eigen::MatrixXf;
 
-/// Inputs compensate for each other only within blocks of at most this many. That bounds memory and
-/// time, and a wider block would need more rows than calibration has to estimate it.
-constexpr size_t kWidestBlock = 576;
-constexpr size_t kRowsPerLayer = 8192;
-
 /// X^T X over some of the inputs of one group of a layer.
 struct Block {
   size_t group = 0;
@@ -34,10 +29,10 @@ struct Site {
   size_t inputs_per_group() const { return layer.weight.size() / layer.out_channels; }
 };
 
-Site make_site(const Node& node, const Layer& layer) {
+Site make_site(const Node& node, const Layer& layer, size_t widest_block) {
   Site site{&node, layer};
   const size_t inputs = site.inputs_per_group();
-  const size_t count = (inputs + kWidestBlock - 1) / kWidestBlock;
+  const size_t count = (inputs + widest_block - 1) / widest_block;
   for (size_t group = 0; group < layer.groups; ++group) {
     for (size_t i = 0; i < count; ++i) {
       const size_t first = i * inputs / count;
@@ -57,7 +52,7 @@ void add_rows(Site& site, const std::vector<float>& rows) {
     const auto first =
         static_cast<Eigen::Index>(block.group * site.inputs_per_group() + block.first);
     const Matrix part = patches.middleRows(first, block.products.rows());
-    block.products.noalias() += part * part.transpose();
+    block.products.selfadjointView<Eigen::Lower>().rankUpdate(part);
   }
 }
 
@@ -113,7 +108,7 @@ Tensor round_layer(const Site& site, const Encoding& encoding) {
 }  // namespace
 
 RoundedWeights round_weights(const Runtime& runtime, const Draft& draft,
-                             const SampleSource& samples) {
+                             const SampleSource& samples, const RoundingEffort& effort) {
   const Index index(draft.model.graph);
   std::vector<Site> sites;
   std::vector<Probe> probes;
@@ -122,13 +117,13 @@ RoundedWeights round_weights(const Runtime& runtime, const Draft& draft,
     if (!layer || layer->is_channel_map() || draft.plan.execution(*node) != Execution::integer ||
         index.consumers(node->input(1)).size() > 1)
       continue;
-    sites.push_back(make_site(*node, *layer));
+    sites.push_back(make_site(*node, *layer, effort.widest_block));
     probes.push_back({node->input(0)});
   }
   Model probed = draft.model;
   add_probes(probed, probes);
   const Session session(runtime, probed);
-  const size_t rows_per_sample = (kRowsPerLayer + samples.size() - 1) / samples.size();
+  const size_t rows_per_sample = (effort.rows + samples.size() - 1) / samples.size();
   for_each_sample(runtime, samples, "rounding", [&](size_t, const Sample& sample) -> Commit {
     std::vector<std::vector<float>> rows(sites.size());
     session.run(sample, [&](size_t i, std::span<const Tensor> seen) {

@@ -11,9 +11,19 @@ namespace onnxq {
 /// By node name, a weight that lies on its encoding's grid.
 using RoundedWeights = NameMap<Tensor>;
 
+struct RoundingEffort {
+  /// Inputs make up for each other only within blocks of at most this many. That bounds memory and
+  /// time, and a wider block needs more rows to estimate it.
+  size_t widest_block;
+  size_t rows;  ///< Per layer, over all samples.
+  size_t samples;
+};
+constexpr RoundingEffort kQuickRounding{144, 1024, 16};
+constexpr RoundingEffort kThoroughRounding{1152, 16384, 128};
+
 /// For the integer Conv, Gemm and MatMul layers, from what they read in the float model.
 RoundedWeights round_weights(const Runtime& runtime, const Draft& draft,
-                             const SampleSource& samples);
+                             const SampleSource& samples, const RoundingEffort& effort);
 
 /// Gives them to the layers that run in integers in this draft.
 void use_rounded_weights(Draft& draft, const RoundedWeights& weights);

@@ -25,7 +25,7 @@ std::string step_lines(const QuantizeReport& report) {
   const std::string judged_on = report.held_out_samples == 0
                                     ? "the same samples, too few to hold any out"
                                     : count_of(report.held_out_samples, "held-out sample");
-  std::string text = labelled("steps", "mean SQNR on " + judged_on);
+  std::string text = labelled("steps", "mean SQNR (of logits, for probabilities) on " + judged_on);
   for (const StepReport& step : report.steps) {
     text += labelled("", fmt::format("  {:5.1f} dB  {}{}", step.sqnr_db, step.name,
                                      step.kept ? "" : " (dropped)"));

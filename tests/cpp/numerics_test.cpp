@@ -61,10 +61,14 @@ TEST(Kernels, RangesAndSumsMatchAPlainLoop) {
     for (size_t i = 0; const float value : tensor.values<float>()) {
       const size_t c = channel_of(tensor, axis, i++);
       ranges[c] = join(ranges[c], {value, value});
-      sums[c] -= value;
+      sums[c] -= std::max(value, 0.0F);
     }
     EXPECT_EQ(measure_ranges(tensor, axis).channels, ranges);
-    add_channel_sums(tensor.values<float>().data(), layout, sums.data());
+    std::vector<double> inside(layout.channels);
+    add_clamped_sums(tensor.values<float>().data(), layout, 0, kInfinity, sums.data(),
+                     inside.data());
+    EXPECT_EQ(std::ranges::fold_left(inside, 0.0, std::plus()),
+              std::ranges::count_if(tensor.values<float>(), [](float value) { return value > 0; }));
     EXPECT_THAT(
         sums, testing::Each(testing::DoubleNear(0, 1e-3 * measure_ranges(tensor).whole().width())));
   });

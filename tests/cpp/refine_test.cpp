@@ -124,8 +124,10 @@ TEST(Refine, BiasCorrectionRemovesAPlantedOffsetAtTheLayerThatHasIt) {
   const Calibration calibration = choose_ranges(
       Calibrator(test_runtime(), model, tensors_to_observe(model)).run(*samples, false), {}, 1);
   Draft draft = make_draft(model, calibration, {});
-  draft.model.constants["b1"] = make_vector(std::vector<float>(8, 2));
-  BiasCorrector(test_runtime(), model, calibration.statistics, *samples).correct(draft);
+  std::vector<float> planted;
+  for (const float bias : model.constant("b1")->values<float>()) planted.push_back(bias + 0.08F);
+  draft.model.constants["b1"] = make_vector(planted);
+  BiasCorrector(test_runtime(), model, draft.plan, calibration.statistics, *samples).correct(draft);
   for (const std::string name : {"b1", "b2"}) {
     EXPECT_THAT(
         draft.model.constants[name].values<float>(),
@@ -149,7 +151,7 @@ TEST(Refine, CompensatedRoundingBeatsNearestOnCorrelatedInputs) {
     changed.constants["w2"] = dequantize(quantize(weight, encoding), encoding);
     return sqnr_between(model, changed);
   };
-  EXPECT_GT(sqnr_with(round_weights(test_runtime(), draft, *samples).at(layer)),
+  EXPECT_GT(sqnr_with(round_weights(test_runtime(), draft, *samples, kQuickRounding).at(layer)),
             sqnr_with(*model.constant("w2")) + 6);
 }
 
