@@ -56,7 +56,8 @@ TEST_P(Blocks, QuantizeWellInOneIntegerRegion) {
   const Model quantized = emitted(refined(model));
   EXPECT_GT(sqnr_between(model, quantized, /*optimized=*/true), 24);
   size_t conversions = 0;
-  for_each_node(optimized_graph(test_runtime(), quantized).graph,
+  const Model optimized = optimized_graph(test_runtime(), quantized);
+  for_each_node(optimized.graph,
                 [&](const Node& node) { conversions += node.is("QuantizeLinear") ? 1 : 0; });
   EXPECT_EQ(conversions, GetParam().stays_integer ? 1U : 2U);
 }
