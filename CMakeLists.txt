@@ -1,7 +1,9 @@
 cmake_minimum_required(VERSION 3.28)
+include(cmake/environment.cmake)
 project(onnxq VERSION 0.1.0 LANGUAGES CXX)
 
 option(ONNXQ_BUILD_TESTS "Build the C++ tests" ${PROJECT_IS_TOP_LEVEL})
+option(ONNXQ_BUILD_PYTHON "Build the Python module" ${PROJECT_IS_TOP_LEVEL})
 option(ONNXQ_LIBFUZZER "Link the fuzz targets with libFuzzer (needs Clang)" OFF)
 option(ONNXQ_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 
@@ -12,6 +14,9 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 set(CMAKE_COMPILE_WARNING_AS_ERROR ${ONNXQ_WARNINGS_AS_ERRORS})
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
 # Without contraction, a * b + c rounds the same way on every CPU.
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off)
 
@@ -35,17 +40,15 @@ find_path(ONNXRUNTIME_INCLUDE_DIR onnxruntime_c_api.h
 find_library(ONNXRUNTIME_LIBRARY onnxruntime REQUIRED)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.cpp)
-add_library(onnxq STATIC ${library_sources})
-add_library(onnxq::onnxq ALIAS onnxq)
-target_compile_features(onnxq PUBLIC cxx_std_23)
-target_include_directories(onnxq PUBLIC include PRIVATE src)
-target_include_directories(onnxq SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE_DIR})
-target_link_libraries(onnxq PRIVATE
+add_library(onnxq_core STATIC ${library_sources})
+target_include_directories(onnxq_core PUBLIC include PRIVATE src)
+target_include_directories(onnxq_core SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE_DIR})
+target_link_libraries(onnxq_core PRIVATE
   ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf absl::strings Eigen3::Eigen hwy::hwy fmt::fmt nlohmann_json::nlohmann_json
   simdjson::simdjson yaml-cpp::yaml-cpp ${codec_libraries} Threads::Threads ${CMAKE_DL_LIBS})
-target_compile_definitions(onnxq PRIVATE
+target_compile_definitions(onnxq_core PRIVATE
   ONNXQ_VERSION="${PROJECT_VERSION}" ONNXQ_DEFAULT_RUNTIME="${ONNXRUNTIME_LIBRARY}")
-target_precompile_headers(onnxq PRIVATE
+target_precompile_headers(onnxq_core PRIVATE
   <algorithm> <cmath> <filesystem> <functional> <map> <memory> <mutex> <optional> <ranges> <span>
   <string> <unordered_map> <unordered_set> <variant> <vector> <fmt/format.h> <fmt/ranges.h>)
 
@@ -61,8 +64,12 @@ set_source_files_properties(src/report/analysis_json.cpp PROPERTIES
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(onnxq_cli ${cli_sources})
 set_target_properties(onnxq_cli PROPERTIES OUTPUT_NAME onnxq)
-target_link_libraries(onnxq_cli PRIVATE onnxq CLI11::CLI11 fmt::fmt Threads::Threads)
+target_link_libraries(onnxq_cli PRIVATE onnxq_core CLI11::CLI11 fmt::fmt Threads::Threads)
 
+include(cmake/install.cmake)
+if(ONNXQ_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
 if(ONNXQ_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests/cpp)

@@ -23,6 +23,12 @@ dependencies:
   - libpng=1.6
   - libtiff=4.7
   - libwebp-base=1.6
+  # The Python package
+  - nanobind=2.12
+  - scikit-build-core=1.1
+  - patchelf=0.19
+  - pyelftools
+  - pip
   # Tests, and ONNX Runtime's quantizer as the peer
   - gtest=1.18
   - python=3.11
@@ -32,6 +38,7 @@ dependencies:
   - pillow=12
   - sympy=1.14
   - pytest=9
+  - pytest-xdist
   # Linters; clang-22 holds the built-in headers that clang-tidy reads
   - clang-tools=22.1
   - clang-22

@@ -12,7 +12,7 @@ from bench import machine, tools, zoo
 from bench.errors import BenchError
 from bench.models.images import GeneratedImages, Photos
 from bench.settings import Settings
-from bench.suites import accuracy, cost, debug, samples, scaling
+from bench.suites import accuracy, cost, debug, four_bits, large, openvino_target, samples, scaling
 
 ROOT = Path(__file__).resolve().parent.parent
 SUITES = {
@@ -21,6 +21,9 @@ SUITES = {
     "scaling": scaling,
     "debug": debug,
     "samples": samples,
+    "int4": four_bits,
+    "large": large,
+    "openvino": openvino_target,
 }
 
 

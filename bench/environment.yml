@@ -10,6 +10,7 @@ dependencies:
   - sympy
   - pillow
   - nncf=3.4
+  - pip
   - pytorch=2=cpu*
   - torchvision=0=cpu*
   - timm

@@ -54,9 +54,16 @@ def fetch(name: str, cache: Path, images: Images) -> Entry:
     uses_images = model.image_use is not ImageUse.NONE
     # A folder apart, so that a run without photos does not discard the entries made with them.
     is_stand_in = uses_images and isinstance(images, GeneratedImages)
-    entry = Entry(cache / (f"{name}-generated" if is_stand_in else name))
+    folder = cache / (f"{name}-generated" if is_stand_in else name)
+    return fetch_built(folder, model.build, images, images.fingerprint() if uses_images else "none")
+
+
+def fetch_built(
+    folder: Path, build: Callable[[Entry, Images], None], images: Images, fingerprint: str = "none"
+) -> Entry:
+    entry = Entry(folder)
     stamp = entry.folder / "built-from.txt"
-    source = f"recipe {RECIPE_VERSION}, images {images.fingerprint() if uses_images else 'none'}\n"
+    source = f"recipe {RECIPE_VERSION}, images {fingerprint}\n"
     if stamp.exists() and stamp.read_text() == source:
         return entry
 
@@ -65,7 +72,7 @@ def fetch(name: str, cache: Path, images: Images) -> Entry:
     shutil.rmtree(staged.folder, ignore_errors=True)
     staged.folder.mkdir(parents=True)
     try:
-        model.build(staged, images)
+        build(staged, images)
         (staged.folder / stamp.name).write_text(source)
         shutil.rmtree(entry.folder, ignore_errors=True)
         staged.folder.rename(entry.folder)

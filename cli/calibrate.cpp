@@ -13,14 +13,7 @@ Command calibrate_command() {
   const auto arguments = std::make_shared<Arguments>();
   const auto run = [arguments](const Monitor& monitor) {
     const auto& [model, output, options] = *arguments;
-    const CalibrateReport report = calibrate(model, output, options, monitor);
-    std::string text = fmt::format("Wrote {} (tensors: {}, samples: {})\n",
-                                   printable(output.string()), report.tensors, report.samples);
-    if (!options.tensorrt.empty()) {
-      text += fmt::format("Wrote TensorRT's tables to {} (tensors: {})\n",
-                          printable(options.tensorrt.string()), report.table_tensors);
-    }
-    return text;
+    return to_text(calibrate(model, output, options, monitor));
   };
   return {.name = "calibrate",
           .summary = "Save a model's statistics, to quantize from later or elsewhere",

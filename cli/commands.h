@@ -20,10 +20,11 @@ Command debug_command();
 Command inspect_command();
 Command calibrate_command();
 Command samples_command();
+Command nnapi_command();
 
 inline std::vector<Command> all_commands() {
-  return {quantize_command(), debug_command(), inspect_command(), calibrate_command(),
-          samples_command()};
+  return {quantize_command(),  debug_command(),   inspect_command(),
+          calibrate_command(), samples_command(), nnapi_command()};
 }
 
 }  // namespace onnxq::cli

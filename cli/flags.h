@@ -28,11 +28,6 @@ struct Flag {
   bool required = false;
 };
 
-template <class T, template <class...> class Template>
-constexpr bool kIsA = false;
-template <class... Args, template <class...> class Template>
-constexpr bool kIsA<Template<Args...>, Template> = true;
-
 template <class T>
 std::string list_choices() {
   std::string text;

@@ -17,6 +17,10 @@ enum ExitCode { kDone = 0, kFailed = 1, kWrongUsage = 2, kBudgetNotMet = 3 };
 void add_flag(CLI::App& app, const Flag& flag) {
   const Option& option = flag.option;
   std::string names = (flag.positional ? "" : "--") + std::string(option.name);
+  if (std::string dashed = names; dashed.contains('_')) {
+    std::ranges::replace(dashed, '_', '-');
+    names += "," + dashed;
+  }
   if (option.letter != 0) names = fmt::format("-{},{}", option.letter, names);
   std::string help(option.help);
   if (!flag.default_text.empty()) help += fmt::format(" (default: {})", flag.default_text);

@@ -7,12 +7,15 @@
 #include "onnxq/monitor.h"
 #include "onnxq/runtime.h"
 #include "onnxq/samples.h"
+#include "onnxq/scheme.h"
 
 namespace onnxq {
 
 struct CalibrateOptions {
   SampleInput calibration;
   SampleOptions samples;
+  TargetName target = TargetName::ort_cpu;
+  bool all_operators = false;
   std::filesystem::path tensorrt;
   /// These two only shape the TensorRT tables: saved statistics serve every method.
   std::optional<Method> method;
@@ -22,6 +25,10 @@ struct CalibrateOptions {
 
 void declare_options(CalibrateOptions& options, auto&& declare) {
   declare(options.calibration, Option{"calibration", "DATA", "Samples to calibrate on", 'c'});
+  declare(options.target,
+          Option{"target", "NAME", "Observe the tensors that this target quantizes"});
+  declare(options.all_operators,
+          Option{"all-operators", "", "Observe those that `quantize --all-operators` needs"});
   declare(options.tensorrt,
           Option{"tensorrt", "DIR", "Also write TensorRT's tables to this folder"});
   declare(options.method,
@@ -33,6 +40,8 @@ void declare_options(CalibrateOptions& options, auto&& declare) {
 }
 
 struct CalibrateReport {
+  std::filesystem::path output;
+  std::filesystem::path tables;  ///< The folder of the TensorRT tables, if any.
   size_t samples = 0;
   size_t tensors = 0;
   size_t table_tensors = 0;  ///< In the TensorRT tables.
@@ -42,5 +51,8 @@ struct CalibrateReport {
 /// file has been written or changed.
 CalibrateReport calibrate(const std::filesystem::path& model, const std::filesystem::path& output,
                           CalibrateOptions options, const Monitor& monitor = {});
+
+std::string to_text(const CalibrateReport& report);
+std::string to_json(const CalibrateReport& report);
 
 }  // namespace onnxq

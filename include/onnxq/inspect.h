@@ -9,12 +9,15 @@
 #include "onnxq/monitor.h"
 #include "onnxq/runtime.h"
 #include "onnxq/samples.h"
+#include "onnxq/scheme.h"
+#include "onnxq/verification.h"
 
 namespace onnxq {
 
 struct InspectOptions {
   SampleInput calibration;
   SampleOptions samples;
+  std::optional<TargetName> target;
   std::filesystem::path json_report;
   RuntimeOptions runtime;
 };
@@ -23,6 +26,8 @@ void declare_options(InspectOptions& options, auto&& declare) {
   declare(options.calibration,
           Option{"calibration", "DATA",
                  "Samples; the first is timed (default: zeros, if the shapes are fixed)", 'c'});
+  declare(options.target,
+          Option{"target", "NAME", "Also check the model against this target's rules"});
   declare(options.json_report, Option{"json-report", "FILE", "Also write the report as JSON"});
   declare_options(options.samples, declare);
   declare_options(options.runtime, declare);
@@ -86,6 +91,8 @@ struct InspectReport {
   std::vector<KernelShare> kernels;  ///< Slowest, or else most frequent, first.
   std::vector<Fallback> fallbacks;
   std::optional<double> total_ms;
+  std::optional<TargetName> target;
+  std::vector<Violation> violations;
   std::vector<std::string> warnings;
 };
 

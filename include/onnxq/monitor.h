@@ -12,6 +12,8 @@ struct Monitor {
   std::function<void(std::string_view stage, size_t done, size_t total)> progress;
   std::function<void(std::string_view message)> warning;
   std::function<void(std::string_view message)> note;
+  /// Called before each run of a model, as a chance to cancel.
+  std::function<void()> poll;
 };
 
 }  // namespace onnxq

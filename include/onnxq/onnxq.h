@@ -5,6 +5,7 @@
 #include "onnxq/debug.h"
 #include "onnxq/error.h"
 #include "onnxq/inspect.h"
+#include "onnxq/nnapi.h"
 #include "onnxq/process.h"
 #include "onnxq/quantize.h"
 #include "onnxq/save_samples.h"

@@ -1,5 +1,5 @@
 // Each option is declared once, in a `declare_options` beside its struct. The command line's flags
-// and help derive from those declarations.
+// and Python's keywords derive from those declarations.
 #pragma once
 
 #include <array>
@@ -14,6 +14,12 @@ struct Option {
   std::string_view help;
   char letter = 0;  ///< The short flag, if any.
 };
+
+/// For code that binds options by their type, as in `kIsA<T, std::vector>`.
+template <class T, template <class...> class Template>
+constexpr bool kIsA = false;
+template <class... Args, template <class...> class Template>
+constexpr bool kIsA<Template<Args...>, Template> = true;
 
 /// One spelling of an enumerated option. `choices(Enum{})` lists them all.
 template <class Enum>

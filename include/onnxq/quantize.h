@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "onnxq/monitor.h"
 #include "onnxq/runtime.h"
 #include "onnxq/samples.h"
+#include "onnxq/scheme.h"
 #include "onnxq/verification.h"
 
 namespace onnxq {
@@ -29,10 +31,16 @@ struct QuantizeOptions {
   Effort effort = Effort::standard;
   std::optional<Method> method;
   double percentile = 99.999;
-  std::vector<std::string> keep_fp32;
+  SchemeOptions scheme;
   std::optional<double> min_sqnr;
   std::optional<double> min_agreement;
+  /// A budget on the caller's own score for a model file, where higher is better: it may fall by
+  /// `max_drop` from the float model's. It is called on the job's thread.
+  std::function<double(const std::filesystem::path& model)> metric;
+  double max_drop = 0.01;
   bool tune = false;
+  bool external_data = false;
+  std::filesystem::path save_overrides;
   std::filesystem::path save_float;
   bool no_verify = false;
   std::filesystem::path json_report;
@@ -53,9 +61,6 @@ void declare_options(QuantizeOptions& options, auto&& declare) {
                  "minmax at --effort plain)"});
   declare(options.percentile,
           Option{"percentile", "P", "The percentage of values that --method percentile keeps"});
-  declare(options.keep_fp32,
-          Option{"keep-fp32", "SUBSTR,...",
-                 "Leave in float the nodes with one of these in their name; repeatable"});
   declare(options.min_sqnr,
           Option{"min-sqnr", "DB", "Return layers to float until the worst output has this SQNR"});
   declare(options.min_agreement,
@@ -63,6 +68,11 @@ void declare_options(QuantizeOptions& options, auto&& declare) {
                  "Return layers to float until top-1 agreement is this high"});
   declare(options.tune,
           Option{"tune", "", "Keep integers only where they are faster on this machine"});
+  declare_options(options.scheme, declare);
+  declare(options.external_data,
+          Option{"external-data", "", "Write the weights to OUTPUT.data (the default past 2 GB)"});
+  declare(options.save_overrides,
+          Option{"save-overrides", "FILE", "Also write the run's decisions, for --overrides"});
   declare(options.save_float,
           Option{"save-float", "FILE", "Also write the float model as it was prepared"});
   declare(options.no_verify, Option{"no-verify", "", "Do not run and measure the result"});
@@ -73,13 +83,13 @@ void declare_options(QuantizeOptions& options, auto&& declare) {
   declare_options(options.runtime, declare);
 }
 
-/// What became of one Conv, ConvTranspose, Gemm or MatMul.
+/// What became of one Conv, Gemm, MatMul or other operator with weights.
 struct LayerReport {
   std::string name;  ///< In the user's model.
   std::string op;
   bool integer = false;
   int weight_bits = 32;
-  std::string reason;  ///< Why it runs in float.
+  std::string reason;  ///< Why it runs in float, unless only weights were to be quantized.
 };
 
 /// One step of `--effort standard` or `max`.
@@ -98,6 +108,11 @@ struct QuantizeReport {
   uint64_t output_bytes = 0;
   int opset = 0;
   int64_t ir_version = 0;
+  std::string form;  ///< "qdq", "qlinear", "dynamic" or "weights-only".
+  TargetName target = TargetName::ort_cpu;
+  size_t pruned_initializers = 0;        ///< The input's that were replaced, or never used.
+  std::optional<size_t> stripped_pairs;  ///< By `strip_inner_qdq`.
+  std::vector<Violation> violations;
   Effort effort = Effort::plain;
   Method method = Method::minmax;
   size_t calibration_samples = 0;

@@ -48,9 +48,17 @@ struct Verification {
   size_t samples = 0;
   bool on_eval_samples = false;  ///< Otherwise on the calibration samples, which flatters.
   std::vector<OutputError> outputs;
-  Speed speed;
+  /// The target is another runtime or CPU, so its integer kernels were not the ones that ran.
+  bool simulated = false;
+  std::optional<Speed> speed;  ///< Not if simulated.
   /// Only on the CPU provider.
   std::optional<KernelCount> kernels;
+};
+
+/// A rule of a target, and the nodes or tensors of a model that break it.
+struct Violation {
+  std::string rule;
+  std::vector<std::string> names;
 };
 
 /// The lowest SQNR or top-1 agreement of any output that has one.

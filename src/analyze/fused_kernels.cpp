@@ -1,7 +1,7 @@
 #include "analyze/fused_kernels.h"
 
 #include "graph/io.h"
-#include "graph/layer.h"
+#include "plan/operators.h"
 #include "runtime/session.h"
 
 namespace onnxq {
@@ -14,15 +14,16 @@ Model optimized_graph(const Runtime& runtime, const Model& model) {
 }
 
 bool is_integer_layer(const Node& node) {
-  return is_one_of(
-      node.op, {"QLinearConv", "QLinearMatMul", "QGemm", "MatMulIntegerToFloat", "MatMulInteger",
-                "ConvInteger", "DynamicQuantizeMatMul", "QAttention"});
+  return is_one_of(node.op, {"QLinearConv", "QLinearMatMul", "QGemm", "MatMulIntegerToFloat",
+                             "MatMulInteger", "ConvInteger", "DynamicQuantizeMatMul", "QAttention",
+                             "DynamicQuantizeLSTM", "QEmbedLayerNormalization"});
 }
 
 KernelCount count_kernels(const Model& model, const Model& optimized) {
   KernelCount count;
   for_each_node(model.graph, [&](const Node& node) {
-    count.weighted += is_weighted(node) || is_integer_layer(node) ? 1 : 0;
+    count.weighted +=
+        has_weights(node) || is_integer_layer(node) || node.op == "MatMulNBits" ? 1 : 0;
   });
   for_each_node(optimized.graph,
                 [&](const Node& node) { count.integer += is_integer_layer(node) ? 1 : 0; });

@@ -10,7 +10,7 @@ namespace onnxq {
 /// The graph that the runtime runs, after all its optimizations.
 Model optimized_graph(const Runtime& runtime, const Model& model);
 
-/// Whether a node of that graph is an integer kernel for a Conv, Gemm or MatMul.
+/// Whether a node of that graph is an integer kernel for an operator with weights.
 bool is_integer_layer(const Node& node);
 
 KernelCount count_kernels(const Model& model, const Model& optimized);

@@ -88,7 +88,8 @@ KernelKind classify(const Node& kernel, const Node* source, NameSet& codes) {
   const bool reads_codes = codes.contains(kernel.input(0));
   const bool writes_float =
       is_dequantize(kernel) || kernel.is_any({"Shape", "Size", "Cast"}) ||
-      is_one_of(kernel.op, {"MatMulIntegerToFloat", "DynamicQuantizeMatMul"}) ||
+      is_one_of(kernel.op, {"MatMulIntegerToFloat", "DynamicQuantizeMatMul", "DynamicQuantizeLSTM",
+                            "QAttention", "QEmbedLayerNormalization"}) ||
       (kernel.op == "QGemm" && kernel.input(7).empty());
   if (!writes_float &&
       (reads_codes || kernel.op.contains("QuantizeLinear") || is_integer_operator(kernel)))

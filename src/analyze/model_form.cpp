@@ -7,8 +7,7 @@
 namespace onnxq {
 
 bool is_integer_operator(const Node& node) {
-  return is_integer_layer(node) || node.op.starts_with("QLinear") ||
-         is_one_of(node.op, {"DynamicQuantizeLSTM", "QEmbedLayerNormalization"});
+  return is_integer_layer(node) || node.op.starts_with("QLinear");
 }
 
 ModelForm form_of(const Model& model) {

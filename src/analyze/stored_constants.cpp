@@ -66,11 +66,17 @@ std::vector<StoredConstant> find_stored_constants(const Model& model, const Inde
         if (tables.insert(rows->input(0)).second)
           found.push_back({rows->input(0), {}, factors->input(0)});
     }
+    const Node* cast = first && first->is("Sub") ? index.producer(first->input(0)) : nullptr;
+    const Tensor* shifted = cast && cast->is("Cast") ? model.constant(cast->input(0)) : nullptr;
+    if (shifted && shifted->rank() > 1 && !is_floating(shifted->type) && node->is("Mul") &&
+        model.constant(first->input(1)) && model.constant(node->input(1)))
+      found.push_back({cast->input(0), {cast, first, node}, node->input(1)});
     const Tensor* stored = first ? model.constant(first->input(0)) : nullptr;
     if (!stored) continue;
     const bool is_pair = is_dequantize(*node) && is_quantize(*first);
     const bool is_product = node->is("Mul") && first->is("Cast") &&
-                            stored->type == DataType::int8 && model.constant(node->input(1));
+                            (stored->type == DataType::int8 || stored->type == DataType::int16) &&
+                            model.constant(node->input(1));
     if (is_pair || is_product)
       found.push_back({first->input(0), {first, node}, is_product ? node->input(1) : ""});
   }
@@ -84,6 +90,7 @@ RestoredConstant restore(const Runtime& runtime, const Model& model,
       constant.factor.empty() ? read_encoding(model, *constant.steps.back())
                               : encoding_of_product(codes, *model.constant(constant.factor)),
       codes);
+  if (constant.steps.size() > 2) encoding.reset();  // It has a zero point.
   DataType type = codes.type;
   if (!encoding && constant.steps.empty()) fail("its factors do not lie along one axis");
   if (!constant.steps.empty() && is_quantize(*constant.steps.front())) {

@@ -13,7 +13,8 @@ Verification verify(const Runtime& runtime, const Model& original, const Model& 
                     const Model& quantized, const SampleSource& samples,
                     const SampleSource& own_state) {
   Verification result{.runtime_version = runtime.version, .samples = samples.size()};
-  if (runtime.provider.empty())
+  result.simulated = runtime.integers != Integers::native;
+  if (runtime.provider.empty() && runtime.integers != Integers::simulated)
     result.kernels = count_kernels(quantized, optimized_graph(runtime, quantized));
   const std::array as_deployed{Session(runtime, original), Session(runtime, quantized)};
 
@@ -34,6 +35,7 @@ Verification verify(const Runtime& runtime, const Model& original, const Model& 
   result.outputs =
       summarize(criteria.judged, tallies, [&](size_t index) { return samples.describe(index); });
 
+  if (result.simulated) return result;
   const std::vector<double> times = time_sessions(runtime, as_deployed, samples.load(0));
   result.speed = {times[0], times[1], times[0] / times[1]};
   return result;

@@ -109,7 +109,7 @@ Statistics key_by_name(const SavedStatistics& saved, const Model& prepared,
   }
   if (!missing.empty()) {
     warn(monitor, fmt::format("the saved statistics lack {}, which stay in float; run `onnxq "
-                              "calibrate` again with this version",
+                              "calibrate` again with this version and the same --target",
                               quote_list(missing)));
   }
   return result;

@@ -106,6 +106,14 @@ SourceFile as_utf8(const SourceFile& file) {
   return spool(file.shown, [&](const ByteSink& sink) { transcode(file.path, *order, sink); });
 }
 
+std::string read_text(const std::filesystem::path& path) {
+  constexpr size_t kMostBytes = 256'000'000;
+  if (map_file(path).bytes.size() > kMostBytes)
+    fail("{} is over {}, so it is the wrong file", quote_path(path), format_bytes(kMostBytes));
+  const SourceFile file = as_utf8({path});
+  return std::string(as_text(map_file(file.path).bytes));
+}
+
 std::vector<Line> index_lines(const std::filesystem::path& path) {
   LineIndexer indexer;
   read_blocks(path, [&](Bytes block) { indexer.add(as_text(block)); });

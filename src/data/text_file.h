@@ -11,6 +11,9 @@ namespace onnxq {
 /// `file` itself, or a UTF-8 copy if it is UTF-16, with or without a byte-order mark.
 SourceFile as_utf8(const SourceFile& file);
 
+/// All of a small file, as UTF-8.
+std::string read_text(const std::filesystem::path& path);
+
 struct Line {
   uint64_t offset = 0;  ///< Of the first character after blanks and a byte-order mark.
   uint64_t size = 0;

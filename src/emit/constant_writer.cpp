@@ -15,27 +15,52 @@ std::string fingerprint(const Encoding& encoding) {
                     encoding.scales.size() * sizeof(float));
 }
 
+/// Appends a Q or a DQ, and returns its output.
+std::string append_step(Model& model, const std::string& op, const std::string& stem,
+                        const std::string& input, const Parameters& parameters,
+                        const Encoding& encoding, std::vector<Node>& nodes) {
+  Node node{.op = op,
+            .inputs = {input, parameters.scale},
+            .outputs = {model.tensor_names.fresh(stem, "_" + op + "_Output")},
+            .name = model.node_names.fresh(stem, "_" + op)};
+  if (!parameters.zero_point.empty()) node.inputs.push_back(parameters.zero_point);
+  if (encoding.axis) node.attributes["axis"] = int64_t{*encoding.axis};
+  if (encoding.block_size != 0) node.attributes["block_size"] = encoding.block_size;
+  return nodes.emplace_back(std::move(node)).output();
+}
+
 }  // namespace
 
-Parameters add_parameters(Model& model, const std::string& stem, const Encoding& encoding) {
-  const Shape shape = encoding.axis ? Shape{std::ssize(encoding.scales)} : Shape{};
-  Parameters parameters{add_constant(model, stem, "_scale", make_tensor(shape, encoding.scales))};
-  if (encoding.codes.type != DataType::int32) {
-    parameters.zero_point =
-        add_constant(model, stem, "_zero_point",
-                     convert(make_tensor(shape, encoding.zero_points), encoding.codes.type));
+Parameters add_parameters(Model& model, const std::string& stem, const Encoding& encoding,
+                          const Shape& shape) {
+  const Shape scales = parameter_shape(shape, encoding);
+  const DataType type = encoding.codes.type;
+  Parameters parameters{add_constant(model, stem, "_scale", make_tensor(scales, encoding.scales))};
+  if (type != DataType::int32) {
+    const Tensor codes = convert(make_tensor(scales, encoding.zero_points), unpacked_type(type));
+    parameters.zero_point = add_constant(model, stem, "_zero_point", packed(codes, type));
   }
   return parameters;
+}
+
+std::string append_pair(Model& model, const std::string& stem, const std::string& real,
+                        const Shape& shape, const Encoding& encoding, std::vector<Node>& nodes) {
+  const Parameters parameters = add_parameters(model, stem, encoding, shape);
+  const std::string codes =
+      append_step(model, "QuantizeLinear", stem, real, parameters, encoding, nodes);
+  return append_step(model, "DequantizeLinear", stem, codes, parameters, encoding, nodes);
 }
 
 const ConstantWriter::Stored& ConstantWriter::store(const std::string& name,
                                                     const Encoding& encoding) {
   Stored& stored = stored_[name + fingerprint(encoding)];
   if (stored.codes.empty()) {
-    stored.codes =
-        add_constant(model_, name, "_quantized", quantize(*model_.constant(name), encoding));
-    stored.parameters = add_parameters(
-        model_, encoding.codes.type == DataType::int32 ? stored.codes : name, encoding);
+    const Tensor values = *model_.constant(name);
+    stored.codes = add_constant(model_, name, "_quantized",
+                                packed(quantize(values, encoding), encoding.codes.type));
+    stored.parameters =
+        add_parameters(model_, encoding.codes.type == DataType::int32 ? stored.codes : name,
+                       encoding, values.shape);
   }
   return stored;
 }
@@ -43,52 +68,53 @@ const ConstantWriter::Stored& ConstantWriter::store(const std::string& name,
 std::string ConstantWriter::dequantized(const std::string& name, const Encoding& encoding,
                                         std::vector<Node>& nodes) {
   const Stored& stored = store(name, encoding);
-  std::string& reading = readings_[{stored.codes, false}];
+  std::string& reading = readings_["dequantize " + stored.codes];
   if (!reading.empty()) return reading;
-  reading = model_.tensor_names.fresh(name, "_DequantizeLinear_Output");
-  Node node{.op = "DequantizeLinear",
-            .inputs = {stored.codes, stored.parameters.scale},
-            .outputs = {reading},
-            .name = model_.node_names.fresh(name, "_DequantizeLinear")};
-  if (!stored.parameters.zero_point.empty()) node.inputs.push_back(stored.parameters.zero_point);
-  if (encoding.axis) node.attributes["axis"] = int64_t{*encoding.axis};
-  nodes.push_back(std::move(node));
-  return reading;
+  return reading = append_step(model_, "DequantizeLinear", name, stored.codes, stored.parameters,
+                               encoding, nodes);
+}
+
+std::string ConstantWriter::through_pair(const std::string& name, const Encoding& encoding,
+                                         std::vector<Node>& nodes) {
+  std::string& reading = readings_["pair " + name + fingerprint(encoding)];
+  if (!reading.empty()) return reading;
+  return reading = append_pair(model_, name, name, model_.constant(name)->shape, encoding, nodes);
 }
 
 std::string ConstantWriter::restored_at_load(const std::string& name, const Encoding& encoding,
                                              std::vector<Node>& nodes) {
   const Stored& stored = store(name, encoding);
-  std::string& reading = readings_[{stored.codes, true}];
+  std::string& reading = readings_["cast " + stored.codes];
   if (!reading.empty()) return reading;
-  const std::string codes = cast_to_float(stored.codes, name, nodes);
-  return reading = append_node(model_, nodes, "Mul", {codes, add_steps(name, encoding)},
-                               name + "_restored");
+  std::string steps = append_cast_to_float(model_, nodes, stored.codes, name + "_steps");
+  if (std::ranges::any_of(encoding.zero_points, std::identity())) {
+    const std::string zeros = add_broadcast(
+        name, "_zero", encoding, {encoding.zero_points.begin(), encoding.zero_points.end()});
+    steps = append_node(model_, nodes, "Sub", {steps, zeros}, name + "_centred");
+  }
+  const std::string scales = add_broadcast(name, "_step", encoding, encoding.scales);
+  return reading = append_node(model_, nodes, "Mul", {steps, scales}, name + "_restored");
 }
 
 void ConstantWriter::gather_rows(Node gather, const Encoding& encoding, std::vector<Node>& nodes) {
   const std::string table = gather.input(0);
   const std::string output = gather.output();
-  const std::string steps = append_node(
-      model_, nodes, "Gather", {add_steps(table, encoding), gather.input(1)}, output + "_step");
+  std::string& scales = readings_["rows " + table];
+  if (scales.empty()) scales = add_broadcast(table, "_step", encoding, encoding.scales);
+  const std::string steps =
+      append_node(model_, nodes, "Gather", {scales, gather.input(1)}, output + "_step");
   gather.inputs[0] = store(table, encoding).codes;
   const std::string codes = gather.outputs[0] = model_.tensor_names.fresh(output, "_codes");
   nodes.push_back(std::move(gather));
-  const std::string reals = cast_to_float(codes, output, nodes);
+  const std::string reals = append_cast_to_float(model_, nodes, codes, output + "_steps");
   nodes.push_back(make_node(model_, "Mul", {reals, steps}, output));
 }
 
-std::string ConstantWriter::add_steps(const std::string& name, const Encoding& encoding) {
+std::string ConstantWriter::add_broadcast(const std::string& name, std::string_view suffix,
+                                          const Encoding& encoding, std::vector<float> values) {
   Shape shape(model_.constant(name)->rank() - encoding.axis.value_or(0), 1);
-  if (encoding.axis) shape.front() = std::ssize(encoding.scales);
-  return add_constant(model_, name, "_step", make_tensor(shape, encoding.scales));
-}
-
-std::string ConstantWriter::cast_to_float(const std::string& codes, const std::string& stem,
-                                          std::vector<Node>& nodes) {
-  std::string reals = append_node(model_, nodes, "Cast", {codes}, stem + "_steps");
-  nodes.back().attributes["to"] = static_cast<int64_t>(DataType::float32);
-  return reals;
+  if (encoding.axis) shape.front() = std::ssize(values);
+  return add_constant(model_, name, suffix, make_tensor(shape, std::move(values)));
 }
 
 }  // namespace onnxq

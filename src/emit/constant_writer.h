@@ -12,9 +12,15 @@ struct Parameters {
 };
 
 /// Adds `STEM_scale` and `STEM_zero_point`. An int32 zero point is always 0, and is left out.
-Parameters add_parameters(Model& model, const std::string& stem, const Encoding& encoding);
+/// `shape` is that of the tensor, which only a blocked encoding needs.
+Parameters add_parameters(Model& model, const std::string& stem, const Encoding& encoding,
+                          const Shape& shape = {});
 
-/// Stores a constant once per distinct encoding, however many nodes read it. The first two append
+/// Appends a Q and a DQ of `real`, with names made from `stem`, and returns what the DQ writes.
+std::string append_pair(Model& model, const std::string& stem, const std::string& real,
+                        const Shape& shape, const Encoding& encoding, std::vector<Node>& nodes);
+
+/// Stores a constant once per distinct encoding, however many nodes read it. The first three append
 /// to `nodes` whatever gives the real values back, and return the name to read those by.
 class ConstantWriter {
  public:
@@ -27,7 +33,11 @@ class ConstantWriter {
   std::string dequantized(const std::string& name, const Encoding& encoding,
                           std::vector<Node>& nodes);
 
-  /// Through Cast and Mul, which a runtime folds as it loads. For zero points of 0.
+  /// The constant stays float, and a Q and a DQ round it.
+  std::string through_pair(const std::string& name, const Encoding& encoding,
+                           std::vector<Node>& nodes);
+
+  /// Through Cast and Mul, which a runtime folds as it loads.
   std::string restored_at_load(const std::string& name, const Encoding& encoding,
                                std::vector<Node>& nodes);
 
@@ -41,14 +51,13 @@ class ConstantWriter {
     Parameters parameters;
   };
   const Stored& store(const std::string& name, const Encoding& encoding);
-  /// The scales, shaped to broadcast against the constant.
-  std::string add_steps(const std::string& name, const Encoding& encoding);
-  std::string cast_to_float(const std::string& codes, const std::string& stem,
-                            std::vector<Node>& nodes);
+  /// A value for each scale, shaped to broadcast against the constant.
+  std::string add_broadcast(const std::string& name, std::string_view suffix,
+                            const Encoding& encoding, std::vector<float> values);
 
   Model& model_;
-  NameMap<Stored> stored_;  // By the constant's name and the bytes of its encoding.
-  std::map<std::pair<std::string, bool>, std::string> readings_;
+  NameMap<Stored> stored_;         // By the constant's name and the bytes of its encoding.
+  NameMap<std::string> readings_;  // By the same, and the way of restoring.
 };
 
 }  // namespace onnxq

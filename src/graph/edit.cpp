@@ -45,6 +45,18 @@ std::string append_node(Model& model, std::vector<Node>& nodes, std::string op,
   return output;
 }
 
+std::string append_cast_to_float(Model& model, std::vector<Node>& nodes, const std::string& input,
+                                 const std::string& output_stem) {
+  std::string output = append_node(model, nodes, "Cast", {input}, output_stem);
+  nodes.back().attributes["to"] = static_cast<int64_t>(DataType::float32);
+  return output;
+}
+
+void move_to_contrib_domain(Model& model, Node& node) {
+  node.domain = "com.microsoft";
+  model.opsets.emplace(node.domain, 1);
+}
+
 void add_sources(Node& node, const Node& absorbed) {
   node.sources.insert(node.sources.end(), absorbed.sources.begin(), absorbed.sources.end());
 }

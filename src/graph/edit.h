@@ -21,6 +21,12 @@ std::string append_node(Model& model, std::vector<Node>& nodes, std::string op,
                         std::vector<std::string> inputs, const std::string& output_stem,
                         const Node* origin = nullptr);
 
+std::string append_cast_to_float(Model& model, std::vector<Node>& nodes, const std::string& input,
+                                 const std::string& output_stem);
+
+/// Makes the node one of ONNX Runtime's own operators, of the domain com.microsoft.
+void move_to_contrib_domain(Model& model, Node& node);
+
 /// Notes that `node` now also does the work of `absorbed`.
 void add_sources(Node& node, const Node& absorbed);
 

@@ -14,19 +14,41 @@ int32_t saturate(double code, Codes codes) {
   return static_cast<int32_t>(std::fmin(std::fmax(code, codes.lowest), codes.highest));
 }
 
-/// Calls `visit(index, channel)` for each element.
+size_t block_count(size_t channels, int64_t block_size) {
+  return (channels + block_size - 1) / block_size;
+}
+
+/// Calls `visit(index, parameter)` for each element.
 template <class Visitor>
 void for_each_element(const Tensor& tensor, const Encoding& encoding, const Visitor& visit) {
   const AxisLayout layout = layout_around(tensor.shape, encoding.axis);
-  size_t index = 0;
-  for (size_t block = 0; block < layout.outer; ++block) {
-    for (size_t channel = 0; channel < layout.channels; ++channel) {
-      for (size_t i = 0; i < layout.inner; ++i) visit(index++, channel);
-    }
+  const size_t stride = encoding.block_size == 0 ? 0 : 1;
+  for (size_t start = 0, size = tensor.size(); start < size; start += layout.inner) {
+    const size_t first = parameter_index(layout, encoding.block_size, start);
+    for (size_t i = 0; i < layout.inner; ++i) visit(start + i, first + i * stride);
   }
 }
 
+bool is_signed(DataType type) {
+  using enum DataType;
+  return type == int4 || type == int8 || type == int16 || type == int32;
+}
+
 }  // namespace
+
+Codes full_range(DataType type) {
+  const int64_t count = int64_t{1} << bit_width(type);
+  const int64_t lowest = is_signed(type) ? -count / 2 : 0;
+  return {type, static_cast<int32_t>(lowest), static_cast<int32_t>(lowest + count - 1)};
+}
+
+Codes usable_codes(DataType type, bool symmetric, bool reduced) {
+  Codes codes = full_range(type);
+  const bool mirrors = is_signed(type) && bit_width(type) >= 8;
+  if (reduced) return {type, codes.lowest / 2, mirrors ? -codes.lowest / 2 : codes.highest / 2};
+  if (symmetric && mirrors) codes.lowest = -codes.highest;
+  return codes;
+}
 
 Range Encoding::range() const {
   return {static_cast<float>(codes.lowest - zero_point()) * scale(),
@@ -44,10 +66,21 @@ Encoding affine_encoding(Range range, Codes codes) {
   return {codes, {static_cast<float>(scale)}, {zero_point}};
 }
 
-Encoding symmetric_encoding(std::span<const Range> ranges, Codes codes, std::optional<int> axis) {
-  Encoding encoding{codes, {}, std::vector<int32_t>(ranges.size()), axis};
+Encoding affine_encoding(std::span<const Range> ranges, Codes codes, std::optional<int> axis) {
+  Encoding encoding{.codes = codes, .axis = axis};
   for (const Range range : ranges) {
-    const auto scale = static_cast<float>(static_cast<double>(range.magnitude()) / codes.highest);
+    const Encoding one = affine_encoding(range, codes);
+    encoding.scales.push_back(one.scale());
+    encoding.zero_points.push_back(one.zero_point());
+  }
+  return encoding;
+}
+
+Encoding symmetric_encoding(std::span<const Range> ranges, Codes codes, std::optional<int> axis) {
+  const int32_t middle = saturate(std::nearbyint((codes.lowest + codes.highest) / 2.0), codes);
+  Encoding encoding{codes, {}, std::vector(ranges.size(), middle), axis};
+  for (const Range range : ranges) {
+    const auto scale = static_cast<float>(2.0 * range.magnitude() / (codes.highest - codes.lowest));
     // An all-zero channel may have any scale. The smallest leaves the choice to its bias.
     encoding.scales.push_back(std::max(scale, kSmallestScale));
   }
@@ -69,22 +102,72 @@ void make_room_for_bias(Encoding& weight, float input_scale, std::span<const flo
 }
 
 Encoding bias_encoding(const Encoding& weight, float input_scale) {
-  using Limits = std::numeric_limits<int32_t>;
-  Encoding bias{{DataType::int32, Limits::min(), Limits::max()}, weight.scales, weight.zero_points};
+  Encoding bias{full_range(DataType::int32), weight.scales,
+                std::vector<int32_t>(weight.scales.size())};
   for (float& scale : bias.scales) scale *= input_scale;
   if (weight.axis) bias.axis = 0;
   return bias;
 }
 
+Shape parameter_shape(const Shape& shape, const Encoding& encoding) {
+  if (!encoding.axis) return {};
+  if (encoding.block_size == 0) return {std::ssize(encoding.scales)};
+  Shape blocks = shape;
+  blocks[*encoding.axis] =
+      static_cast<int64_t>(block_count(shape[*encoding.axis], encoding.block_size));
+  return blocks;
+}
+
+size_t parameter_index(AxisLayout layout, int64_t block_size, size_t element) {
+  const size_t channel = element / layout.inner % layout.channels;
+  if (block_size == 0) return channel;
+  const size_t outer = element / layout.inner / layout.channels;
+  return (outer * block_count(layout.channels, block_size) + channel / block_size) * layout.inner +
+         element % layout.inner;
+}
+
+std::vector<Range> block_ranges(const Tensor& values, int axis, int64_t block_size) {
+  const Encoding blocks{.axis = axis, .block_size = block_size};
+  std::vector<Range> ranges(*checked_size(parameter_shape(values.shape, blocks)));
+  const std::span<const float> reals = values.values<float>();
+  for_each_element(values, blocks, [&](size_t i, size_t block) {
+    ranges[block] = join(ranges[block], {reals[i], reals[i]});
+  });
+  return ranges;
+}
+
+DataType unpacked_type(DataType type) {
+  return bit_width(type) != 4 ? type : is_signed(type) ? DataType::int8 : DataType::uint8;
+}
+
+Tensor packed(const Tensor& codes, DataType type) {
+  if (codes.type == type) return codes;
+  const TensorBuffer buffer = allocate_tensor(type, codes.shape);
+  const std::span<const std::byte> bytes = codes.bytes();
+  for (size_t i = 0; i < buffer.bytes.size(); ++i) {
+    const std::byte high = 2 * i + 1 < bytes.size() ? bytes[2 * i + 1] : std::byte{0};
+    buffer.bytes[i] = (bytes[2 * i] & std::byte{0xf}) | high << 4;
+  }
+  return buffer.tensor;
+}
+
 Tensor quantize(const Tensor& values, const Encoding& encoding) {
   const std::span<const float> reals = values.values<float>();
   const Codes codes = encoding.codes;
-  const TensorBuffer buffer = allocate_tensor(codes.type, values.shape);
-  if (codes.type == DataType::int32) {
+  const TensorBuffer buffer = allocate_tensor(unpacked_type(codes.type), values.shape);
+  // Floats divide as QuantizeLinear does, but lack the digits of an int32.
+  const auto fill = [&]<class Word, class Real>(std::span<Word> words, Real) {
     for_each_element(values, encoding, [&](size_t i, size_t c) {
-      const double steps = std::nearbyint(static_cast<double>(reals[i]) / encoding.scales[c]);
-      buffer.values<int32_t>()[i] = saturate(steps + encoding.zero_points[c], codes);
+      const double steps = std::nearbyint(static_cast<Real>(reals[i]) / encoding.scales[c]);
+      words[i] = static_cast<Word>(saturate(steps + encoding.zero_points[c], codes));
     });
+  };
+  if (codes.type == DataType::int32) {
+    fill(buffer.values<int32_t>(), double{});
+  } else if (bit_width(codes.type) == 16) {
+    fill(buffer.values<uint16_t>(), float{});
+  } else if (encoding.block_size != 0) {
+    fill(buffer.values<uint8_t>(), float{});
   } else {
     const Grid grid{encoding.scales.data(), encoding.zero_points.data(), codes.lowest,
                     codes.highest};

@@ -145,6 +145,8 @@ Range least_divergence_range(const Histogram& histogram, Range observed, int lev
   // as the range shrinks around it, whatever is lost. So no more than this share may be clipped.
   constexpr double kMostClipped = 1e-3;
   const Tails tails(histogram, observed);
+  // The histogram holds no finer detail than this.
+  levels = std::min(levels, 2048);
   const size_t bin_count = kBinsPerCode * levels;
   Range best = observed;
   double least = std::numeric_limits<double>::infinity();

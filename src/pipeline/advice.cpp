@@ -4,13 +4,22 @@
 
 namespace onnxq {
 
-std::vector<std::string> advise(const QuantizeReport& report) {
+std::vector<std::string> advise(const QuantizeReport& report, const SchemeOptions& options) {
   std::vector<std::string> advice;
   const auto planned =
       static_cast<size_t>(std::ranges::count(report.layers, true, &LayerReport::integer));
-  if (planned == 0) {
+  const bool is_weights_only = report.form == "weights-only";
+  if (report.stripped_pairs > 0U) {
+    advice.push_back(fmt::format(
+        "--strip-inner-qdq removed {}, so ONNX Runtime runs the operators around them in float",
+        count_of(*report.stripped_pairs, "Q/DQ pair")));
+  } else if (planned == 0 && !is_weights_only) {
     advice.emplace_back(
         "no Conv, Gemm or MatMul was quantized to run in integers, so expect no gain in speed");
+  }
+  for (const Violation& violation : report.violations) {
+    advice.push_back(fmt::format("for --target {}, {}: {}", choice_name(report.target),
+                                 violation.rule, quote_list(violation.names)));
   }
   if (!report.verification) return advice;
   const Verification& checked = *report.verification;
@@ -21,28 +30,37 @@ std::vector<std::string> advise(const QuantizeReport& report) {
   const std::optional<double> sqnr = worst_sqnr_db(checked.outputs);
   const std::optional<double> agreement = worst_top1_agreement(checked.outputs);
   if (sqnr.value_or(kLowSqnr) < kLowSqnr) {
-    advice.push_back(
-        fmt::format("the result is far off the float model ({:.1f} dB{}); check it on your task, "
-                    "and try {}--min-sqnr {} to return layers to float, or `onnxq debug` to see "
-                    "where it is lost",
-                    *sqnr,
-                    agreement && *agreement < kLowAgreement
-                        ? fmt::format(", top-1 agreement {:.1f}%", 100 * *agreement)
-                        : "",
-                    report.effort == Effort::plain ? "--effort standard, " : "", kLowSqnr));
+    advice.push_back(fmt::format(
+        "the result is far off the float model ({:.1f} dB{}); check it on your task, "
+        "and try {}--min-sqnr {} to return layers to float, or `onnxq debug` to see "
+        "where it is lost",
+        *sqnr,
+        agreement && *agreement < kLowAgreement
+            ? fmt::format(", top-1 agreement {:.1f}%", 100 * *agreement)
+            : "",
+        report.effort == Effort::plain && report.calibration_samples > 0 ? "--effort standard, "
+                                                                         : "",
+        kLowSqnr));
   }
-  if (checked.kernels && checked.kernels->integer < planned) {
+  if (checked.kernels && checked.kernels->integer < planned && report.violations.empty()) {
     advice.push_back(
         fmt::format("ONNX Runtime {} made integer kernels of only {} of the {} layers planned for "
-                    "them; try a newer one with --runtime",
+                    "them; `onnxq inspect` says why, or try a newer one with --runtime",
                     printable(checked.runtime_version), checked.kernels->integer, planned));
   }
   constexpr double kTimingNoise = 0.03;
-  if (planned > 0 && checked.speed.speedup < 1 - kTimingNoise) {
+  const double speedup = checked.speed ? checked.speed->speedup : 1;
+  if (speedup >= 1 - kTimingNoise) return advice;
+  if (is_weights_only && !options.fold_at_load) {
+    advice.push_back(fmt::format(
+        "the result is slower than the float model here ({:.2f}x), since its weights are restored "
+        "on every run; try --fold-at-load with 8 bits",
+        speedup));
+  } else if (planned > 0) {
     advice.push_back(fmt::format(
         "the result is slower than the float model here ({:.2f}x): in thin layers, conversions "
-        "cost more than integers save; try --tune, or `onnxq inspect` to see where the time goes",
-        checked.speed.speedup));
+        "cost more than integers save; try {}, or `onnxq inspect` to see where the time goes",
+        speedup, options.dynamic ? "--weights-only --fold-at-load" : "--tune"));
   }
   return advice;
 }

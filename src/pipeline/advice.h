@@ -5,6 +5,6 @@
 
 namespace onnxq {
 
-std::vector<std::string> advise(const QuantizeReport& report);
+std::vector<std::string> advise(const QuantizeReport& report, const SchemeOptions& options);
 
 }  // namespace onnxq

@@ -54,11 +54,13 @@ CalibrateReport calibrate(const fs::path& model, const fs::path& output, Calibra
   std::list<PendingFile> files;
   files.emplace_back(output);
 
-  const Model prepared = prepare(original, runtime);
-  const std::vector<std::string> observed = tensors_to_observe(prepared);
+  const Scheme scheme = default_scheme(options.target, options.all_operators);
+  Model prepared = prepare(original, runtime);
+  if (scheme.coverage == Coverage::everything) prepared = prepare_for_every_operator(prepared);
+  const std::vector<std::string> observed = tensors_to_observe(prepared, scheme);
   Statistics statistics =
       Calibrator(runtime, prepared, observed).run(*samples, /*with_histograms=*/true);
-  CalibrateReport report{samples->size(), statistics.size()};
+  CalibrateReport report{output, options.tensorrt, samples->size(), statistics.size()};
   files.back().write(
       format_statistics({model_fingerprint(model_file, original), samples->size(),
                          key_by_provenance(std::move(statistics), prepared, observed)}));

@@ -1,6 +1,7 @@
 #include "onnxq/inspect.h"
 
 #include "analyze/inspection.h"
+#include "analyze/target_rules.h"
 #include "graph/io.h"
 #include "graph/schema.h"
 #include "pipeline/inputs.h"
@@ -26,6 +27,8 @@ InspectReport inspect(const std::filesystem::path& model, const InspectOptions& 
   if (!sample)
     job.warn("nothing was timed, as the input sizes are not fixed; give samples with -c DATA");
   report.model = model;
+  report.target = options.target;
+  if (options.target) report.violations = check_target(loaded, target_named(*options.target));
   report.warnings = job.warnings;
   if (json_file) json_file->write(to_json(report));
   if (json_file) json_file->commit();

@@ -1,6 +1,7 @@
 #include "pipeline/job.h"
 
 #include <map>
+#include <thread>
 
 #include "core/text.h"
 
@@ -12,6 +13,11 @@ Job::Job(const RuntimeOptions& options, Monitor monitor) {
     warnings.emplace_back(message);
     if (forward) forward(message);
   };
+  if (monitor.poll) {
+    monitor.poll = [own = std::this_thread::get_id(), forward = std::move(monitor.poll)] {
+      if (std::this_thread::get_id() == own) forward();
+    };
+  }
   runtime = load_runtime(options, std::move(monitor));
 }
 

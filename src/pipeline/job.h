@@ -17,6 +17,9 @@ class Job {
   Job& operator=(const Job&) = delete;
 
   void warn(std::string_view message) const { runtime.monitor.warning(message); }
+  void note(std::string_view message) const {
+    if (runtime.monitor.note) runtime.monitor.note(message);
+  }
   /// Charges the time since the last call to `stage`.
   void finish_stage(std::string stage);
 

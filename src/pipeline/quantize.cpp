@@ -1,25 +1,28 @@
 #include "onnxq/quantize.h"
 
 #include <cmath>
+#include <ranges>
 
+#include "analyze/model_form.h"
+#include "analyze/target_rules.h"
 #include "analyze/verify.h"
 #include "calibrate/calibrate.h"
 #include "calibrate/shards.h"
 #include "core/text.h"
 #include "data/folder.h"
-#include "emit/qdq.h"
-#include "graph/index.h"
+#include "emit/emit.h"
 #include "graph/io.h"
-#include "graph/layer.h"
 #include "graph/provenance.h"
 #include "graph/schema.h"
 #include "pipeline/advice.h"
 #include "pipeline/comparison.h"
+#include "pipeline/decisions.h"
 #include "pipeline/inputs.h"
-#include "pipeline/job.h"
 #include "pipeline/paddle.h"
+#include "pipeline/scheme.h"
 #include "plan/qdq_nodes.h"
 #include "prepare/prepare.h"
+#include "prepare/rewrites.h"
 #include "refine/refine.h"
 #include "runtime/state.h"
 
@@ -27,12 +30,14 @@ namespace onnxq {
 namespace fs = std::filesystem;
 namespace {
 
+/// Protobuf holds no more than this.
+constexpr uint64_t kLargeModelBytes = 2'000'000'000;
+
 bool searches(const QuantizeOptions& options) {
-  return options.min_sqnr || options.min_agreement || options.tune;
+  return options.min_sqnr || options.min_agreement || options.metric || options.tune;
 }
 
 void validate(const fs::path& model, const fs::path& output, const QuantizeOptions& options) {
-  if (options.stats.empty()) require_samples(options.calibration);
   check_percentile(options.percentile);
   if (options.min_sqnr && !std::isfinite(*options.min_sqnr))
     fail_usage("--min-sqnr must be a finite number of dB");
@@ -40,79 +45,136 @@ void validate(const fs::path& model, const fs::path& output, const QuantizeOptio
     fail_usage("--min-agreement is {}; it must be a fraction from 0 to 1, such as 0.99",
                *options.min_agreement);
   }
-  if (searches(options) || (!options.html_report.empty() && !is_given(options.eval)))
+  if (!(options.max_drop >= 0))
+    fail_usage("max_drop is {}; it must be 0 or more", options.max_drop);
+  const SchemeOptions& scheme = options.scheme;
+  if (options.tune && (scheme.weights_only || scheme.dynamic))
+    fail_usage("--tune chooses among calibrated layers; drop it, or --weights-only and --dynamic");
+  if (!options.html_report.empty() && scheme.dynamic)
+    fail_usage("--html-report shows Q/DQ pairs, which a --dynamic model lacks; drop one");
+  const bool eval_serves = is_given(options.eval) && (scheme.weights_only || scheme.dynamic);
+  if ((searches(options) && !eval_serves) ||
+      (!options.html_report.empty() && !is_given(options.eval)))
     require_samples(options.calibration);
   for (const fs::path& stats : options.stats)
     require_distinct({{"--stats", stats}, {"--output", output}});
+  require_distinct({{"--overrides", scheme.overrides}, {"--output", output}});
   require_distinct({{"the model", model},
                     {"--output", output},
                     {"--save-float", options.save_float},
+                    {"--save-overrides", options.save_overrides},
                     {"--json-report", options.json_report},
                     {"--html-report", options.html_report}});
 }
 
-/// Drops the empty patterns, which would match everything, and warns of those that match nothing.
-std::vector<std::string> usable_patterns(const Job& job, const Model& model,
-                                         std::vector<std::string> patterns) {
-  std::erase(patterns, "");
-  for (const std::string& pattern : patterns) {
-    bool found = false;
-    for_each_node(model.graph, [&](const Node& node) { found = found || matches(node, pattern); });
-    if (!found)
-      job.warn(fmt::format(
-          "--keep-fp32 {} matches no node; it must be part of a node's name, in the same case",
-          quote(pattern)));
+/// Opened before the long work, and named only once all are whole.
+struct Files {
+  PendingModel output;
+  std::optional<PendingModel> float_model;
+  std::optional<PendingFile> overrides;
+  std::optional<PendingFile> json;
+  std::optional<PendingFile> html;
+
+  Files(const fs::path& path, const QuantizeOptions& options) : output(path) {
+    if (!options.save_float.empty()) float_model.emplace(options.save_float);
+    if (!options.save_overrides.empty()) overrides.emplace(options.save_overrides);
+    if (!options.json_report.empty()) json.emplace(options.json_report);
+    if (!options.html_report.empty()) html.emplace(options.html_report);
   }
-  return patterns;
+
+  void commit() {
+    for (void (PendingFile::*step)() : {&PendingFile::finish, &PendingFile::commit}) {
+      for (std::optional<PendingFile>* file : {&overrides, &json, &html}) {
+        if (*file) (**file.*step)();
+      }
+    }
+    if (float_model) float_model->commit();
+    output.commit();
+  }
+};
+
+/// Their tensors' names say it all, and in a small model names are a good share of the file.
+Model without_pair_names(Model model) {
+  for_each_node(model.graph, [](Node& node) {
+    if (node.sources.empty() && (is_quantize(node) || is_dequantize(node))) node.name.clear();
+  });
+  return model;
 }
 
-std::vector<LayerReport> report_layers(const Model& prepared, const Plan& plan) {
-  std::vector<LayerReport> layers;
-  const Index index(prepared.graph);
-  for (const Node* node : index.nodes()) {
-    if (!is_weighted(*node)) continue;
-    const NodePlan& decision = plan.nodes.at(node->name);
-    const auto is_dequantized = [&](size_t slot) {
-      const Node* source = index.producer(node->input(slot));
-      return source && is_dequantize(*source);
-    };
-    const bool integer =
-        decision.execution == Execution::integer || (is_dequantized(0) && is_dequantized(1));
-    const bool stored_as_codes = integer || !decision.constants.empty() || is_dequantized(1);
-    layers.push_back(
-        {user_name(*node), node->op, integer, stored_as_codes ? 8 : 32, decision.reason});
-  }
-  return layers;
+/// Makes a model ready to ship.
+Model finish(Model model) {
+  infer_types(model);
+  minimize_versions(model, kWorkingOpset);
+  write_provenance(model);
+  return model;
 }
 
-/// One pass over the samples, or none if the statistics were saved.
+Effort choose_effort(const Job& job, const QuantizeOptions& options, const Overrides& overrides,
+                     const Scheme& scheme, bool has_samples) {
+  const Effort wanted = overrides.replay ? overrides.replay->effort : options.effort;
+  // Without activations, only the rounding of 4 bits has anything to gain from samples.
+  if (scheme.mode != Mode::calibrated)
+    return has_samples && bit_width(scheme.weight_type) == 4 ? wanted : Effort::plain;
+  if (has_samples || wanted == Effort::plain) return wanted;
+  if (overrides.replay) {
+    fail_usage(
+        "the overrides replay --effort {}, which needs that run's samples; give them with -c",
+        choice_name(wanted));
+  }
+  job.warn(
+      fmt::format("--effort {} needs samples besides {}, so plain was used; give them with -c DATA",
+                  choice_name(wanted), options.stats.empty() ? "--overrides" : "--stats"));
+  return Effort::plain;
+}
+
+Budget make_budget(const fs::path& model, const QuantizeOptions& options) {
+  Budget budget{options.min_sqnr, options.min_agreement};
+  if (!options.metric) return budget;
+  const double baseline = options.metric(model);
+  if (!std::isfinite(baseline)) fail("the metric gave {} for the float model", baseline);
+  budget.min_metric = baseline - options.max_drop;
+  budget.metric = [&options](const Draft& draft) {
+    const TemporaryPath folder = TemporaryPath::folder();
+    const fs::path path = folder.path() / "candidate.onnx";
+    PendingModel file(path);
+    file.write(finish(emit(draft.model, draft.plan)));
+    file.commit();
+    return options.metric(path);
+  };
+  return budget;
+}
+
+/// One pass over the samples, or none if the statistics were saved or are not needed.
 Refined plan_plainly(Job& job, const Model& prepared, const SampleSource* samples,
                      RefineOptions choices) {
-  const RangeRule rule{choices.method.value_or(Method::minmax), choices.percentile};
+  const RangeRule rule = range_rule(choices, choices.method.value_or(Method::minmax));
   Statistics statistics = std::move(choices.saved);
-  if (samples) {
-    const Calibrator calibrator(job.runtime, prepared, tensors_to_observe(prepared));
+  if (samples && choices.scheme.mode == Mode::calibrated) {
+    const Calibrator calibrator(job.runtime, prepared,
+                                tensors_to_observe(prepared, choices.scheme));
     job.finish_stage("session");
     statistics = calibrator.run(*samples, rule.needs_histograms());
   }
   const Calibration calibration = choose_ranges(std::move(statistics), rule, job.runtime.threads);
   job.finish_stage("calibrate");
-  Refined result{make_draft(prepared, calibration, {.keep_fp32 = choices.keep_fp32}), prepared,
-                 rule.method};
+  PlanOptions plan{choices.scheme};
+  add_float_nodes(plan, prepared, choices);
+  Refined result{make_draft(prepared, calibration, plan), prepared, rule.method};
   job.finish_stage("plan");
   return result;
 }
 
-/// Makes a model ready to ship.
-Model finish(Model model) {
-  // Their tensors' names say it all, and in a small model names are a good share of the file.
-  for_each_node(model.graph, [](Node& node) {
-    if (node.sources.empty() && (is_quantize(node) || is_dequantize(node))) node.name.clear();
-  });
-  infer_types(model);
-  minimize_versions(model, kWorkingOpset);
-  write_provenance(model);
-  return model;
+void describe_result(const Model& quantized, const Scheme& scheme,
+                     const std::vector<std::string>& initializers, QuantizeReport& report) {
+  report.opset = quantized.opset();
+  report.ir_version = quantized.ir_version;
+  report.target = scheme.target.name;
+  report.form = scheme.mode == Mode::calibrated ? choice_name(scheme.layout.format)
+                : scheme.mode == Mode::dynamic  ? choice_name(ModelForm::dynamic)
+                                                : choice_name(ModelForm::weights_only);
+  report.pruned_initializers = static_cast<size_t>(std::ranges::count_if(
+      initializers, [&](const std::string& name) { return !quantized.constant(name); }));
+  report.violations = check_target(quantized, scheme.target);
 }
 
 }  // namespace
@@ -123,96 +185,113 @@ QuantizeReport quantize(const fs::path& model, const fs::path& output,
   validate(model, output, options);
   Job job(options.runtime, monitor);
   const Runtime& runtime = job.runtime;
+  const Overrides overrides =
+      options.scheme.overrides.empty() ? Overrides() : load_overrides(options.scheme.overrides);
+  const bool has_data = is_given(options.calibration) || !options.stats.empty();
+  RefineOptions choices{.method = options.method,
+                        .percentile = options.percentile,
+                        .float_nodes = overrides.nodes,
+                        .tune = options.tune};
+  if (overrides.replay) choices.replayed_steps = overrides.replay->steps;
+  if (!has_data) choices.saved = statistics_of(overrides);
+  Scheme& scheme = choices.scheme =
+      resolve_scheme(job, options.scheme, overrides, has_data || !choices.saved.empty());
+  job.runtime.integers = integers_for(scheme.target, runtime);
+  if (options.tune && runtime.integers != Integers::native) {
+    fail_usage("--tune times this machine, which is not --target {}; run it there, or drop it",
+               choice_name(scheme.target.name));
+  }
   std::optional<Model> original = load_model(model);
   forget_provenance(*original);
+  select_nodes(job, options.scheme, *original, scheme);
   // A mistake in the samples, or a place that cannot be written, shows before the long work.
   std::optional<SavedStatistics> saved;
-  if (!options.stats.empty()) {
+  if (!options.stats.empty() && scheme.mode == Mode::calibrated)
     saved = merge_shards(options.stats, model_fingerprint(model, *original), runtime.monitor);
-  }
-  // With saved statistics, there may be none.
   const Samples samples =
       open_model_samples(options.calibration, options.samples, *original, runtime);
   const Samples eval = is_given(options.eval)
                            ? open_model_samples(options.eval, options.samples, *original, runtime)
                            : samples;
-  PendingModel output_file(output);
-  std::optional<PendingModel> float_file;
-  std::optional<PendingFile> json_file;
-  std::optional<PendingFile> html_file;
-  if (!options.save_float.empty()) float_file.emplace(options.save_float);
-  if (!options.json_report.empty()) json_file.emplace(options.json_report);
-  if (!options.html_report.empty()) html_file.emplace(options.html_report);
-  RefineOptions choices{.effort = samples ? options.effort : Effort::plain,
-                        .method = options.method,
-                        .percentile = options.percentile,
-                        .keep_fp32 = usable_patterns(job, *original, options.keep_fp32),
-                        .budget = {options.min_sqnr, options.min_agreement},
-                        .tune = options.tune};
-  if (choices.effort != options.effort)
-    job.warn(fmt::format(
-        "--effort {} needs samples besides --stats, so plain was used; give them with -c DATA",
-        choice_name(options.effort)));
+  Files files(output, options);
+  choices.effort = choose_effort(job, options, overrides, scheme, samples != nullptr);
+  choices.budget = make_budget(model, options);
+  const bool refines = choices.effort != Effort::plain || searches(options);
+  const bool calibrates = samples && (refines || scheme.mode == Mode::calibrated);
   QuantizeReport report{.input = model,
                         .input_bytes = original->stored_bytes,
                         .output = output,
                         .effort = choices.effort,
-                        .calibration_samples = saved ? saved->samples : samples->size()};
+                        .calibration_samples = saved        ? saved->samples
+                                               : calibrates ? samples->size()
+                                                            : 0};
+  const std::vector<std::string> initializers(std::from_range,
+                                              std::views::keys(original->constants));
   job.finish_stage("load");
 
-  const Model prepared = prepare(*original, runtime);
-  if (options.no_verify && !options.tune && !html_file) original.reset();
-  if (saved)
-    choices.saved = key_by_name(*saved, prepared, tensors_to_observe(prepared), runtime.monitor);
+  Model prepared = prepare(*original, runtime);
+  if (scheme.coverage == Coverage::everything) prepared = prepare_for_every_operator(prepared);
+  if (options.no_verify && !options.tune && !files.html) original.reset();
+  if (saved) {
+    choices.saved =
+        key_by_name(*saved, prepared, tensors_to_observe(prepared, scheme), runtime.monitor);
+  }
   job.finish_stage("prepare");
 
   Refined result;
-  if (choices.effort == Effort::plain && !searches(options)) {
-    result = plan_plainly(job, prepared, saved ? nullptr : samples.get(), std::move(choices));
-  } else {
-    result = refine(runtime, original ? *original : prepared, prepared, samples,
+  if (refines) {
+    result = refine(runtime, original ? *original : prepared, prepared, samples ? samples : eval,
                     is_given(options.eval) ? eval : nullptr, choices);
     job.finish_stage("refine");
+  } else {
+    result = plan_plainly(job, prepared, saved ? nullptr : samples.get(), choices);
   }
+  const Draft& draft = result.draft;
+  warn_of_idle_overrides(job, overrides, draft);
   report.method = result.method;
   report.held_out_samples = result.held_out;
   report.steps = std::move(result.steps);
-  report.layers = report_layers(result.draft.model, result.draft.plan);
+  report.layers = report_layers(draft);
+  if (scheme.strip_inner_pairs) report.stripped_pairs = draft.plan.stripped_pairs;
 
-  const Model quantized = finish(emit_qdq(result.draft.model, result.draft.plan));
-  report.opset = quantized.opset();
-  report.ir_version = quantized.ir_version;
+  Model quantized = finish(emit(draft.model, draft.plan));
+  // The plain effort keeps to ONNX Runtime's names throughout.
+  if (report.effort != Effort::plain) quantized = without_pair_names(std::move(quantized));
+  describe_result(quantized, scheme, initializers, report);
   job.finish_stage("emit");
 
-  report.output_bytes = output_file.write(quantized);
-  if (float_file) float_file->write(finish(result.float_model));
+  // Inside the file, a large model's weights would be copied twice on their way there.
+  const bool is_large = report.input_bytes > kLargeModelBytes;
+  const uint64_t inline_limit = options.external_data || is_large ? 0 : kLargeModelBytes;
+  report.output_bytes = files.output.write(quantized, inline_limit);
+  if (files.float_model) files.float_model->write(finish(result.float_model), inline_limit);
+  if (files.overrides)
+    files.overrides->write(format_overrides(overrides_of(draft, report.effort, report.steps)));
   job.finish_stage("save");
 
+  const bool has_twin = scheme.layout.format == Format::qlinear;
   if (!options.no_verify && !eval) {
-    const Session loads(runtime, quantized);
+    const Session loads(runtime, quantized, {is_large ? Optimization::none : Optimization::all});
     report.only_loaded = true;
   } else if (!options.no_verify) {
+    const Model measured = has_twin ? finish(emit_to_measure(runtime, draft)) : quantized;
     const Samples drifting =
-        record_state(runtime, quantized, eval, parse_state_links(options.samples.state, quantized));
-    report.verification = verify(runtime, *original, prepared, quantized, *eval, *drifting);
+        record_state(runtime, measured, eval, parse_state_links(options.samples.state, measured));
+    report.verification = verify(runtime, *original, prepared, measured, *eval, *drifting);
     report.verification->on_eval_samples = is_given(options.eval);
     job.finish_stage("verify");
   }
-  for (const std::string& message : advise(report)) job.warn(message);
+  for (const std::string& message : advise(report, options.scheme)) job.warn(message);
   report.seconds = job.seconds;
   report.warnings = job.warnings;
 
-  // Everything is on disk before anything takes its name.
-  if (json_file) json_file->write(to_json(report));
-  if (html_file) {
-    html_file->write(
-        quantization_page(job, *original, quantized, *eval, options.calibration, report));
-    html_file->finish();
+  if (files.json) files.json->write(to_json(report));
+  if (files.html) {
+    const Model paired = has_twin ? finish(emit_qdq(draft.model, draft.plan)) : quantized;
+    files.html->write(
+        quantization_page(job, *original, paired, *eval, options.calibration, report));
   }
-  if (json_file) json_file->commit();
-  if (html_file) html_file->commit();
-  if (float_file) float_file->commit();
-  output_file.commit();
+  files.commit();
   return report;
 }
 

@@ -1,60 +1,196 @@
 #include "plan/constants.h"
 
+#include "core/text.h"
 #include "graph/layer.h"
+#include "plan/style.h"
 
 namespace onnxq {
 namespace {
 
-Encoding weight_encoding(const Tensor& weight, Codes codes, std::optional<int> axis) {
-  return symmetric_encoding(measure_ranges(weight, axis).channels, codes, axis);
+/// What the reader of a constant demands of its encoding.
+struct Demands {
+  std::optional<int> axis;  ///< The one along which it can take scales.
+  bool sums_byte_products = false;
+  std::optional<DataType> type;
+  std::optional<bool> symmetric;
+  int64_t block_size = 0;
+};
+
+Encoding encode_input(const Survey& survey, const Node& node, size_t slot, const Demands& demands) {
+  const Scheme& scheme = survey.scheme;
+  const std::string& name = node.input(slot);
+  const TensorOverride* found = constant_override(survey.model, scheme, name);
+  const TensorOverride chosen = found ? *found : TensorOverride();
+  Style style{.type = chosen.type.value_or(demands.type.value_or(scheme.weight_type)),
+              .least_range = scheme.least_range};
+  const bool has_one_scale = chosen.per_tensor || chosen.range || chosen.scales.size() == 1;
+  if (chosen.axis || chosen.scales.size() > 1 || (scheme.per_channel && !has_one_scale))
+    style.axis = demands.axis;
+  if (style.axis && bit_width(style.type) == 4) style.block_size = demands.block_size;
+  const bool is_signed = full_range(style.type).lowest < 0;
+  style.symmetric = chosen.symmetric.value_or(demands.symmetric.value_or(
+      scheme.symmetric_weights.value_or(style.block_size == 0 && (is_signed || style.axis))));
+  style.reduced = chosen.reduce_range.value_or(
+      scheme.reduce_range ||
+      (scheme.avoids_saturation && demands.sums_byte_products && style.type == DataType::int8));
+  return encode_constant(user_name(survey.model, name), *survey.model.constant(name), style, found);
+}
+
+int holder_axis(const Survey& survey, const Node& node, size_t slot) {
+  const int axis = survey.behavior(node).channel_axis;
+  return axis < 0 ? axis + survey.model.constant(node.input(slot))->rank() : axis;
+}
+
+Demands layer_demands(const Survey& survey, const Node& node, bool reads_bytes) {
+  const std::optional<Layer> layer = as_layer(survey.model, node);
+  if (survey.scheme.target.plain_products && node.is_any({"Gemm", "MatMul"}))
+    return {.type = DataType::uint8, .symmetric = false};
+  // A depthwise Conv has a kernel of its own, which widens before it adds.
+  Demands demands{.sums_byte_products = reads_bytes && !(layer && layer->is_depthwise())};
+  // Kernels take a scale per column only for a plain matrix, and a ConvTranspose's axis spans one
+  // group.
+  if (layer && !(node.is("ConvTranspose") && layer->groups > 1)) demands.axis = layer->out_axis;
+  return demands;
+}
+
+/// The weight that a float layer has, if it has one: the right operand, else a product's left one.
+std::vector<size_t> weight_slots(const Survey& survey, const Node& node) {
+  if (survey.behavior(node).role != Role::layer) return survey.behavior(node).data;
+  const size_t slot = survey.model.constant(node.input(1)) ? 1 : 0;
+  const Tensor* weight = survey.model.float_constant(node.input(slot));
+  if (!weight || weight->size() == 0 || (slot == 0 && node.op.starts_with("Conv"))) return {};
+  return {slot};
+}
+
+std::optional<int> storage_axis(const Survey& survey, const Node& node, size_t slot,
+                                Storage storage) {
+  if (const std::optional<int> axis = chosen_axis(survey, node, slot)) return axis;
+  if (const std::optional<Layer> layer = as_layer(survey.model, node))
+    return storage == Storage::by_input_channel ? 1 - layer->out_axis : layer->out_axis;
+  if (survey.behavior(node).role == Role::holder) return holder_axis(survey, node, slot);
+  const int rank = survey.model.constant(node.input(slot))->rank();
+  if (rank < 2) return std::nullopt;
+  return node.is("Conv") || slot == 0 ? 0 : rank - 1;
+}
+
+Restore choose_restore(const Survey& survey, const Node& node, Storage storage) {
+  const Scheme& scheme = survey.scheme;
+  if (!scheme.target.is_onnx_runtime || storage == Storage::by_chosen_axis)
+    return Restore::dequantize;
+  // Behind DequantizeLinear, the runtime restores a weight on every run, cannot pack an LSTM's, and
+  // might give a calibrated layer an integer kernel after all.
+  const bool at_load = scheme.mode == Mode::weights_only
+                           ? scheme.fold_at_load
+                           : scheme.mode == Mode::dynamic || survey.options.long_regions ||
+                                 !node.is("ConvTranspose");
+  return at_load ? Restore::at_load : Restore::dequantize;
 }
 
 }  // namespace
 
+const TensorOverride* constant_override(const Model& model, const Scheme& scheme,
+                                        const std::string& name) {
+  const TensorOverride* own = lookup(scheme.overrides, name);
+  return own ? own : lookup(scheme.overrides, user_name(model, name));
+}
+
+std::optional<int> chosen_axis(const Survey& survey, const Node& node, size_t slot) {
+  const std::string& name = node.input(slot);
+  const TensorOverride* chosen = constant_override(survey.model, survey.scheme, name);
+  const int* axis =
+      chosen && chosen->axis ? &*chosen->axis : lookup(survey.scheme.channel_axes, user_name(node));
+  if (!axis) return std::nullopt;
+  const Tensor& weight = *survey.model.constant(name);
+  if (*axis < -weight.rank() || *axis >= weight.rank()) {
+    fail_usage("axis {} was chosen for {}, whose shape is {}; choose one that it has", *axis,
+               quote(user_name(survey.model, name)), format_shape(weight.shape));
+  }
+  return *axis < 0 ? *axis + weight.rank() : *axis;
+}
+
 std::map<size_t, Encoding> encode_constants(const Survey& survey, const Node& node,
                                             const Plan& plan) {
-  const Target& target = survey.options.target;
+  const Model& model = survey.model;
   const Behavior& behavior = survey.behavior(node);
+  const Encoding* input = nullptr;
+  for (const size_t slot : behavior.data) {
+    const ActivationPlan* activation = lookup(plan.activations, node.input(slot));
+    if (activation && !input) input = &activation->encoding;
+  }
+  const DataType input_type = input ? input->codes.type : survey.scheme.activation_type;
   std::map<size_t, Encoding> encodings;
-  if (const std::optional<Layer> layer = as_layer(survey.model, node)) {
-    // A depthwise Conv has a kernel of its own, which widens before it adds.
-    const Codes codes = layer->is_depthwise() ? target.weights : target.product_weights;
-    Encoding& weight = encodings[1] = weight_encoding(layer->weight, codes, layer->out_axis);
-    const float input_scale = plan.activations.at(node.input(0)).encoding.scale();
-    make_room_for_bias(weight, input_scale, bias_values(*layer));
-    if (layer->bias) encodings[2] = bias_encoding(weight, input_scale);
+  for (const size_t slot : behavior.data) {
+    if (!model.float_constant(node.input(slot))) continue;
+    Demands demands{.type = input_type, .symmetric = survey.scheme.symmetric_activations};
+    if (slot == 1 && behavior.role == Role::layer)
+      demands = layer_demands(survey, node, bit_width(input_type) == 8);
+    if (slot == 1 && behavior.normalizes) demands = {.axis = chosen_axis(survey, node, slot)};
+    encodings[slot] = encode_input(survey, node, slot, demands);
+  }
+  if (!input || !encodings.contains(1) || !(behavior.normalizes || as_layer(model, node)))
+    return encodings;
+  // A float bias needs room too, since the runtime converts it.
+  const Tensor* bias = model.float_constant(node.input(2));
+  make_room_for_bias(encodings[1], input->scale(),
+                     bias ? bias->values<float>() : std::span<const float>());
+  if (bias && !survey.scheme.float_bias) encodings[2] = bias_encoding(encodings[1], input->scale());
+  return encodings;
+}
+
+std::map<size_t, Encoding> encode_dynamic_weights(const Survey& survey, const Node& node) {
+  if (is_weighted(node))
+    return {{1, encode_input(survey, node, 1, layer_demands(survey, node, true))}};
+  std::map<size_t, Encoding> encodings;
+  if (node.op == "EmbedLayerNormalization") {
+    // The three tables, then the norm's scale and shift.
+    for (size_t slot = 2; slot <= 6; ++slot) {
+      if (!node.input(slot).empty())
+        encodings[slot] = encode_input(survey, node, slot, {.symmetric = false});
+    }
     return encodings;
   }
-  for (const size_t slot : behavior.data) {
-    const Tensor* constant = survey.model.float_constant(node.input(slot));
-    if (!constant) continue;
-    // Integer kernels take a scale per column only for a plain matrix on the right, and any other
-    // constant in the activations' type.
-    encodings[slot] = behavior.role == Role::layer && slot == 1
-                          ? weight_encoding(*constant, target.product_weights, std::nullopt)
-                          : affine_encoding(measure_ranges(*constant).whole(), target.activations);
+  for (const size_t slot : survey.behavior(node).data) {
+    encodings[slot] = encode_input(
+        survey, node, slot,
+        {.axis = holder_axis(survey, node, slot), .sums_byte_products = true, .symmetric = true});
   }
   return encodings;
 }
 
-std::map<size_t, Encoding> encode_stored_weight(const Survey& survey, const Node& node,
-                                                Storage storage) {
-  if (storage == Storage::by_row) {
-    return {{0, weight_encoding(*survey.model.constant(node.input(0)),
-                                survey.options.target.weights, 0)}};
+NodePlan store_weights(const Survey& survey, const Node& node, const Objection& objection) {
+  const Scheme& scheme = survey.scheme;
+  NodePlan decision{.reason = objection.reason, .is_refused = objection.is_circumstantial};
+  // Such a target would take a lone DequantizeLinear for half of an integer layer.
+  if (objection.storage == Storage::untouched ||
+      (scheme.mode == Mode::calibrated && scheme.target.only_dequantizes_weights))
+    return decision;
+  if (objection.storage == Storage::by_row &&
+      !constant_override(survey.model, scheme, node.input(0))) {
+    const Style rows{.type = DataType::int8, .symmetric = true, .axis = 0};
+    decision.constants[0] =
+        encode_constant("", *survey.model.constant(node.input(0)), rows, nullptr);
+    decision.restore = Restore::after_gather;
+    return decision;
   }
-  const size_t slot = survey.model.constant(node.input(1)) ? 1 : 0;
-  const Tensor* weight = survey.model.float_constant(node.input(slot));
-  if (storage == Storage::untouched || !weight || weight->size() == 0 ||
-      (slot == 0 && node.is_any({"Conv", "ConvTranspose"})))
-    return {};
-  std::optional<int> axis;
-  if (const std::optional<Layer> layer = as_layer(survey.model, node)) {
-    axis = storage == Storage::by_input_channel ? 1 - layer->out_axis : layer->out_axis;
-  } else if (weight->rank() >= 2) {
-    axis = node.is("Conv") || slot == 0 ? 0 : weight->rank() - 1;
+  decision.restore = choose_restore(survey, node, objection.storage);
+  const std::optional<Layer> layer = as_layer(survey.model, node);
+  const bool takes_blocks = scheme.block_size != 0 && layer && node.is_any({"Gemm", "MatMul"}) &&
+                            node.attribute<int64_t>("transA", 0) == 0;
+  for (const size_t slot : weight_slots(survey, node)) {
+    Demands demands{.axis = storage_axis(survey, node, slot, objection.storage)};
+    if (takes_blocks) {
+      demands = {.axis = 1 - layer->out_axis, .block_size = scheme.block_size};
+    } else if (scheme.block_size != 0 ||
+               (bit_width(scheme.weight_type) == 4 && scheme.mode == Mode::calibrated)) {
+      demands = {.axis = demands.axis, .type = DataType::int8, .symmetric = true};
+    }
+    const Encoding& encoding = decision.constants[slot] = encode_input(survey, node, slot, demands);
+    // Few runtimes can cast 4 bits.
+    if (bit_width(encoding.codes.type) == 4) decision.restore = Restore::dequantize;
+    if (encoding.block_size != 0 && scheme.target.is_onnx_runtime)
+      decision.restore = Restore::in_kernel;
   }
-  return {{slot, weight_encoding(*weight, survey.options.target.weights, axis)}};
+  return decision;
 }
 
 }  // namespace onnxq

@@ -6,6 +6,8 @@
 
 #include "core/text.h"
 #include "graph/layer.h"
+#include "plan/constants.h"
+#include "plan/coverage.h"
 
 namespace onnxq {
 namespace {
@@ -19,15 +21,28 @@ float width_of(const Survey& survey, const std::string& name) {
   return seen ? seen->range.width() : 0;
 }
 
+/// How many times more codes than 8 bits the node's widest input has.
+float headroom(const Survey& survey, const Node& node) {
+  const auto is_wide = [&](size_t slot) {
+    return bit_width(survey.activation_type(node.input(slot))) > 8;
+  };
+  return std::ranges::any_of(survey.behavior(node).data, is_wide) ? 256 : 1;
+}
+
+/// Whether the node may be left in float merely because 8 bits would serve it poorly.
+bool may_spare(const Survey& survey, const Node& node) {
+  return !is_insisted_on(survey.scheme, node) && headroom(survey, node) == 1;
+}
+
 /// What the user asked for, and what the types rule out.
 Verdict object_to_any(const Survey& survey, const Node& node) {
-  for (const std::string& pattern : survey.options.keep_fp32) {
-    if (matches(node, pattern))
-      return Objection{fmt::format("matched --keep-fp32 {}", quote(pattern))};
-  }
+  if (std::optional<std::string> reason = survey.scheme.selection.refusal(node))
+    return Objection{*std::move(reason), Storage::untouched, true};
+  const Role role = survey.behavior(node).role;
   if (const FloatLayer* chosen = lookup(survey.options.float_layers, node.name)) {
-    const bool untouched = chosen->float_weights || survey.behavior(node).role != Role::layer;
-    return Objection{chosen->reason, untouched ? Storage::untouched : Storage::by_output_channel};
+    const bool stores = !chosen->float_weights && (role == Role::layer || role == Role::holder);
+    return Objection{chosen->reason, stores ? Storage::by_output_channel : Storage::untouched,
+                     true};
   }
   for (const size_t slot : survey.behavior(node).data) {
     const DataType type = survey.model.type_of(node.input(slot)).element;
@@ -38,7 +53,7 @@ Verdict object_to_any(const Survey& survey, const Node& node) {
   for (const std::string& name : node.inputs) {
     const Tensor* constant = survey.model.float_constant(name);
     // Looking at the weights can wait for the plan that counts. A clamp may have an infinite bound.
-    if (!constant || !survey.calibration || survey.behavior(node).role == Role::clamp) continue;
+    if (!constant || !survey.calibration || node.is("Clip")) continue;
     if (measure_ranges(*constant).has_extremes) {
       return Objection{fmt::format("constant {} holds NaN, infinite or mask values", quote(name))};
     }
@@ -110,6 +125,14 @@ bool ends_a_float_activation(const Survey& survey, const Node& node) {
   return node.is("Mul") && is_near(survey, node, {"Erf", "Tanh"}, /*downstream=*/false, 3);
 }
 
+/// Only beside wider layers: otherwise nothing would be quantized at all.
+bool is_too_thin(const Survey& survey, const Node& node, const Layer& layer) {
+  const size_t fewest = survey.scheme.target.fewest_channels;
+  const auto [fewer, more] = std::minmax(layer.in_channels, layer.out_channels);
+  return survey.scheme.mode == Mode::calibrated && survey.options.long_regions &&
+         survey.most_channels >= fewest && (node.op.starts_with("Conv") ? more : fewer) < fewest;
+}
+
 Verdict object_to_layer(const Survey& survey, const Node& node) {
   const Model& model = survey.model;
   const Node* weight_source = survey.index.producer(node.input(1));
@@ -131,24 +154,30 @@ Verdict object_to_layer(const Survey& survey, const Node& node) {
     }
   }
   // Probabilities over many positions are each about one step of 8 bits.
-  if (survey.options.long_regions && !left && !right &&
+  if (survey.options.long_regions && may_spare(survey, node) && !left && !right &&
       (is_near(survey, node, {"Softmax"}, true, 5) ||
        is_near(survey, node, {"Softmax"}, false, 4))) {
     return Objection{"attention needs more than 8 bits"};
   }
   if ((left && left->size() == 0) || (right && right->size() == 0))
     return Objection{"its weight is empty"};
-  if (right && decodes_a_distribution(survey, node, layer ? layer->out_channels : right->rank())) {
+  if (right && may_spare(survey, node) &&
+      decodes_a_distribution(survey, node, layer ? layer->out_channels : right->rank())) {
     return Objection{"it decodes the model's output"};
   }
+  if (layer && chosen_axis(survey, node, 1).value_or(layer->out_axis) != layer->out_axis)
+    return Objection{"integer kernels need scales by output channel", Storage::by_chosen_axis};
+  if (layer && is_too_thin(survey, node, *layer))
+    return Objection{"it is too thin to gain on this target", Storage::by_output_channel};
   if (!was_measured(survey, node))
     return Objection{"no calibration sample reached it", Storage::by_output_channel};
   constexpr double kFewestCodes = 8;
   const TensorStatistics* input = survey.statistics(node.input(0));
-  if (layer && !layer->is_channel_map() && input && node.attribute<int64_t>("transA", 0) == 0 &&
-      effective_codes(*layer, *input) < kFewestCodes) {
+  if (layer && !layer->is_channel_map() && input && may_spare(survey, node) &&
+      node.attribute<int64_t>("transA", 0) == 0 && effective_codes(*layer, *input) < kFewestCodes) {
     return Objection{"its input's channels differ too much in range to share 8 bits",
-                     layer->groups > 1 ? Storage::by_output_channel : Storage::by_input_channel};
+                     layer->groups > 1 ? Storage::by_output_channel : Storage::by_input_channel,
+                     true};
   }
   return std::nullopt;
 }
@@ -159,6 +188,7 @@ Verdict object_to_table(const Survey& survey, const Node& node) {
   const Tensor& table = *survey.model.constant(node.input(0));
   const bool embeds = table.rank() >= 2 && table.size() > 0 &&
                       (table.size() >= kLargeTable || survey.before_layers.contains(node.output()));
+  if (survey.scheme.coverage == Coverage::everything && table.size() > 0) return std::nullopt;
   if (!embeds) return Objection{"its table is not an embedding"};
   if (!node.is("Gather") || node.attribute<int64_t>("axis", 0) != 0 || !survey.calibration)
     return std::nullopt;
@@ -184,12 +214,15 @@ Verdict object_to_ranges(const Survey& survey, const Node& node) {
   }
   if (widths.empty()) return std::nullopt;
   const auto [narrowest, widest] = std::ranges::minmax(widths);
-  if (node.is_any({"Add", "Where"}) && widest_learned > 0 && widest > 64 * widest_learned) {
+  if (node.is_any({"Add", "Where"}) && widest_learned > 0 &&
+      widest > 64 * headroom(survey, node) * widest_learned) {
     return Objection{"a mask or offset would swamp its other input"};
   }
   // An error of half a step in a logit is that share of error in a probability: 6% at this width.
-  if (node.is("Softmax") && widest > 32)
-    return Objection{"its input's range is too wide for 8 bits"};
+  const float widest_logits = may_spare(survey, node) ? 32 : 256 * headroom(survey, node);
+  if (node.is("Softmax") && widest > widest_logits)
+    return Objection{"its input's range is too wide for its codes"};
+  if (!may_spare(survey, node)) return std::nullopt;
   const TensorStatistics* result = survey.statistics(node.output());
   if (node.is("Softmax") && result &&
       (result->range.highest < 0.5 ||
@@ -214,15 +247,23 @@ std::optional<Objection> find_objection(const Survey& survey, const Node& node) 
   const Behavior& behavior = survey.behavior(node);
   if (behavior.role == Role::layer) return object_to_layer(survey, node);
   if (behavior.role == Role::table) return object_to_table(survey, node);
+  if (behavior.role == Role::holder)
+    return Objection{"it has no kernel for calibrated activations", Storage::by_output_channel};
   if (!behavior.objection.empty()) return Objection{std::string(behavior.objection)};
   if (behavior.role == Role::clamp && survey.index.sole_consumer(node.input(0)) != &node) {
     return Objection{"something else needs its input unclamped"};
   }
-  if (ends_a_float_activation(survey, node))
+  const bool is_insisted = is_insisted_on(survey.scheme, node);
+  if (!is_insisted && ends_a_float_activation(survey, node))
     return Objection{"it is part of an activation that runs in float"};
-  if (behavior.role != Role::arithmetic || !survey.calibration) return std::nullopt;
+  if (is_insisted && !survey.signals.contains(node.output()))
+    return Objection{"it computes on shapes, positions or masks"};
+  if ((behavior.role != Role::arithmetic && !is_insisted) || !survey.calibration)
+    return std::nullopt;
   if (!was_measured(survey, node)) return Objection{"no calibration sample reached it"};
-  return object_to_ranges(survey, node);
+  Verdict verdict = object_to_ranges(survey, node);
+  if (verdict) verdict->is_circumstantial = true;
+  return verdict;
 }
 
 }  // namespace onnxq

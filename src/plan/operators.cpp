@@ -91,11 +91,31 @@ void refine_softmax(const Model& /*model*/, const Node& /*node*/, Behavior& beha
   behavior.fixed_range = Range{0, 1};
 }
 
+template <int ChannelAxis>
+void refine_holder(const Model& model, const Node& node, Behavior& behavior) {
+  behavior.channel_axis = ChannelAxis;
+  std::erase_if(behavior.data, [&](size_t slot) {
+    const Tensor* weight = model.float_constant(node.input(slot));
+    return !weight || weight->rank() < 2 || weight->size() == 0;
+  });
+  if (behavior.data.empty()) behavior.role = Role::none;
+}
+
 constexpr auto kRules = std::to_array<Rule>({
     {"Conv", Role::layer, 0, 2, refine_conv},
     {"ConvTranspose", Role::layer, 0, 2, refine_conv},
     {"Gemm", Role::layer, 0, 2, refine_product},
     {"MatMul", Role::layer, 0, 2, refine_product},
+
+    {"Einsum", Role::holder, 0, kAll, refine_holder<-1>},
+    {"GRU", Role::holder, 1, 2, refine_holder<1>},
+    {"LSTM", Role::holder, 1, 2, refine_holder<1>},
+    {"RNN", Role::holder, 1, 2, refine_holder<1>},
+    {"com.microsoft.Attention", Role::holder, 1, 1, refine_holder<1>},
+    {"com.microsoft.EmbedLayerNormalization", Role::holder, 2, 3, refine_holder<0>},
+    {"com.microsoft.FusedConv", Role::holder, 1, 1, refine_holder<0>},
+    {"com.microsoft.FusedGemm", Role::holder, 1, 1, refine_holder<-1>},
+    {"com.microsoft.FusedMatMul", Role::holder, 1, 1, refine_holder<-1>},
 
     {"Add", Role::arithmetic, 0, 2},
     {"AveragePool", Role::arithmetic, 0, 1, refine_average_pool},
@@ -128,11 +148,22 @@ constexpr auto kRules = std::to_array<Rule>({
     {"Unsqueeze", Role::movement},
 });
 
+const Rule* find_rule(const Node& node) {
+  const std::string op = node.domain.empty() ? node.op : node.domain + "." + node.op;
+  const auto rule = std::ranges::find(kRules, op, &Rule::op);
+  return rule == kRules.end() ? nullptr : &*rule;
+}
+
 }  // namespace
 
+bool has_weights(const Node& node) {
+  const Rule* rule = find_rule(node);
+  return rule && (rule->role == Role::layer || rule->role == Role::holder);
+}
+
 Behavior behavior_of(const Model& model, const Node& node) {
-  const auto rule = std::ranges::find(kRules, node.op, &Rule::op);
-  if (rule == kRules.end() || !node.domain.empty()) return {};
+  const Rule* rule = find_rule(node);
+  if (!rule) return {};
   Behavior behavior{.role = rule->role};
   for (size_t slot = rule->first_data;
        slot < node.inputs.size() && behavior.data.size() < rule->data_count; ++slot) {

@@ -10,6 +10,7 @@ enum class Role {
   none,        ///< No integer kernel.
   layer,       ///< Conv, Gemm, MatMul: the reason to quantize at all.
   table,       ///< Gather from a constant.
+  holder,      ///< Has weights worth storing as codes, and no kernel for calibrated activations.
   arithmetic,  ///< Computes on codes, and has an output encoding of its own.
   movement,    ///< Moves or selects codes, so its outputs share its input's encoding.
   clamp,       ///< Relu or Clip, which a range can perform.
@@ -32,10 +33,17 @@ struct Behavior {
   bool interpolates = false;
   /// Whether the kernel exists only with a quantized output.
   bool needs_output_codes = true;
+  /// Whether the second input is a weight, and a third its bias, although this is no layer.
+  bool normalizes = false;
+  /// A holder's axis of output channels; negative from the end.
+  int channel_axis = -1;
   /// The output range that the kernel wants, whatever was observed.
   std::optional<Range> fixed_range;
 };
 
 Behavior behavior_of(const Model& model, const Node& node);
+
+/// Whether the operator is a layer or a holder, wherever this node's weights come from.
+bool has_weights(const Node& node);
 
 }  // namespace onnxq

@@ -1,11 +1,13 @@
 #include "plan/plan.h"
 
 #include <cmath>
-#include <ranges>
 
+#include "graph/layer.h"
+#include "plan/activation_ranges.h"
 #include "plan/constants.h"
 #include "plan/qdq_nodes.h"
-#include "plan/regions.h"
+#include "plan/style.h"
+#include "plan/uncalibrated.h"
 
 namespace onnxq {
 namespace {
@@ -13,48 +15,35 @@ namespace {
 /// Gives encodings to the tensors of the integer regions, in graph order.
 class Planner {
  public:
-  explicit Planner(const Survey& survey) : survey_(survey), regions_(find_regions(survey)) {}
+  explicit Planner(const Survey& survey)
+      : survey_(survey),
+        scheme_(survey.scheme),
+        regions_(find_regions(survey)),
+        adjusted_(adjust_ranges(survey, regions_)) {}
 
   Plan plan() && {
-    carry_clamps_upstream();
+    plan_.layout = scheme_.layout;
     for (const Node* node : survey_.index.nodes()) {
       NodePlan& decision = plan_.nodes[node->name];
       if (regions_.integer.contains(node)) {
         plan_integer(*node, decision);
+      } else if (const size_t* slot = lookup(regions_.skip_inputs, node)) {
+        give_own_encoding(node->input(*slot));
+        decision.coded_inputs = {*slot};
       } else if (const Objection* objection = lookup(regions_.left_float, node)) {
-        decision.reason = objection->reason;
-        decision.constants = encode_stored_weight(survey_, *node, objection->storage);
-        // Behind DequantizeLinear, the runtime might give the layer an integer kernel after all.
-        decision.restore_at_load = survey_.options.long_regions || !node->is("ConvTranspose");
+        decision = store_weights(survey_, *node, *objection);
       }
     }
     return std::move(plan_);
   }
 
  private:
-  /// Where a tensor only goes on, through data movement, to a clamp, the clamp's range will do.
-  void carry_clamps_upstream() {
-    for (const Node* node : std::views::reverse(survey_.index.nodes())) {
-      const Behavior& behavior = survey_.behavior(*node);
-      const bool carries =
-          behavior.role == Role::clamp || behavior.role == Role::rescale ||
-          (behavior.role == Role::movement && !behavior.interpolates && node->outputs.size() == 1);
-      if (!carries || survey_.index.sole_consumer(node->input(behavior.data[0])) != node) continue;
-      const Range* range = lookup(clamped_, node->output());
-      if (!range && behavior.role == Role::clamp)
-        range = lookup(survey_.calibration->ranges, node->output());
-      if (!range) continue;
-      clamped_[node->input(behavior.data[0])] = {range->lowest / behavior.factor,
-                                                 range->highest / behavior.factor};
-    }
-  }
-
   /// The encoding of a Q or DQ of the user's, if our kernels can take it as it is.
   std::optional<Encoding> preexisting_encoding(const Node* node, std::string_view op) const {
     std::optional<Encoding> encoding =
         node && node->is(op) ? read_encoding(survey_.model, *node) : std::nullopt;
     const bool usable =
-        encoding && !encoding->axis && encoding->codes == survey_.options.target.activations;
+        encoding && !encoding->axis && encoding->codes.type == scheme_.activation_type;
     return usable ? encoding : std::nullopt;
   }
 
@@ -68,22 +57,44 @@ class Planner {
       plan_.activations[name] = {*encoding, name, /*preexisting=*/true};
       return;
     }
-    const Range* range = lookup(clamped_, name);
+    plan_.activations[name] = own_encoding(name, fixed_range);
+  }
+
+  Range wanted_range(const std::string& name) const {
+    const Range* range = lookup(adjusted_, name);
     if (!range) range = lookup(survey_.calibration->ranges, name);
-    Range wanted = fixed_range.value_or(range ? *range : Range{});
+    // A range that was clipped for the sake of 8 bits would waste an override's 16.
+    const TensorStatistics* seen = survey_.statistics(name);
+    if (seen && bit_width(survey_.activation_type(name)) > bit_width(scheme_.activation_type))
+      range = &seen->range;
+    return range ? *range : Range{};
+  }
+
+  ActivationPlan own_encoding(const std::string& name, const std::optional<Range>& fixed) const {
+    const TensorOverride* chosen = survey_.override_of(name);
+    Range wanted = fixed ? *fixed : wanted_range(name);
     for (const Node* reader : survey_.index.consumers(name)) {
       // Leave room for the code that will stand for zero after the shift, unless that costs much.
       const float zero = -shift_before_layers(*reader).value_or(0);
       const Range wider = join(wanted, {std::min(zero, 0.0F), std::max(zero, 0.0F)});
       if (wider.width() < 1.25F * wanted.width()) wanted = wider;
     }
-    plan_.activations[name] = {affine_encoding(wanted, survey_.options.target.activations),
-                               survey_.observed_as(name)};
+    if (chosen && chosen->range) wanted = *chosen->range;
+    const bool is_dictated = fixed && scheme_.target.fixed_wide_outputs;
+    const Style style{.type = survey_.activation_type(name),
+                      .symmetric = chosen && chosen->symmetric
+                                       ? *chosen->symmetric
+                                       : scheme_.symmetric_activations && !is_dictated,
+                      .least_range = scheme_.least_range};
+    return {.encoding = encode_activation(name, wanted, style, chosen),
+            .owner = survey_.observed_as(name),
+            .range = wanted};
   }
 
   /// The scalar that an Add gives to nothing but Convs, whose biases can make up for its rounding.
   std::optional<float> shift_before_layers(const Node& node) const {
-    if (!survey_.options.long_regions || !node.is("Add") || !regions_.integer.contains(&node) ||
+    if (!survey_.options.long_regions || !scheme_.target.is_onnx_runtime ||
+        scheme_.symmetric_activations || !node.is("Add") || !regions_.integer.contains(&node) ||
         survey_.model.rank_of(node.input(1)) != 0 || survey_.index.is_output(node.output())) {
       return std::nullopt;
     }
@@ -98,7 +109,9 @@ class Planner {
   /// Adding a scalar is reading the same codes with another zero point, if there is such a code.
   bool shift_zero_point(const Node& node, NodePlan& decision) {
     const std::optional<float> shift = shift_before_layers(node);
-    if (!shift || plan_.activations.at(node.input(0)).preexisting) return false;
+    if (!shift || plan_.activations.at(node.input(0)).preexisting ||
+        survey_.override_of(node.output()))
+      return false;
     Encoding encoding = plan_.activations.at(node.input(0)).encoding;
     const int32_t zero_point = encoding.code_of(-*shift);
     const float shortfall =
@@ -114,20 +127,57 @@ class Planner {
   void plan_integer(const Node& node, NodePlan& decision) {
     const Behavior& behavior = survey_.behavior(node);
     for (const size_t slot : behavior.data) {
-      if (!survey_.model.constant(node.input(slot))) give_own_encoding(node.input(slot));
+      if (survey_.model.constant(node.input(slot))) continue;
+      give_own_encoding(node.input(slot));
+      decision.coded_inputs.push_back(slot);
     }
-    if (shift_zero_point(node, decision)) return;
+    decision.writes_codes = regions_.born_coded.contains(node.output());
+    if (decision.writes_codes && shift_zero_point(node, decision)) return;
     decision.execution = Execution::integer;
     decision.constants = encode_constants(survey_, node, plan_);
-    const std::string& input = node.input(behavior.data[0]);
+    if (scheme_.target.plain_products && node.is("MatMul")) narrow_right_operand(node, decision);
+    if (!decision.writes_codes) return;
     if (behavior.role == Role::table) {
-      plan_.activations[node.output()] = {decision.constants.at(0), node.output()};
-    } else if (behavior.role == Role::layer || behavior.role == Role::arithmetic) {
-      if (regions_.coded.contains(node.output()))
-        give_own_encoding(node.output(), behavior.fixed_range);
+      Encoding encoding = decision.constants.at(0);
+      encoding.codes = full_range(encoding.codes.type);
+      plan_.activations[node.output()] = {encoding, node.output()};
+    } else if (behavior.role == Role::layer || behavior.role == Role::arithmetic ||
+               decision.coded_inputs.empty()) {
+      for (const std::string& name : node.outputs) {
+        if (regions_.born_coded.contains(name))
+          give_own_encoding(name, dictated_range(survey_, node));
+      }
     } else {
-      pass_encoding_on(node, plan_.activations.at(input), decision);
+      pass_encoding_on(node, plan_.activations.at(node.input(behavior.data[0])), decision);
     }
+  }
+
+  void narrow_right_operand(const Node& node, NodePlan& decision) const {
+    const auto is_wide = [&](size_t slot) {
+      const ActivationPlan* operand = lookup(plan_.activations, node.input(slot));
+      return operand && bit_width(operand->encoding.codes.type) > 8;
+    };
+    if (!is_wide(0) || !is_wide(1)) return;
+    decision.converted_inputs[1] = encode_activation(node.input(1), wanted_range(node.input(1)),
+                                                     {.least_range = scheme_.least_range}, nullptr);
+  }
+
+  /// Why the range of `encoding` cannot stand in for the clamp; empty if it can.
+  std::string_view obstacle_to_folding(const Node& node, const Encoding& encoding) const {
+    const Behavior& behavior = survey_.behavior(node);
+    const Node* producer = survey_.index.producer(node.input(0));
+    if (!producer || !plan_.of(*producer).writes_codes) return "its inputs are float";
+    // Q(clamp(x)) = Q(x) for every x exactly when both bounds saturate.
+    if (encoding.code_of(behavior.lower) != encoding.codes.lowest ||
+        encoding.code_of(behavior.upper) != encoding.codes.highest)
+      return "no range clamps exactly as it does";
+    // Rounding the zero point can put a code a little past a bound, which an output must not pass.
+    const Range reach = encoding.range();
+    const float slack = encoding.scale() / 1000;
+    const bool passes =
+        reach.lowest < behavior.lower - slack || reach.highest > behavior.upper + slack;
+    return passes && !survey_.before_layers.contains(node.output()) ? "no code lies on its bounds"
+                                                                    : "";
   }
 
   void pass_encoding_on(const Node& node, ActivationPlan shared, NodePlan& decision) {
@@ -137,51 +187,83 @@ class Planner {
       decision = {.reason = "its input was quantized before"};
       return;
     }
-    if (behavior.role == Role::clamp) {
-      // Q(clamp(x)) = Q(x) for every x exactly when both bounds saturate.
-      if (encoding.code_of(behavior.lower) != encoding.codes.lowest ||
-          encoding.code_of(behavior.upper) != encoding.codes.highest) {
-        decision = {.reason = "no range clamps exactly as it does"};
-        return;
-      }
-      // Rounding the zero point can put a code a little past a bound, which an output must not
-      // pass.
-      const Range reach = encoding.range();
-      const float slack = encoding.scale() / 1000;
-      if (!survey_.before_layers.contains(node.output()) &&
-          (reach.lowest < behavior.lower - slack || reach.highest > behavior.upper + slack)) {
-        decision = {.reason = "no code lies on its bounds"};
-        return;
-      }
-      decision.execution = Execution::folded;
-    } else if (behavior.role == Role::rescale) {
+    if (behavior.role == Role::rescale) {
       encoding.scales[0] *= behavior.factor;
       shared.owner = survey_.observed_as(node.output());
-      decision.execution = Execution::reread;
     }
-    for (const std::string& name : node.outputs) plan_.activations[name] = {encoding, shared.owner};
+    bool is_overridden = false;
+    for (const std::string& name : node.outputs) {
+      ActivationPlan& output = plan_.activations[name] = {encoding, shared.owner};
+      if (!scheme_.overrides.contains(name)) continue;
+      const ActivationPlan own = own_encoding(name, std::nullopt);
+      if (own.encoding == encoding) continue;
+      output = own;
+      is_overridden = true;
+    }
+    if (is_overridden) return;
+    if (behavior.role == Role::rescale) decision.execution = Execution::reread;
+    if (behavior.role != Role::clamp || scheme_.keep_clamps) return;
+    const std::string_view obstacle = obstacle_to_folding(node, encoding);
+    if (obstacle.empty()) {
+      decision.execution = Execution::folded;
+    } else if (scheme_.coverage != Coverage::everything) {
+      decision = {.reason = std::string(obstacle)};
+      plan_.activations.erase(node.output());
+    }
   }
 
   const Survey& survey_;
+  const Scheme& scheme_;
   Regions regions_;
-  NameMap<Range> clamped_;
+  NameMap<Range> adjusted_;
   Plan plan_;
 };
 
-}  // namespace
-
-bool matches(const Node& node, std::string_view pattern) {
-  return std::ranges::any_of(node.sources,
-                             [&](const std::string& name) { return name.contains(pattern); });
+/// A layer that loses a pair runs in float, unless it is a product that only loses its output's.
+void strip_inner_pairs(const Survey& survey, Plan& plan) {
+  std::vector<std::pair<const Node*, const Node*>> neighbours;
+  for (const Node* node : survey.index.nodes()) {
+    const Node* next = survey.index.sole_consumer(node->output());
+    const ActivationPlan* between = lookup(plan.activations, node->output());
+    if (next && between && !between->preexisting && is_weighted(*node) && is_weighted(*next) &&
+        plan.execution(*node) == Execution::integer && plan.execution(*next) == Execution::integer)
+      neighbours.emplace_back(node, next);
+  }
+  for (const auto& [before, after] : neighbours) {
+    plan.activations.erase(before->output());
+    for (const Node* node : {before, after}) {
+      if (node == before && !node->op.starts_with("Conv")) continue;
+      NodePlan& decision = plan.nodes.at(node->name);
+      decision.execution = Execution::floating;
+      decision.reason = "--strip-inner-qdq removed one of its pairs";
+      decision.constants.erase(2);
+    }
+  }
+  plan.stripped_pairs = neighbours.size();
 }
 
-std::vector<std::string> tensors_to_observe(const Model& model) {
-  // Objections only shrink the regions, so their borders always fall on tensors of these ones.
-  const PlanOptions options;
-  const Survey survey(model, nullptr, options);
+}  // namespace
+
+const NodePlan& Plan::of(const Node& node) const {
+  static const NodePlan untouched;
+  const NodePlan* decision = lookup(nodes, node.name);
+  return decision ? *decision : untouched;
+}
+
+std::vector<std::string> tensors_to_observe(const Model& model, const Scheme& scheme) {
+  // Objections only shrink the regions, so their borders always fall on tensors of these ones. As
+  // probes sway the runtime's float fusions, most options must not change the set.
+  PlanOptions options{default_scheme(scheme.target.name, scheme.coverage == Coverage::everything)};
+  options.scheme.layout.format = Format::qlinear;
   NameSet wanted;
-  for (const std::string& name : find_regions(survey).coded)
-    wanted.insert(survey.observed_as(name));
+  const auto want_coded = [&] {
+    const Survey survey(model, nullptr, options);
+    for (const std::string& name : find_regions(survey).coded)
+      wanted.insert(survey.observed_as(name));
+  };
+  want_coded();
+  options.scheme.selection.chosen = scheme.selection.chosen;
+  if (scheme.selection.chosen) want_coded();
   std::vector<std::string> tensors;
   const auto add = [&](const std::string& name) {
     if (wanted.erase(name) > 0) tensors.push_back(name);
@@ -189,13 +271,16 @@ std::vector<std::string> tensors_to_observe(const Model& model) {
   for_each_graph(model.graph, [&](const Graph& graph) {
     for (const Port& port : graph.inputs) add(port.name);
   });
-  for (const Node* node : survey.index.nodes()) std::ranges::for_each(node->outputs, add);
+  for_each_node(model.graph, [&](const Node& node) { std::ranges::for_each(node.outputs, add); });
   return tensors;
 }
 
 Plan make_plan(const Model& model, const Calibration& calibration, const PlanOptions& options) {
+  if (options.scheme.mode != Mode::calibrated) return plan_without_ranges(model, options);
   const Survey survey(model, &calibration, options);
-  return Planner(survey).plan();
+  Plan plan = Planner(survey).plan();
+  if (options.scheme.strip_inner_pairs) strip_inner_pairs(survey, plan);
+  return plan;
 }
 
 }  // namespace onnxq

@@ -3,7 +3,8 @@
 
 #include "calibrate/ranges.h"
 #include "graph/model.h"
-#include "plan/target.h"
+#include "numerics/encoding.h"
+#include "plan/scheme.h"
 
 namespace onnxq {
 
@@ -14,16 +15,33 @@ enum class Execution {
   folded,
   /// The node goes, and its output is its input's codes read with another encoding.
   reread,
+  /// An integer kernel that measures its float input's range on every run.
+  dynamic,
+};
+
+/// How a node gets at a constant that is stored as codes.
+enum class Restore {
+  dequantize,
+  at_load,       ///< By Cast and Mul, which the runtime folds when it loads.
+  after_gather,  ///< Only the rows that a Gather picks.
+  in_kernel,     ///< The node becomes one that reads codes.
 };
 
 struct NodePlan {
   Execution execution = Execution::floating;
   /// Why it runs in float, for an operator that might not have.
   std::string reason;
+  /// The reason comes from the samples, a search or an option, so a replay must be told.
+  bool is_refused = false;
   /// The constant inputs to quantize, by slot.
   std::map<size_t, Encoding> constants;
-  /// For a float node: restore its weight by Cast and Mul, which the runtime folds when it loads.
-  bool restore_at_load = false;
+  Restore restore = Restore::dequantize;
+  /// The slots of the activations that it reads as codes.
+  std::vector<size_t> coded_inputs;
+  /// Those of them that it reads through a second pair, in another type.
+  std::map<size_t, Encoding> converted_inputs;
+  /// Its outputs exist only as codes, so float readers get them dequantized too.
+  bool writes_codes = false;
 };
 
 struct ActivationPlan {
@@ -34,13 +52,20 @@ struct ActivationPlan {
   bool preexisting = false;
   /// How far the codes read below the real values, where a shift was rounded to whole codes.
   float shortfall = 0;
+  /// What the encoding was made from, unless it was handed down.
+  std::optional<Range> range;
 };
 
 struct Plan {
   NameMap<NodePlan> nodes;              ///< By node name.
   NameMap<ActivationPlan> activations;  ///< The tensors that exist as codes.
 
-  Execution execution(const Node& node) const { return nodes.at(node.name).execution; }
+  Layout layout;
+  size_t stripped_pairs = 0;
+
+  /// A node that the plan does not know stays as it is.
+  const NodePlan& of(const Node& node) const;
+  Execution execution(const Node& node) const { return of(node).execution; }
 };
 
 /// A layer that a search returned to float.
@@ -50,9 +75,7 @@ struct FloatLayer {
 };
 
 struct PlanOptions {
-  Target target = kPortableCpu;
-  /// Substrings of the user's node names. Those nodes stay wholly float.
-  std::vector<std::string> keep_fp32;
+  Scheme scheme;
   /// Go beyond the usual QDQ layout: shifts become zero points, attention stays float, and float
   /// layers restore their weights at load.
   bool long_regions = false;
@@ -60,11 +83,9 @@ struct PlanOptions {
 };
 
 /// The tensors whose statistics a plan for this model may need, in topological order.
-std::vector<std::string> tensors_to_observe(const Model& model);
+std::vector<std::string> tensors_to_observe(const Model& model, const Scheme& scheme);
 
+/// Only a calibrated scheme looks at `calibration`.
 Plan make_plan(const Model& model, const Calibration& calibration, const PlanOptions& options);
-
-/// Whether one of the user's nodes that `node` stands for has `pattern` in its name.
-bool matches(const Node& node, std::string_view pattern);
 
 }  // namespace onnxq

@@ -1,18 +1,6 @@
 #include "plan/qdq_nodes.h"
 
-#include <array>
-#include <limits>
-
 namespace onnxq {
-namespace {
-
-template <class T>
-constexpr Codes full_range() {
-  return {data_type_of<T>(), std::numeric_limits<T>::min(), std::numeric_limits<T>::max()};
-}
-
-constexpr std::array kCodeTypes{full_range<uint8_t>(), full_range<int8_t>(), full_range<uint16_t>(),
-                                full_range<int16_t>(), full_range<int32_t>()};
 
 DataType code_type(const Model& model, const Node& node) {
   if (const Tensor* zero_point = model.constant(node.input(2))) return zero_point->type;
@@ -20,6 +8,8 @@ DataType code_type(const Model& model, const Node& node) {
   const auto declared = static_cast<DataType>(node.attribute<int64_t>("output_dtype", 0));
   return declared == DataType::undefined ? DataType::uint8 : declared;
 }
+
+namespace {
 
 template <class T>
 std::vector<T> values_as(const Tensor& tensor) {
@@ -32,13 +22,15 @@ std::vector<T> values_as(const Tensor& tensor) {
 std::optional<Encoding> read_encoding(const Model& model, const Node& node) {
   const Tensor* scale = model.constant(node.input(1));
   const Tensor* zero_point = model.constant(node.input(2));
-  const auto codes = std::ranges::find(kCodeTypes, code_type(model, node), &Codes::type);
-  if (!scale || !is_floating(scale->type) || scale->size() == 0 || codes == kCodeTypes.end() ||
+  const DataType type = code_type(model, node);
+  const bool has_whole_bytes = type >= DataType::uint8 && type <= DataType::int32;
+  if (!scale || !is_floating(scale->type) || scale->size() == 0 || !has_whole_bytes ||
       node.attribute<int64_t>("block_size", 0) != 0 ||
       (!node.input(2).empty() && (!zero_point || zero_point->size() != scale->size()))) {
     return std::nullopt;
   }
-  Encoding encoding{*codes, values_as<float>(*scale), std::vector<int32_t>(scale->size())};
+  Encoding encoding{full_range(type), values_as<float>(*scale),
+                    std::vector<int32_t>(scale->size())};
   if (zero_point) encoding.zero_points = values_as<int32_t>(*zero_point);
   if (scale->size() > 1) encoding.axis = static_cast<int>(node.attribute<int64_t>("axis", 1));
   return encoding;

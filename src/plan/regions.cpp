@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "graph/layer.h"
+#include "plan/coverage.h"
 
 namespace onnxq {
 
@@ -13,7 +14,23 @@ namespace {
 bool starts_a_region(const Survey& survey, const Node& node) {
   const std::optional<Layer> layer = as_layer(survey.model, node);
   const bool only_maps = survey.options.long_regions && layer && layer->is_channel_map();
-  return survey.behavior(node).role == Role::layer && !only_maps;
+  return is_insisted_on(survey.scheme, node) ||
+         (survey.behavior(node).role == Role::layer && !only_maps);
+}
+
+/// Where both inputs come from layers, the later one is the main path.
+void find_skip_inputs(const Survey& survey, Regions& regions) {
+  for (const Node* node : survey.index.nodes()) {
+    const Node* add = survey.index.sole_consumer(node->output());
+    if (!node->is("Conv") || !regions.integer.contains(node) || !add || !add->is("Add")) continue;
+    const size_t slot = add->input(0) == node->output() ? 1 : 0;
+    const std::string& skip = add->input(slot);
+    if (survey.model.constant(skip) || survey.scheme.selection.refusal(*add) ||
+        regions.integer.contains(add) || (survey.calibration && !survey.statistics(skip)))
+      continue;
+    regions.skip_inputs[add] = slot;
+    regions.coded.insert(skip);
+  }
 }
 
 }  // namespace
@@ -41,7 +58,7 @@ Regions find_regions(const Survey& survey) {
     for (const size_t slot : behavior.data) wanted.insert(node->input(slot));
   }
 
-  NameSet born_coded;
+  NameSet& born_coded = regions.born_coded;
   for (const Node* node : candidates) {
     const Behavior& behavior = survey.behavior(*node);
     const bool is_source = starts_a_region(survey, *node) || behavior.role == Role::table;
@@ -60,11 +77,18 @@ Regions find_regions(const Survey& survey) {
       if (!survey.model.constant(node->input(slot))) regions.coded.insert(node->input(slot));
     }
     const bool output_measured = !survey.calibration || survey.statistics(node->output());
-    if (behavior.needs_output_codes || (is_wanted(*node) && output_measured)) {
-      born_coded.insert(node->outputs.begin(), node->outputs.end());
-      regions.coded.insert(node->outputs.begin(), node->outputs.end());
+    const bool may_write_codes = survey.scheme.coverage != Coverage::layer_inputs &&
+                                 !survey.scheme.float_outputs.contains(user_name(*node));
+    if (!may_write_codes || !(behavior.needs_output_codes || (is_wanted(*node) && output_measured)))
+      continue;
+    for (const std::string& name : node->outputs) {
+      const DataType type = survey.model.type_of(name).element;
+      if (name.empty() || (type != DataType::float32 && type != DataType::undefined)) continue;
+      born_coded.insert(name);
+      regions.coded.insert(name);
     }
   }
+  if (survey.scheme.coverage == Coverage::layer_inputs) find_skip_inputs(survey, regions);
   return regions;
 }
 

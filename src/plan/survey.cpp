@@ -3,6 +3,8 @@
 #include <ranges>
 
 #include "graph/flow.h"
+#include "graph/layer.h"
+#include "plan/coverage.h"
 
 namespace onnxq {
 
@@ -13,19 +15,21 @@ Survey::Survey(const Model& surveyed, const Calibration* measured, const PlanOpt
       index(surveyed.graph),
       before_layers(tensors_feeding_layers(surveyed)) {
   for (const Node* node : std::views::reverse(index.nodes())) {
-    behaviors[node] = behavior_of(model, *node);
+    behaviors[node] = behavior_under(scheme, model, index, *node);
+    if (const std::optional<Layer> layer = as_layer(model, *node))
+      most_channels = std::max(most_channels, std::min(layer->in_channels, layer->out_channels));
     if (behavior(*node).role == Role::clamp && index.sole_consumer(node->input(0)) == node) {
       clamp_outputs[node->input(0)] = observed_as(node->output());
     }
   }
-  const auto has_weights = [&](const Node& node) {
-    const Role role = behavior(node).role;
-    return role == Role::table ||
+  const auto is_learned = [&](const Node& node) {
+    const Role role = behavior_of(model, node).role;
+    return role == Role::table || role == Role::holder ||
            (role == Role::layer && std::ranges::any_of(node.inputs, [&](const std::string& name) {
               return model.constant(name);
             }));
   };
-  learned = tensors_downstream(model, {}, has_weights);
+  learned = tensors_downstream(model, {}, is_learned);
   NameSet inputs;
   for (const Port& port : model.graph.inputs) {
     // Narrow integers are pixels or audio; wide ones are indices, lengths and masks.
@@ -33,12 +37,22 @@ Survey::Survey(const Model& surveyed, const Calibration* measured, const PlanOpt
     if (is_floating(type) || (type != DataType::boolean && bit_width(type) <= 16))
       inputs.insert(port.name);
   }
-  signals = tensors_downstream(model, std::move(inputs), has_weights);
+  signals = tensors_downstream(model, std::move(inputs), is_learned);
 }
 
 const std::string& Survey::observed_as(const std::string& name) const {
   const std::string* output = lookup(clamp_outputs, name);
   return output ? *output : name;
+}
+
+const TensorOverride* Survey::override_of(const std::string& name) const {
+  const TensorOverride* own = lookup(scheme.overrides, name);
+  return own ? own : lookup(scheme.overrides, observed_as(name));
+}
+
+DataType Survey::activation_type(const std::string& name) const {
+  const TensorOverride* chosen = override_of(name);
+  return chosen && chosen->type ? *chosen->type : scheme.activation_type;
 }
 
 const TensorStatistics* Survey::statistics(const std::string& name) const {

@@ -18,15 +18,21 @@ struct Survey {
   const std::string& observed_as(const std::string& name) const;
   const TensorStatistics* statistics(const std::string& name) const;
 
+  /// The user's override of an activation, or of the clamp output that stands for it.
+  const TensorOverride* override_of(const std::string& name) const;
+  DataType activation_type(const std::string& name) const;
+
   const Model& model;
   const Calibration* calibration;
   const PlanOptions& options;
+  const Scheme& scheme = options.scheme;
   Index index;
   std::unordered_map<const Node*, Behavior> behaviors;
   NameMap<std::string> clamp_outputs;
-  NameSet learned;        ///< Computed from a weighted operator or a table.
-  NameSet signals;        ///< Those, and what is computed from a float input.
-  NameSet before_layers;  ///< Reaching a weighted operator.
+  NameSet learned;           ///< Computed from a weighted operator or a table.
+  NameSet signals;           ///< Those, and what is computed from a float input.
+  NameSet before_layers;     ///< Reaching a weighted operator.
+  size_t most_channels = 0;  ///< That any layer both reads and writes.
 };
 
 }  // namespace onnxq

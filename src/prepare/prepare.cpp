@@ -22,14 +22,24 @@ Model prepare(Model model, const Runtime& runtime) {
   return model;
 }
 
-Model prepare_for_integers(Model model) {
-  lower_gates(model);
+Model prepare_for_every_operator(Model model) {
+  raise_opset(model, kWideCodesOpset);
+  infer_types(model);
+  fuse_gelus(model);
+  fuse_norms(model);
+  remove_dead_code(model);
+  infer_types(model);
+  return model;
+}
+
+Model prepare_for_integers(Model model, bool respelled) {
+  if (respelled) lower_gates(model);
   pool_spatial_means(model);
   infer_types(model);
   fold_into_producers(model);
   fold_into_consumers(model);
   infer_types(model);
-  convolve_channel_maps(model);
+  if (respelled) convolve_channel_maps(model);
   separate_biases(model);
   remove_dead_code(model);
   infer_types(model);

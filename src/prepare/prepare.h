@@ -6,13 +6,14 @@
 
 namespace onnxq {
 
-/// Per-channel DequantizeLinear starts here.
-constexpr int kWorkingOpset = 13;
-
 /// Runs the rewrites that every model gets, and leaves the types fresh.
 Model prepare(Model model, const Runtime& runtime);
 
 /// Rewrites a prepared model further, so that its integer regions are long and unbroken.
-Model prepare_for_integers(Model model);
+/// Only ONNX Runtime, which has few integer kernels, needs operators `respelled` with those.
+Model prepare_for_integers(Model model, bool respelled = true);
+
+/// Rewrites a prepared model for a plan that rounds the output of every operator.
+Model prepare_for_every_operator(Model model);
 
 }  // namespace onnxq

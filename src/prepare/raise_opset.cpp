@@ -6,7 +6,6 @@
 #include "core/text.h"
 #include "graph/edit.h"
 #include "graph/schema.h"
-#include "prepare/prepare.h"
 #include "prepare/rewrites.h"
 
 namespace onnxq {
@@ -122,6 +121,31 @@ void refuse_batched_scan(Model& /*model*/, Node& node, std::vector<Node>& /*node
       describe(node));
 }
 
+void upgrade_split(Model& /*model*/, Node& node, std::vector<Node>& /*nodes*/) {
+  if (node.input(1).empty()) node.attributes["num_outputs"] = std::ssize(node.outputs);
+}
+
+void upgrade_roi_align(Model& /*model*/, Node& node, std::vector<Node>& /*nodes*/) {
+  node.attributes["coordinate_transformation_mode"] = "output_half_pixel";
+}
+
+void upgrade_grid_sample(Model& /*model*/, Node& node, std::vector<Node>& /*nodes*/) {
+  const auto mode = node.attribute<std::string>("mode", "");
+  if (mode.starts_with("bi")) node.attributes["mode"] = mode.substr(2);
+}
+
+void upgrade_dft(Model& model, Node& node, std::vector<Node>& /*nodes*/) {
+  node.inputs.resize(3);
+  node.inputs[2] =
+      add_constant(model, node.name, "_axis", make_scalar(node.attribute<int64_t>("axis", 1)));
+  node.attributes.erase("axis");
+}
+
+void refuse_group_norm(Model& /*model*/, Node& node, std::vector<Node>& /*nodes*/) {
+  fail("{} has a scale for each group, which opset 21 lacks; export the model with opset 21",
+       describe(node));
+}
+
 /// In the order of the opsets, since one node may need several.
 constexpr auto kRevisions = std::to_array<Revision>({
     {"BatchNormalization", 9, upgrade_batch_norm},
@@ -142,22 +166,37 @@ constexpr auto kRevisions = std::to_array<Revision>({
     {"Split", 13, move_attributes<kSplit>},
     {"Squeeze", 13, move_attributes<kAxes>},
     {"Unsqueeze", 13, move_attributes<kAxes>},
+    {"RoiAlign", 16, upgrade_roi_align},
+    {"ReduceL1", 18, move_attributes<kAxes>},
+    {"ReduceL2", 18, move_attributes<kAxes>},
+    {"ReduceLogSum", 18, move_attributes<kAxes>},
+    {"ReduceLogSumExp", 18, move_attributes<kAxes>},
+    {"ReduceMax", 18, move_attributes<kAxes>},
+    {"ReduceMean", 18, move_attributes<kAxes>},
+    {"ReduceMin", 18, move_attributes<kAxes>},
+    {"ReduceProd", 18, move_attributes<kAxes>},
+    {"ReduceSumSquare", 18, move_attributes<kAxes>},
+    {"Split", 18, upgrade_split},
+    {"DFT", 20, upgrade_dft},
+    {"GridSample", 20, upgrade_grid_sample},
+    {"GroupNormalization", 21, refuse_group_norm},
 });
 
 }  // namespace
 
-void raise_opset(Model& model) {
-  const int opset = model.opset();
-  if (opset >= kWorkingOpset) return;
+void raise_opset(Model& model, int opset) {
+  const int from = model.opset();
+  if (from >= opset) return;
   infer_types(model);
   expand_nodes(model, [&](Node node, std::vector<Node>& nodes) {
     for (const Revision& revision : kRevisions) {
-      if (opset < revision.opset && node.is(revision.op)) revision.upgrade(model, node, nodes);
+      if (from < revision.opset && revision.opset <= opset && node.is(revision.op))
+        revision.upgrade(model, node, nodes);
     }
     nodes.push_back(std::move(node));
   });
-  model.opsets[""] = kWorkingOpset;
-  model.ir_version = std::max<int64_t>(model.ir_version, 7);
+  model.opsets[""] = opset;
+  model.ir_version = std::max<int64_t>(model.ir_version, opset == kWorkingOpset ? 7 : 10);
 }
 
 }  // namespace onnxq

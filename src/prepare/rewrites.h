@@ -6,8 +6,13 @@
 
 namespace onnxq {
 
-/// Respells the operators of opsets 7 to 12 for opset 13.
-void raise_opset(Model& model);
+/// Per-channel DequantizeLinear starts here.
+constexpr int kWorkingOpset = 13;
+/// And here that of 4 and 16 bits.
+constexpr int kWideCodesOpset = 21;
+
+/// Respells the operators of an older opset for `opset`, which is one of those two.
+void raise_opset(Model& model, int opset = kWorkingOpset);
 
 /// Computes in float32 what was float16. Inputs and outputs keep their types, behind Casts.
 void widen_float16(Model& model);
@@ -29,6 +34,11 @@ void simplify_windows(Model& model);
 
 /// Folds BatchNormalization and constant Mul, Add, Sub and Div into the layer before them.
 void fold_into_producers(Model& model);
+
+/// Replaces each spelling of GELU, LayerNorm and L2 normalization by the one operator, for targets
+/// that would otherwise round at every step of it. Needs opset 20.
+void fuse_gelus(Model& model);
+void fuse_norms(Model& model);
 
 // The rest apply only between layers, and only above `--effort plain`.
 

@@ -1,7 +1,7 @@
 #include "refine/bias_correction.h"
 
 #include "core/parallel.h"
-#include "emit/qdq.h"
+#include "emit/emit.h"
 #include "graph/index.h"
 #include "graph/layer.h"
 #include "numerics/kernels.h"

@@ -29,7 +29,7 @@ std::vector<Step> list_steps(const Remedies& remedies) {
     if (std::ranges::count_if(remedy.layers, is_new) > 0) steps.push_back({remedy.layers});
   }
   for (const std::string& name : remedies.weights) steps.push_back({{name}, true});
-  // A model with no weight in 8 bits is not what was asked for.
+  // A model with no quantized weight is not what was asked for.
   if (!remedies.weights.empty()) steps.pop_back();
   return steps;
 }
@@ -45,25 +45,10 @@ Recipe with_steps(Recipe recipe, std::span<const Step> steps) {
   return recipe;
 }
 
-[[noreturn]] void fail_budget(const Budget& budget, const Score& score) {
-  std::vector<std::string> reached;
-  if (budget.min_sqnr_db) {
-    reached.push_back(fmt::format("{:.1f} dB against --min-sqnr {}",
-                                  worst_sqnr_db(score.outputs).value_or(0), *budget.min_sqnr_db));
-  }
-  if (budget.min_agreement) {
-    reached.push_back(fmt::format("agreement {:.4f} against --min-agreement {}",
-                                  worst_agreement(score).value_or(0), *budget.min_agreement));
-  }
-  throw BudgetError(
-      fmt::format("the budget cannot hold: with all but one weight back in float, the model "
-                  "reached {}; nothing was written; lower the budget or keep the float model",
-                  fmt::join(reached, " and ")));
-}
-
 }  // namespace
 
-bool Budget::holds(const Score& score) const {
+std::string Budget::shortfall(const Candidate& candidate) const {
+  const Score& score = candidate.score;
   const std::optional<double> sqnr = worst_sqnr_db(score.outputs);
   const std::optional<double> agreement = worst_agreement(score);
   if (min_sqnr_db && !sqnr)
@@ -72,8 +57,18 @@ bool Budget::holds(const Score& score) const {
     fail_usage(
         "--min-agreement needs an output of class scores or labels, and the model has none; use "
         "--min-sqnr");
-  return (!min_sqnr_db || *sqnr >= *min_sqnr_db) &&
-         (!min_agreement || *agreement >= *min_agreement);
+  std::vector<std::string> reached;
+  if (min_sqnr_db && !(*sqnr >= *min_sqnr_db))
+    reached.push_back(fmt::format("{:.1f} dB against --min-sqnr {}", *sqnr, *min_sqnr_db));
+  if (min_agreement && !(*agreement >= *min_agreement)) {
+    reached.push_back(
+        fmt::format("agreement {:.4f} against --min-agreement {}", *agreement, *min_agreement));
+  }
+  // The user's metric may take long, so it is only asked when it decides.
+  const double own = metric && reached.empty() ? metric(candidate.draft) : min_metric;
+  if (!(own >= min_metric))
+    reached.push_back(fmt::format("a metric of {:.6g} against the {:.6g} needed", own, min_metric));
+  return fmt::to_string(fmt::join(reached, " and "));
 }
 
 Candidate meet_budget(const Recipe& start, const Remedies& remedies, const Budget& budget,
@@ -86,15 +81,20 @@ Candidate meet_budget(const Recipe& start, const Remedies& remedies, const Budge
   size_t too_few = 0;
   size_t enough = std::min<size_t>(1, steps.size());
   Candidate best = attempt(enough);
-  while (!budget.holds(best.score)) {
-    if (enough == steps.size()) fail_budget(budget, best.score);
+  for (std::string reached; !(reached = budget.shortfall(best)).empty();) {
+    if (enough == steps.size()) {
+      throw BudgetError(
+          fmt::format("the budget cannot hold: with all but one weight back in float, the model "
+                      "reached {}; nothing was written; lower the budget or keep the float model",
+                      reached));
+    }
     too_few = std::exchange(enough, std::min(2 * enough, steps.size()));
     best = attempt(enough);
   }
   while (enough - too_few > 1) {
     const size_t middle = (too_few + enough) / 2;
     Candidate candidate = attempt(middle);
-    const bool holds = budget.holds(candidate.score);
+    const bool holds = budget.holds(candidate);
     (holds ? enough : too_few) = middle;
     if (holds) best = std::move(candidate);
   }
@@ -105,7 +105,7 @@ Candidate meet_budget(const Recipe& start, const Remedies& remedies, const Budge
     std::vector<Step> fewer = steps;
     fewer.erase(fewer.begin() + static_cast<ptrdiff_t>(enough - back));
     Candidate candidate = build(with_steps(start, fewer), judge);
-    if (!budget.holds(candidate.score)) continue;
+    if (!budget.holds(candidate)) continue;
     best = std::move(candidate);
     steps = std::move(fewer);
   }

@@ -10,8 +10,14 @@ struct Budget {
   std::optional<double> min_sqnr_db;
   std::optional<double> min_agreement;
 
-  bool is_set() const { return min_sqnr_db || min_agreement; }
-  bool holds(const Score& score) const;
+  /// The user's own score, and the least that will do.
+  std::function<double(const Draft&)> metric;
+  double min_metric = 0;
+
+  bool is_set() const { return min_sqnr_db || min_agreement || metric; }
+  /// What the candidate reached where it falls short; empty if the budget holds.
+  std::string shortfall(const Candidate& candidate) const;
+  bool holds(const Candidate& candidate) const { return shortfall(candidate).empty(); }
 };
 
 /// Applies as few of the remedies, in their order, as make the budget hold, and then gives layers

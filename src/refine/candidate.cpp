@@ -1,7 +1,5 @@
 #include "refine/candidate.h"
 
-#include "emit/qdq.h"
-
 namespace onnxq {
 
 Draft sketch(const Recipe& recipe) {
@@ -12,7 +10,7 @@ Candidate build(Recipe recipe, const Judge& judge) {
   Draft draft = sketch(recipe);
   if (recipe.rounded) use_rounded_weights(draft, *recipe.rounded);
   if (recipe.corrector) recipe.corrector->correct(draft);
-  Score score = judge.score(emit_qdq(draft.model, draft.plan));
+  Score score = judge.score(draft);
   return {std::move(recipe), std::move(draft), std::move(score)};
 }
 

@@ -12,8 +12,8 @@ namespace {
 
 class TieFinder {
  public:
-  TieFinder(const Model& model, std::span<const std::string> keep_fp32)
-      : model_(model), index_(model.graph), keep_fp32_(keep_fp32) {}
+  TieFinder(const Model& model, const NodeTest& is_kept)
+      : model_(model), index_(model.graph), is_kept_(is_kept) {}
 
   ChannelTies find() && {
     for (const Node* node : index_.nodes()) {
@@ -36,10 +36,7 @@ class TieFinder {
   }
 
  private:
-  bool is_kept(const Node& node) const {
-    return std::ranges::any_of(keep_fp32_,
-                               [&](const std::string& pattern) { return matches(node, pattern); });
-  }
+  bool is_kept(const Node& node) const { return is_kept_ && is_kept_(node); }
 
   TiedTensor* tied(const std::string& name) {
     const size_t* position = lookup(positions_, name);
@@ -239,7 +236,7 @@ class TieFinder {
 
   const Model& model_;
   Index index_;
-  std::span<const std::string> keep_fp32_;
+  const NodeTest& is_kept_;
   ChannelTies ties_;
   NameMap<size_t> positions_;
   DisjointSets sets_;
@@ -250,8 +247,8 @@ class TieFinder {
 
 }  // namespace
 
-ChannelTies find_channel_ties(const Model& model, std::span<const std::string> keep_fp32) {
-  return TieFinder(model, keep_fp32).find();
+ChannelTies find_channel_ties(const Model& model, const NodeTest& is_kept) {
+  return TieFinder(model, is_kept).find();
 }
 
 }  // namespace onnxq

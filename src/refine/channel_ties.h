@@ -35,7 +35,9 @@ struct ChannelTies {
   NameMap<Adjustment> adjustments;  ///< By node name.
 };
 
-/// Nodes that match `keep_fp32` are left exactly as they are.
-ChannelTies find_channel_ties(const Model& model, std::span<const std::string> keep_fp32);
+using NodeTest = std::function<bool(const Node&)>;
+
+/// The nodes that `is_kept` accepts are left exactly as they are, and so are their tensors.
+ChannelTies find_channel_ties(const Model& model, const NodeTest& is_kept = {});
 
 }  // namespace onnxq

@@ -1,5 +1,6 @@
 #include "refine/draft.h"
 
+#include "emit/emit.h"
 #include "graph/layer.h"
 
 namespace onnxq {
@@ -15,6 +16,11 @@ Draft make_draft(const Model& model, const Calibration& calibration, const PlanO
         make_vector(bias_after_shift(*layer, std::vector(layer->in_channels, input->shortfall)));
   });
   return draft;
+}
+
+Model emit_to_measure(const Runtime& runtime, const Draft& draft) {
+  return runtime.integers == Integers::simulated ? emit_qdq(draft.model, draft.plan)
+                                                 : emit(draft.model, draft.plan);
 }
 
 }  // namespace onnxq

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "plan/plan.h"
+#include "runtime/runtime.h"
 
 namespace onnxq {
 
@@ -14,5 +15,8 @@ struct Draft {
 
 /// Plans the model, and lets the biases make up for shifts that the plan rounds to whole codes.
 Draft make_draft(const Model& model, const Calibration& calibration, const PlanOptions& options);
+
+/// The model as it will ship, or its QDQ twin where the runtime only simulates the target.
+Model emit_to_measure(const Runtime& runtime, const Draft& draft);
 
 }  // namespace onnxq

@@ -16,8 +16,10 @@ using LayerSet = std::set<std::string>;
 bool leads(const Draft& draft, const Node& node) {
   const Role role = behavior_of(draft.model, node).role;
   const std::optional<Layer> layer = as_layer(draft.model, node);
-  return draft.plan.execution(node) == Execution::integer &&
-         (role == Role::layer || role == Role::table) && !(layer && layer->is_channel_map());
+  const Execution execution = draft.plan.execution(node);
+  return execution == Execution::dynamic ||
+         (execution == Execution::integer && (role == Role::layer || role == Role::table) &&
+          !(layer && layer->is_channel_map()));
 }
 
 /// In multiply-adds.
@@ -57,7 +59,7 @@ std::vector<Rounding> find_roundings(const Draft& draft) {
     const bool is_leader = leads(draft, node);
     std::vector<size_t> inputs;
     std::string cause = is_leader ? node.name : "";
-    for (const size_t slot : behavior.data) {
+    for (const size_t slot : draft.plan.of(node).coded_inputs) {
       if (!draft.plan.activations.contains(node.input(slot))) continue;
       const auto [entry, is_new] = rounded_at.emplace(node.input(slot), roundings.size());
       if (is_new) roundings.push_back({node.input(slot)});
@@ -69,9 +71,9 @@ std::vector<Rounding> find_roundings(const Draft& draft) {
     for (const size_t input : inputs) {
       if (!is_leader && roundings[input].cause.empty()) roundings[input].cause = cause;
     }
-    const bool shares = behavior.role == Role::movement || behavior.role == Role::clamp ||
-                        behavior.role == Role::rescale ||
-                        draft.plan.execution(node) == Execution::reread;
+    const bool shares =
+        !inputs.empty() && (behavior.role == Role::movement || behavior.role == Role::clamp ||
+                            draft.plan.execution(node) == Execution::reread);
     for (const std::string& name : node.outputs) {
       if (!draft.plan.activations.contains(name)) continue;
       rounded_at[name] = shares ? inputs.front() : roundings.size();
@@ -103,13 +105,13 @@ std::vector<Suspect> list_suspects(const Draft& draft) {
   for_each_node(draft.model.graph, [&](const Node& node) {
     for (auto& [layers, disturbance] : by_first_layer[node.name])
       suspects.push_back({layers, std::move(disturbance)});
-    const std::map<size_t, Encoding>& encodings = draft.plan.nodes.at(node.name).constants;
+    const std::map<size_t, Encoding>& encodings = draft.plan.of(node).constants;
     const std::optional<Layer> layer = as_layer(draft.model, node);
-    if (encodings.empty() || !(is_weighted(node) || node.is("Gather")) ||
+    if (encodings.empty() || !(has_weights(node) || node.is("Gather")) ||
         (layer && layer->is_channel_map()))
       return;
     Suspect& suspect = suspects.emplace_back(LayerSet{node.name}, Disturbance(), true);
-    if (const Encoding* encoding = lookup(encodings, 1)) {
+    if (const Encoding* encoding = lookup(encodings, 1); encoding && is_weighted(node)) {
       const Tensor* weight = draft.model.constant(node.input(1));
       suspect.disturbance.weights.emplace_back(
           node.name, [=] { return dequantize(quantize(*weight, *encoding), *encoding); });

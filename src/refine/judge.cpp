@@ -58,8 +58,8 @@ Judge::Judge(const Runtime& runtime, const Model& prepared, Samples samples)
   if (remembered_.size() == samples_->size()) reference_.reset();
 }
 
-Score Judge::score(const Model& quantized) const {
-  const Session session(runtime_, with_judged_outputs(quantized, judged_));
+Score Judge::score(const Draft& draft) const {
+  const Session session(runtime_, with_judged_outputs(emit_to_measure(runtime_, draft), judged_));
   std::vector<SampleTally> tallies(samples_->size());
   std::vector<double> by_sample(tallies.size());
   parallel_for(tallies.size(), runtime_.threads, [&](size_t i) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analyze/output_error.h"
+#include "refine/draft.h"
 #include "runtime/session.h"
 
 namespace onnxq {
@@ -17,7 +18,7 @@ class Judge {
  public:
   Judge(const Runtime& runtime, const Model& prepared, Samples samples);
 
-  Score score(const Model& quantized) const;
+  Score score(const Draft& draft) const;
 
  private:
   Runtime runtime_;

@@ -2,6 +2,7 @@
 
 #include "calibrate/calibrate.h"
 #include "core/text.h"
+#include "plan/constants.h"
 #include "prepare/prepare.h"
 #include "refine/equalize.h"
 #include "refine/gates.h"
@@ -41,26 +42,42 @@ class Refiner {
         // Agreement is a count, so a budget on it needs more samples than a choice between steps.
         split_(split_samples(samples, options.budget.is_set() ? 200 : 24)),
         judge_(runtime, prepared, split_.held_out),
-        base_(options.effort == Effort::plain ? prepared : prepare_for_integers(prepared)) {
-    const bool is_plain = options.effort == Effort::plain;
-    const Method method = options.method.value_or(is_plain ? Method::minmax : Method::mse);
-    best_ = build({std::make_shared<Variant>(calibrate(base_, method)),
-                   {.keep_fp32 = options.keep_fp32, .long_regions = !is_plain}},
-                  judge_);
-    steps_.push_back({"ranges", true, best_.score.typical_db});
+        base_(rewrites() ? prepare_for_integers(prepared, options.scheme.target.is_onnx_runtime)
+                         : prepared) {
+    // Clipping buys precision that 16 bits do not need.
+    const bool clips = rewrites() && bit_width(options.scheme.activation_type) == 8;
+    const Method method = options.method.value_or(clips ? Method::mse : Method::minmax);
+    best_ =
+        build({std::make_shared<Variant>(calibrate(base_, method)), {options.scheme, rewrites()}},
+              judge_);
+    steps_.push_back(
+        {is_calibrated() ? "ranges" : "nearest weights", true, best_.score.typical_db});
   }
 
   void improve() {
+    if (!is_calibrated()) {
+      if (bit_width(options_.scheme.weight_type) == 4) round("weight rounding", kThoroughRounding);
+      return;
+    }
     const std::shared_ptr<const Variant> equalized = equalize();
-    if (equalized) attempt("equalization", with_variant(equalized));
-    if (!options_.method) try_minmax();
+    if (equalized) attempt("equalization", [&] { return with_variant(equalized); });
+    if (!options_.method && best_.recipe.variant->method != Method::minmax) try_minmax();
     round("weight rounding", kQuickRounding);
     correct_biases();
     // Before correction, errors of the mean can hide what equalization gains.
     if (equalized && !best_.recipe.variant->is_equalized && best_.recipe.corrector)
-      attempt("equalization, corrected", with_variant(equalized));
+      attempt("equalization, corrected", [&] { return with_variant(equalized); });
     if (options_.effort == Effort::max) round("thorough weight rounding", kThoroughRounding);
-    spare_sensitive_layers();
+    // A float layer would leave such a target altogether.
+    if (!options_.replayed_steps && options_.scheme.coverage != Coverage::everything)
+      spare_sensitive_layers();
+  }
+
+  void apply_float_nodes() {
+    Recipe recipe = best_.recipe;
+    add_float_nodes(recipe.plan, recipe.variant->model, options_);
+    best_ = build(std::move(recipe), judge_);
+    steps_.push_back({"overridden nodes", true, best_.score.typical_db});
   }
 
   void tune_for_speed(const Model& original, const Sample& sample) {
@@ -73,7 +90,8 @@ class Refiner {
   void keep_float_speed(const Model& original, const Sample& sample) {
     if (measure_speedup(runtime_, original, best_.draft, sample) >= 1) return;
     Recipe recipe{std::make_shared<Variant>(calibrate(prepared_, Method::minmax)),
-                  {.keep_fp32 = options_.keep_fp32}};
+                  {options_.scheme}};
+    add_float_nodes(recipe.plan, prepared_, options_);
     best_ = build(without_integers(std::move(recipe)), judge_);
   }
 
@@ -82,7 +100,7 @@ class Refiner {
     const std::optional<Judge> on_eval =
         eval ? std::optional<Judge>(std::in_place, runtime_, prepared_, eval) : std::nullopt;
     const Judge& judge = on_eval ? *on_eval : judge_;
-    if (options_.budget.holds(eval ? build(best_.recipe, judge).score : best_.score)) return false;
+    if (options_.budget.holds(eval ? build(best_.recipe, judge) : best_)) return false;
     best_ = meet_budget(best_.recipe, remedies(Search::every_layer), options_.budget, judge);
     steps_.push_back({"budget", true, best_.score.typical_db});
     return true;
@@ -98,30 +116,49 @@ class Refiner {
   }
 
  private:
+  bool is_calibrated() const { return options_.scheme.mode == Mode::calibrated; }
+  bool rewrites() const { return is_calibrated() && options_.effort != Effort::plain; }
+
   Calibration ranges_by(Method method, Statistics statistics) const {
-    return choose_ranges(std::move(statistics), {method, options_.percentile}, runtime_.threads);
+    return choose_ranges(std::move(statistics), range_rule(options_, method), runtime_.threads);
   }
 
   Variant calibrate(const Model& model, Method method) const {
-    Statistics statistics = Calibrator(runtime_, model, tensors_to_observe(model))
+    if (!is_calibrated()) return {model};
+    Statistics statistics = Calibrator(runtime_, model, tensors_to_observe(model, options_.scheme))
                                 .run(*split_.fit, method != Method::minmax);
     use_saved(statistics, model, options_.saved);
-    if (options_.effort != Effort::plain) trim_ranges(statistics, model, base_);
+    if (rewrites() && bit_width(options_.scheme.activation_type) == 8)
+      trim_ranges(statistics, model, base_);
     return {model, ranges_by(method, std::move(statistics)), method};
   }
 
   /// Keeps the recipe if it gains more than `least_gain` dB.
-  void attempt(std::string step, Recipe recipe, double least_gain = 0) {
-    Candidate candidate = build(std::move(recipe), judge_);
-    const bool helps = candidate.score.typical_db > best_.score.typical_db + least_gain;
+  void attempt(std::string step, const std::function<Recipe()>& make, double least_gain = 0) {
+    const auto& replayed = options_.replayed_steps;
+    if (replayed && !std::ranges::contains(*replayed, step)) return;
+    Candidate candidate = build(make(), judge_);
+    const bool helps = replayed || candidate.score.typical_db > best_.score.typical_db + least_gain;
     steps_.push_back({std::move(step), helps, candidate.score.typical_db});
     if (helps) best_ = std::move(candidate);
+  }
+
+  /// An override would no longer fit a tensor that was rescaled, unless it was saved from one.
+  bool must_stay(const Node& node) const {
+    const Scheme& scheme = options_.scheme;
+    const auto is_overridden = [&](const std::string& name) {
+      const TensorOverride* chosen = constant_override(base_, scheme, name);
+      return chosen && (!base_.constant(name) || chosen->range || !chosen->scales.empty());
+    };
+    return scheme.selection.refusal(node) ||
+           (!options_.replayed_steps && (std::ranges::any_of(node.inputs, is_overridden) ||
+                                         std::ranges::any_of(node.outputs, is_overridden)));
   }
 
   /// Null if no factor promises a gain.
   std::shared_ptr<const Variant> equalize() {
     const Variant& variant = *best_.recipe.variant;
-    ties_ = find_channel_ties(base_, options_.keep_fp32);
+    ties_ = find_channel_ties(base_, [&](const Node& node) { return must_stay(node); });
     factors_ = choose_factors(base_, ties_, variant.calibration.statistics, runtime_.threads);
     if (std::ranges::all_of(factors_, [](float factor) { return factor == 1; })) return nullptr;
     Variant equalized =
@@ -156,19 +193,24 @@ class Refiner {
     Variant variant = *best_.recipe.variant;
     variant.method = Method::minmax;
     variant.calibration = ranges_by(variant.method, std::move(variant.calibration.statistics));
-    attempt("unclipped ranges", with_variant(std::make_shared<Variant>(std::move(variant))));
+    attempt("unclipped ranges",
+            [&] { return with_variant(std::make_shared<Variant>(std::move(variant))); });
   }
 
   void round(std::string step, const RoundingEffort& effort) {
-    Recipe recipe = best_.recipe;
-    recipe.rounded = round_for(recipe, effort);
-    attempt(std::move(step), std::move(recipe));
+    attempt(std::move(step), [&] {
+      Recipe recipe = best_.recipe;
+      recipe.rounded = round_for(recipe, effort);
+      return recipe;
+    });
   }
 
   void correct_biases() {
-    Recipe recipe = best_.recipe;
-    recipe.corrector = corrector_for(recipe);
-    attempt("bias correction", std::move(recipe));
+    attempt("bias correction", [&] {
+      Recipe recipe = best_.recipe;
+      recipe.corrector = corrector_for(recipe);
+      return recipe;
+    });
   }
 
   Remedies remedies(Search search) const {
@@ -196,7 +238,7 @@ class Refiner {
         recipe.plan.float_layers.try_emplace(name,
                                              "it causes much of the error and little of the time");
     }
-    if (time > 0) attempt("sensitive layers in float", std::move(recipe), 0.5);
+    if (time > 0) attempt("sensitive layers in float", [&] { return recipe; }, 0.5);
   }
 
   const Runtime& runtime_;
@@ -213,10 +255,25 @@ class Refiner {
 
 }  // namespace
 
+RangeRule range_rule(const RefineOptions& options, Method method) {
+  return {method, options.percentile, 1 << bit_width(options.scheme.activation_type)};
+}
+
+void add_float_nodes(PlanOptions& plan, const Model& model, const RefineOptions& options) {
+  for_each_node(model.graph, [&](const Node& node) {
+    const NodeOverride* chosen = lookup(options.float_nodes, node.name);
+    if (!chosen && has_weights(node)) chosen = lookup(options.float_nodes, user_name(node));
+    if (chosen)
+      plan.float_layers[node.name] = {"named by --overrides",
+                                      *chosen == NodeOverride::float_weights};
+  });
+}
+
 Refined refine(const Runtime& runtime, const Model& original, const Model& prepared,
                const Samples& samples, const Samples& eval, const RefineOptions& options) {
   Refiner refiner(runtime, prepared, samples, options);
   if (options.effort != Effort::plain) refiner.improve();
+  if (!options.float_nodes.empty()) refiner.apply_float_nodes();
   if (options.tune) refiner.tune_for_speed(original, samples->load(0));
   if (options.budget.is_set() && refiner.meet(eval) && options.tune) {
     // The budget's float layers bring conversions, which may have eaten the gain.

@@ -12,7 +12,11 @@ struct RefineOptions {
   /// If the user chose no method, the better of `mse` and `minmax` is used.
   std::optional<Method> method;
   double percentile = 0;
-  std::vector<std::string> keep_fp32;
+  Scheme scheme;
+  /// The user's. They are applied last, as the layers that a search finds are.
+  std::map<std::string, NodeOverride> float_nodes;
+  /// If set, exactly these steps are kept, whether they help or not.
+  std::optional<std::vector<std::string>> replayed_steps;
   Budget budget;
   bool tune = false;
   /// Statistics from more samples than there are here, by the prepared model's tensors.
@@ -27,6 +31,12 @@ struct Refined {
   size_t held_out = 0;
   std::vector<StepReport> steps;
 };
+
+/// The rule for activations of the scheme's type.
+RangeRule range_rule(const RefineOptions& options, Method method);
+
+/// Adds the nodes of `model` that stand for the user's `float_nodes`.
+void add_float_nodes(PlanOptions& plan, const Model& model, const RefineOptions& options);
 
 /// `original` is the user's model, which a tuned one must not be slower than. A budget is judged on
 /// `eval` if there is one, else like the steps on a share of `samples` that is held out.

@@ -4,6 +4,8 @@
 #include <Eigen/Cholesky>
 #include <Eigen/Core>
 
+#include <numeric>
+
 #include "graph/index.h"
 #include "refine/patches.h"
 #include "runtime/sample_loop.h"
@@ -56,53 +58,104 @@ void add_rows(Site& site, const std::vector<float>& rows) {
   }
 }
 
-/// Rounds the columns of `weights`, given in steps, from last to first. With X^T X = L L^T the
-/// error is |(W - Q) L|^2, whose term j holds only columns j and later, so each column can cancel
-/// the errors already made. This is GPTQ's recurrence without the inverse.
-void round_columns(Matrix& weights, Matrix products, Codes codes) {
+/// The order in which a block's inputs are rounded, from last to first, and the Cholesky factor of
+/// X^T X in that order. The strongest input goes first, while most others can still make up for it.
+struct Elimination {
+  std::vector<Eigen::Index> order;
+  Matrix lower;
+};
+
+Elimination eliminate(const Matrix& lower_products) {
+  const Matrix products = lower_products.selfadjointView<Eigen::Lower>();
+  std::vector<Eigen::Index> order(products.rows());
+  std::ranges::iota(order, 0);
+  const Matrix identity = Matrix::Identity(products.rows(), products.rows());
+  if (!products.allFinite()) return {order, identity};
+  std::ranges::stable_sort(order, {}, [&](Eigen::Index i) { return products(i, i); });
   constexpr float kDamping = 0.02F;
-  products.diagonal().array() += kDamping * products.diagonal().mean() + 1e-20F;
-  const Eigen::LLT<Matrix> cholesky(products);
+  Matrix ordered = products(order, order);
+  ordered.diagonal().array() += kDamping * ordered.diagonal().mean() + 1e-20F;
+  const Eigen::LLT<Matrix> cholesky(ordered);
   const Matrix lower = cholesky.matrixL();
-  const bool usable = cholesky.info() == Eigen::Success && lower.allFinite();
+  return {order, cholesky.info() == Eigen::Success && lower.allFinite() ? lower : identity};
+}
+
+/// Some outputs' weights, each with its own grid.
+struct Tile {
+  Matrix weights;
+  Matrix scales;
+  Matrix zero_points;
+};
+
+/// With X^T X = L L^T the error is |(W - Q) L|^2, whose term j holds only columns j and later, so
+/// each column can cancel the errors already made. This is GPTQ's recurrence without the inverse.
+void round_columns(Tile& tile, const Matrix& lower, Codes codes) {
+  Matrix& weights = tile.weights;
   Matrix errors = Matrix::Zero(weights.rows(), weights.cols());
   for (Eigen::Index j = weights.cols() - 1; j >= 0; --j) {
     const Eigen::Index done = weights.cols() - 1 - j;
-    Eigen::VectorXf wanted = weights.col(j);
-    if (usable) wanted += errors.rightCols(done) * lower.col(j).tail(done) / lower(j, j);
-    wanted = wanted.array()
-                 .rint()
-                 .max(static_cast<float>(codes.lowest))
-                 .min(static_cast<float>(codes.highest));
-    errors.col(j) = weights.col(j) - wanted;
-    weights.col(j) = wanted;
+    const Eigen::VectorXf owed = errors.rightCols(done) * lower.col(j).tail(done) / lower(j, j);
+    const auto scales = tile.scales.col(j).array();
+    const auto zero_points = tile.zero_points.col(j).array();
+    const Eigen::VectorXf rounded = ((weights.col(j) + owed).array() / scales)
+                                        .rint()
+                                        .max(static_cast<float>(codes.lowest) - zero_points)
+                                        .min(static_cast<float>(codes.highest) - zero_points) *
+                                    scales;
+    errors.col(j) = weights.col(j) - rounded;
+    weights.col(j) = rounded;
   }
 }
 
 Tensor round_layer(const Site& site, const Encoding& encoding) {
+  constexpr size_t kTileRows = 128;  // Its errors stay in cache.
   const Layer& layer = site.layer;
+  const AxisLayout layout = layout_around(layer.weight.shape, encoding.axis);
   const std::span<const float> original = layer.weight.values<float>();
   std::vector<float> rounded(original.size());
   const size_t outputs = layer.out_channels / layer.groups;
+  const size_t inputs = site.inputs_per_group();
   for (const Block& block : site.blocks) {
-    Matrix steps(outputs, block.products.cols());
-    const auto for_each_weight = [&](const auto& visit) {
-      for (Eigen::Index row = 0; row < steps.rows(); ++row) {
-        const size_t out = block.group * outputs + row;
-        for (Eigen::Index column = 0; column < steps.cols(); ++column) {
-          const size_t in = block.first + column;
-          visit(steps(row, column),
-                layer.inputs_first ? in * layer.out_channels + out
-                                   : out * site.inputs_per_group() + in,
-                encoding.scales[out]);
+    const Elimination elimination = eliminate(block.products);
+    for (size_t first = 0; first < outputs; first += kTileRows) {
+      const Matrix empty(std::min(kTileRows, outputs - first), block.products.cols());
+      Tile tile{empty, empty, empty};
+      const auto for_each_weight = [&](const auto& visit) {
+        for (Eigen::Index column = 0; column < empty.cols(); ++column) {
+          const size_t in = block.first + elimination.order[column];
+          for (Eigen::Index row = 0; row < empty.rows(); ++row) {
+            const size_t out = block.group * outputs + first + row;
+            visit(row, column, out,
+                  layer.inputs_first ? in * layer.out_channels + out : out * inputs + in);
+          }
         }
-      }
-    };
-    for_each_weight([&](float& step, size_t at, float scale) { step = original[at] / scale; });
-    round_columns(steps, block.products, encoding.codes);
-    for_each_weight([&](const float& step, size_t at, float scale) { rounded[at] = step * scale; });
+      };
+      for_each_weight([&](Eigen::Index row, Eigen::Index column, size_t out, size_t at) {
+        const size_t grid = encoding.block_size != 0
+                                ? parameter_index(layout, encoding.block_size, at)
+                            : encoding.axis ? out
+                                            : 0;
+        tile.weights(row, column) = original[at];
+        tile.scales(row, column) = encoding.scales[grid];
+        tile.zero_points(row, column) = static_cast<float>(encoding.zero_points[grid]);
+      });
+      round_columns(tile, elimination.lower, encoding.codes);
+      for_each_weight([&](Eigen::Index row, Eigen::Index column, size_t, size_t at) {
+        rounded[at] = tile.weights(row, column);
+      });
+    }
   }
   return make_tensor(layer.weight.shape, std::move(rounded));
+}
+
+/// A float layer's 8 bits leave too little error to be worth it.
+bool is_worth_rounding(const Node& node, const Layer& layer, const NodePlan& decision) {
+  const Encoding* encoding = lookup(decision.constants, 1);
+  if (!encoding || layer.is_channel_map() || node.is("ConvTranspose") ||
+      (encoding->block_size == 0 && encoding->axis.value_or(layer.out_axis) != layer.out_axis))
+    return false;
+  const int bits = bit_width(encoding->codes.type);
+  return bits == 4 || (bits == 8 && decision.execution == Execution::integer);
 }
 
 }  // namespace
@@ -114,7 +167,7 @@ RoundedWeights round_weights(const Runtime& runtime, const Draft& draft,
   std::vector<Probe> probes;
   for (const Node* node : index.nodes()) {
     const std::optional<Layer> layer = as_layer(draft.model, *node);
-    if (!layer || layer->is_channel_map() || draft.plan.execution(*node) != Execution::integer ||
+    if (!layer || !is_worth_rounding(*node, *layer, draft.plan.of(*node)) ||
         index.consumers(node->input(1)).size() > 1)
       continue;
     sites.push_back(make_site(*node, *layer, effort.widest_block));
@@ -146,7 +199,7 @@ RoundedWeights round_weights(const Runtime& runtime, const Draft& draft,
 void use_rounded_weights(Draft& draft, const RoundedWeights& weights) {
   for_each_node(draft.model.graph, [&](const Node& node) {
     const Tensor* weight = lookup(weights, node.name);
-    if (weight && draft.plan.execution(node) == Execution::integer)
+    if (weight && is_worth_rounding(node, *as_layer(draft.model, node), draft.plan.of(node)))
       draft.model.constants[node.input(1)] = *weight;
   });
 }

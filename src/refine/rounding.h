@@ -21,11 +21,12 @@ struct RoundingEffort {
 constexpr RoundingEffort kQuickRounding{144, 1024, 16};
 constexpr RoundingEffort kThoroughRounding{1152, 16384, 128};
 
-/// For the integer Conv, Gemm and MatMul layers, from what they read in the float model.
+/// For Conv, Gemm and MatMul in integers or with 4-bit weights, from what they read in the float
+/// model.
 RoundedWeights round_weights(const Runtime& runtime, const Draft& draft,
                              const SampleSource& samples, const RoundingEffort& effort);
 
-/// Gives them to the layers that run in integers in this draft.
+/// Gives them to the layers that are still such in this draft.
 void use_rounded_weights(Draft& draft, const RoundedWeights& weights);
 
 }  // namespace onnxq

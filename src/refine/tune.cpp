@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "emit/qdq.h"
+#include "emit/emit.h"
 #include "refine/float_layers.h"
 #include "runtime/timing.h"
 
@@ -41,7 +41,7 @@ std::vector<Stretch> split_into_stretches(const Recipe& recipe, size_t count) {
 }
 
 Session load(const Runtime& runtime, const Draft& draft) {
-  return {runtime, emit_qdq(draft.model, draft.plan)};
+  return {runtime, emit(draft.model, draft.plan)};
 }
 
 }  // namespace

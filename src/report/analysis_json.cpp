@@ -58,6 +58,8 @@ Json inspection_json(const InspectReport& report) {
           {"kernels", list_of(report.kernels, kernel)},
           {"fallbacks", list_of(report.fallbacks, fallback)},
           {"total_ms", or_null(report.total_ms)},
+          {"target", report.target ? Json(choice_name(*report.target)) : Json()},
+          {"violations", json_of(report.violations)},
           {"warnings", report.warnings}};
 }
 

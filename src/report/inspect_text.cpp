@@ -70,6 +70,17 @@ std::string fallback_list(const InspectReport& report) {
   return text;
 }
 
+std::string violation_list(const InspectReport& report) {
+  if (!report.target) return "";
+  const std::string_view target = choice_name(*report.target);
+  if (report.violations.empty()) return fmt::format("\nIt breaks no rule of {}.\n", target);
+  std::string text =
+      fmt::format("\nIt breaks {} of {}\n", count_of(report.violations.size(), "rule"), target);
+  for (const Violation& violation : report.violations)
+    text += fmt::format("  {}\n    {}\n", violation.rule, quote_list(violation.names));
+  return text;
+}
+
 }  // namespace
 
 std::string to_text(const InspectReport& report) {
@@ -82,8 +93,9 @@ std::string to_text(const InspectReport& report) {
                                               count_of(share.tensors, share.type + " tensor")));
   }
   text += tensor_lines("largest", report.largest);
-  if (report.kernels.empty()) return text;
-  return text + kernel_table(report) + (report.form == "float" ? "" : fallback_list(report));
+  if (!report.kernels.empty())
+    text += kernel_table(report) + (report.form == "float" ? "" : fallback_list(report));
+  return text + violation_list(report);
 }
 
 }  // namespace onnxq

@@ -21,5 +21,6 @@ void set_if_present(Json& object, const char* key, const std::optional<T>& value
 }
 
 Json json_of(const std::vector<OutputError>& outputs);
+Json json_of(const std::vector<Violation>& violations);
 
 }  // namespace onnxq

@@ -11,11 +11,13 @@ Json json_of(const Verification& verification) {
               {"sample_source", verification.on_eval_samples ? "eval" : "calibration"}};
   set_if_present(result, "worst_sqnr_db", worst_sqnr_db(verification.outputs));
   result["outputs"] = onnxq::json_of(verification.outputs);
-  const Speed& speed = verification.speed;
-  result["speed"] = {{"float_ms", speed.float_ms},
-                     {"quantized_ms", speed.quantized_ms},
-                     {"speedup", speed.speedup},
-                     {"threads", 1}};
+  result["simulated"] = verification.simulated;
+  if (const std::optional<Speed>& speed = verification.speed) {
+    result["speed"] = {{"float_ms", speed->float_ms},
+                       {"quantized_ms", speed->quantized_ms},
+                       {"speedup", speed->speedup},
+                       {"threads", 1}};
+  }
   if (const std::optional<KernelCount>& kernels = verification.kernels) {
     result["kernels"] = {{"weighted", kernels->weighted}, {"integer", kernels->integer}};
   }
@@ -23,6 +25,13 @@ Json json_of(const Verification& verification) {
 }
 
 }  // namespace
+
+Json json_of(const std::vector<Violation>& violations) {
+  Json list = Json::array();
+  for (const Violation& violation : violations)
+    list.push_back({{"rule", violation.rule}, {"names", violation.names}});
+  return list;
+}
 
 Json json_of(const std::vector<OutputError>& outputs) {
   Json list = Json::array();
@@ -66,6 +75,11 @@ std::string to_json(const QuantizeReport& report) {
         {"bytes", report.output_bytes},
         {"opset", report.opset},
         {"ir_version", report.ir_version}}},
+      {"form", report.form},
+      {"target", choice_name(report.target)},
+      {"violations", json_of(report.violations)},
+      {"pruned_initializers", report.pruned_initializers},
+      {"stripped_pairs", report.stripped_pairs.value_or(0)},
       {"effort", choice_name(report.effort)},
       {"calibration",
        {{"samples", report.calibration_samples},

@@ -10,7 +10,8 @@ namespace {
 std::string float_layer_lines(const std::vector<LayerReport>& layers) {
   std::map<std::string, std::vector<std::string>> names_by_reason;
   for (const LayerReport& layer : layers) {
-    if (!layer.integer) names_by_reason[layer.reason].push_back(layer.name);
+    if (!layer.integer && !layer.reason.empty())
+      names_by_reason[layer.reason].push_back(layer.name);
   }
   std::string text;
   for (const auto& [reason, names] : names_by_reason) {
@@ -18,6 +19,19 @@ std::string float_layer_lines(const std::vector<LayerReport>& layers) {
                      fmt::format("{}: {}", quote_list(names, 6), reason));
   }
   return text;
+}
+
+std::string form_lines(const QuantizeReport& report) {
+  std::map<int, size_t> by_bits;
+  for (const LayerReport& layer : report.layers) ++by_bits[layer.weight_bits];
+  std::string form = fmt::format("{} for {}", report.form, choice_name(report.target));
+  for (const auto& [bits, count] : by_bits) {
+    if (bits < 32) form += fmt::format(", {} in {} bits", count_of(count, "layer"), bits);
+  }
+  std::string removed = count_of(report.pruned_initializers, "initializer") + " pruned";
+  if (report.stripped_pairs)
+    removed += fmt::format(", {} stripped", count_of(*report.stripped_pairs, "inner Q/DQ pair"));
+  return labelled("form", form + "; " + removed);
 }
 
 std::string step_lines(const QuantizeReport& report) {
@@ -41,13 +55,16 @@ std::string to_text(const QuantizeReport& report) {
                                        format_bytes(report.output_bytes),
                                        static_cast<double>(report.output_bytes) /
                                            static_cast<double>(report.input_bytes)));
-  text +=
-      labelled("calibrated", fmt::format("on {}, method {}, effort {}",
-                                         count_of(report.calibration_samples, "sample"),
-                                         choice_name(report.method), choice_name(report.effort)));
+  text += form_lines(report);
+  const bool is_calibrated = report.form == "qdq" || report.form == "qlinear";
+  if (is_calibrated)
+    text +=
+        labelled("calibrated", fmt::format("on {}, method {}, effort {}",
+                                           count_of(report.calibration_samples, "sample"),
+                                           choice_name(report.method), choice_name(report.effort)));
   text += step_lines(report);
   const std::optional<Verification>& checked = report.verification;
-  if (checked && checked->kernels) {
+  if (checked && checked->kernels && report.form != "weights-only") {
     text += labelled("kernels", fmt::format("{} of {} weighted operators ran in integers",
                                             checked->kernels->integer, checked->kernels->weighted));
   }
@@ -63,7 +80,11 @@ std::string to_text(const QuantizeReport& report) {
                   printable(checked->runtime_version),
                   checked->on_eval_samples ? "" : "; unseen samples are a fairer test"));
   text += output_lines(checked->outputs);
-  const Speed& speed = checked->speed;
+  if (!checked->speed) {
+    return text + labelled("speed", fmt::format("not measured: {} was simulated on this machine",
+                                                choice_name(report.target)));
+  }
+  const Speed& speed = *checked->speed;
   return text +
          labelled("speed", fmt::format("{:.2f}x float ({:.3g} ms -> {:.3g} ms on one thread)",
                                        speed.speedup, speed.float_ms, speed.quantized_ms));

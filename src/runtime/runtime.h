@@ -11,6 +11,15 @@ namespace onnxq {
 
 struct Library;
 
+/// How a quantized model runs here, so as to give the numbers that its target will.
+enum class Integers {
+  native,
+  /// The target's kernels do not saturate, so this CPU's must be kept from it, at a cost in time.
+  unsaturated,
+  /// Q/DQ pairs run as written, between float kernels.
+  simulated,
+};
+
 /// What every stage that runs a model needs.
 struct Runtime {
   const Library* library = nullptr;  ///< Lives until the process ends.
@@ -19,6 +28,7 @@ struct Runtime {
   std::vector<std::filesystem::path> custom_ops;
   int threads = 1;
   Monitor monitor;
+  Integers integers = Integers::native;
 };
 
 Runtime load_runtime(const RuntimeOptions& options, Monitor monitor = {});

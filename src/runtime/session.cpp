@@ -40,9 +40,12 @@ Owned<OrtSessionOptions> configure(const Runtime& runtime, const SessionOptions&
   library.check(api.DisableMemPattern(options));
   if (wanted.optimization == Optimization::none) {
     library.check(api.SetSessionGraphOptimizationLevel(options, ORT_DISABLE_ALL));
-  } else if (wanted.optimization == Optimization::simulate_integers) {
+  } else if (wanted.optimization == Optimization::simulate_integers ||
+             runtime.integers == Integers::simulated) {
     library.check(api.AddSessionConfigEntry(options, "session.disable_quant_qdq", "1"));
   }
+  if (runtime.integers != Integers::native)
+    library.check(api.AddSessionConfigEntry(options, "session.x64quantprecision", "1"));
   if (!wanted.optimized_model.empty()) {
     library.check(api.SetOptimizedModelFilePath(options, wanted.optimized_model.c_str()));
     library.check(api.AddSessionConfigEntry(
@@ -89,6 +92,7 @@ Tensor aligned(const Tensor& tensor) {
 
 struct Session::State {
   const Library* library;
+  std::function<void()> poll;
   std::vector<std::string> outputs;
   NameSet inputs;
   Bindings constants;  // The runtime may refer to them for as long as the session lives.
@@ -96,7 +100,7 @@ struct Session::State {
 };
 
 Session::Session(const Runtime& runtime, const Model& model, const SessionOptions& options)
-    : state_(std::make_shared<State>(runtime.library)) {
+    : state_(std::make_shared<State>(runtime.library, runtime.monitor.poll)) {
   const Library& library = *runtime.library;
   for (const Port& port : model.graph.inputs) state_->inputs.insert(port.name);
   for (const Port& port : model.graph.outputs) state_->outputs.push_back(port.name);
@@ -121,6 +125,7 @@ Session::Session(const Runtime& runtime, const Model& model, const SessionOption
 
 std::vector<Tensor> Session::run(const Sample& sample, const Observer& observer,
                                  const Filter& filter) const {
+  if (state_->poll) state_->poll();
   const Library& library = *state_->library;
   Bindings inputs;
   for (const auto& [name, tensor] : sample) {

@@ -3,9 +3,15 @@ find_package(GTest CONFIG REQUIRED)
 file(GLOB test_sources CONFIGURE_DEPENDS *.cpp)
 add_executable(onnxq_tests ${test_sources})
 target_include_directories(onnxq_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(onnxq_tests PRIVATE onnxq fmt::fmt hwy::hwy GTest::gmock GTest::gtest_main)
+target_link_libraries(onnxq_tests PRIVATE onnxq_core fmt::fmt hwy::hwy GTest::gmock GTest::gtest_main)
 target_precompile_headers(onnxq_tests PRIVATE
   <gmock/gmock.h> <gtest/gtest.h> <filesystem> <random> <fmt/format.h>)
 # Optimizing GoogleTest's macros takes far longer than running the tests does.
 target_compile_options(onnxq_tests PRIVATE -O0)
 add_test(NAME onnxq_tests COMMAND onnxq_tests --gtest_brief=1)
+
+# These are built by the tests that use them. Here they only get a compile command, for clang-tidy.
+add_library(onnxq_standalone OBJECT EXCLUDE_FROM_ALL
+  ../python/triple_op.cpp ${PROJECT_SOURCE_DIR}/examples/cpp/quantize.cpp)
+target_include_directories(onnxq_standalone PRIVATE ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(onnxq_standalone SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE_DIR})

@@ -5,7 +5,7 @@
 #include "analyze/fused_kernels.h"
 #include "analyze/verify.h"
 #include "calibrate/calibrate.h"
-#include "emit/qdq.h"
+#include "emit/emit.h"
 #include "expect_error.h"
 #include "models.h"
 #include "prepare/prepare.h"
@@ -123,7 +123,7 @@ TEST(Refine, BiasCorrectionRemovesAPlantedOffsetAtTheLayerThatHasIt) {
       "Gemm(x, w1, b1) r = Relu(h) y = Gemm(r, w2, b2) }");
   const Samples samples = random_samples(model, 16);
   const Calibration calibration = choose_ranges(
-      Calibrator(test_runtime(), model, tensors_to_observe(model)).run(*samples, false), {}, 1);
+      Calibrator(test_runtime(), model, tensors_to_observe(model, {})).run(*samples, false), {}, 1);
   Draft draft = make_draft(model, calibration, {});
   std::vector<float> planted;
   for (const float bias : model.constant("b1")->values<float>()) planted.push_back(bias + 0.08F);
@@ -143,7 +143,7 @@ TEST(Refine, CompensatedRoundingBeatsNearestOnCorrelatedInputs) {
       "w1) y = Conv(h, w2) }");
   const Samples samples = random_samples(model, 8);
   const Calibration calibration = choose_ranges(
-      Calibrator(test_runtime(), model, tensors_to_observe(model)).run(*samples, false), {}, 1);
+      Calibrator(test_runtime(), model, tensors_to_observe(model, {})).run(*samples, false), {}, 1);
   const Draft draft = make_draft(model, calibration, {});
   const std::string& layer = model.graph.nodes[1].name;
   const Encoding& encoding = draft.plan.nodes.at(layer).constants.at(1);

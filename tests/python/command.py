@@ -54,6 +54,9 @@ class Quantized:
         assert list(actual) == list(expected)
         return {name: judge.sqnr(expected[name], actual[name]) for name in expected}
 
+    def simulated_sqnr(self) -> float:
+        return judge.sqnr(*(judge.simulate(p, self.samples) for p in (self.source, self.path)))
+
 
 class Job:
     """A folder that holds model.onnx and samples/, to quantize into int8.onnx."""
@@ -78,11 +81,14 @@ class Job:
     def arguments(self) -> list[object]:
         return ["quantize", self.source, "-c", self.calibration, "-o", self.output]
 
-    def quantize(self, *args: object, verify: bool = False, **popen: Any) -> Quantized:
+    def quantize(
+        self, *args: object, verify: bool = False, calibrate: bool = True, **popen: Any
+    ) -> Quantized:
         """Quantizes, and holds the result to ONNX's full checker."""
         report = self.folder / "report.json"
         flags = ["--json-report", report, *([] if verify else ["--no-verify"])]
-        process = onnxq(*self.arguments, *flags, *args, **popen)
+        files = self.arguments if calibrate else ["quantize", self.source, "-o", self.output]
+        process = onnxq(*files, *flags, *args, **popen)
         onnx.checker.check_model(self.output, full_check=True)
         parsed = json.loads(report.read_bytes(), parse_constant=_reject_constant)
         return Quantized(

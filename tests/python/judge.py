@@ -9,7 +9,14 @@ import onnx
 import onnxruntime as ort
 from models import Sample, initializers, nodes
 
-INTEGER_LAYERS = {"QLinearConv", "QLinearMatMul", "QGemm", "MatMulIntegerToFloat"}
+INTEGER_LAYERS = {
+    "QLinearConv",
+    "QLinearMatMul",
+    "QGemm",
+    "MatMulIntegerToFloat",
+    "MatMulInteger",
+    "DynamicQuantizeMatMul",
+}
 
 
 def _session(
@@ -27,6 +34,14 @@ def infer(path: Path, samples: list[Sample], custom_ops: Path | None = None) -> 
     session = _session(path, ort.SessionOptions(), custom_ops)
     results = [session.run(None, sample) for sample in samples]
     return {out.name: [row[i] for row in results] for i, out in enumerate(session.get_outputs())}
+
+
+def simulate(path: Path, samples: list[Sample]) -> list:
+    """The outputs with every node run as written, as a stand-in for another runtime."""
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session = _session(path, options)
+    return [session.run(None, sample) for sample in samples]
 
 
 def kernels(path: Path) -> Counter[str]:

@@ -143,3 +143,55 @@ def save_samples(folder: Path, samples: list[Sample]) -> Path:
     for index, sample in enumerate(samples):
         np.savez(folder / f"{index:03}.npz", **sample)
     return folder
+
+
+def mobile_net() -> onnx.ModelProto:
+    """Depthwise Conv, Relu6, a residual Add, Concat, pools and a classifier."""
+    return parse(
+        """(float[1,3,16,16] x) => (y) {
+            a = Conv<pads=[1,1,1,1]>(x, wa[16,3,3,3], ba[16])
+            ra = Relu(a)
+            d = Conv<pads=[1,1,1,1], group=16>(ra, wd[16,1,3,3], bd[16])
+            rd = Clip(d, zero, six)
+            p = Conv(rd, wp[16,16,1,1], bp[16])
+            sum = Add(p, ra)
+            most = MaxPool<kernel_shape=[2,2], strides=[2,2]>(sum)
+            mean = AveragePool<kernel_shape=[2,2], strides=[2,2]>(rd)
+            both = Concat<axis=1>(most, mean)
+            c = Conv(both, wc[16,32,1,1], bc[16])
+            rc = Relu(c)
+            pooled = GlobalAveragePool(rc)
+            flat = Flatten(pooled)
+            y = Gemm<transB=1>(flat, wy[16,16], by[16])
+        }""",
+        13,
+        zero=0.0,
+        six=6.0,
+    )
+
+
+def transformer() -> onnx.ModelProto:
+    """One block, with LayerNorm and GELU spelled out as old exporters do."""
+    return parse(
+        """(int64[1,8] ids) => (y) {
+            e = Gather(table[32,48], ids)
+            mean = ReduceMean<axes=[-1]>(e)  d = Sub(e, mean)  square = Pow(d, two)
+            variance = ReduceMean<axes=[-1]>(square)  padded = Add(variance, epsilon)
+            deviation = Sqrt(padded)  unit = Div(d, deviation)
+            scaled = Mul(unit, gamma)  n = Add(scaled, beta[48])
+            q = MatMul(n, wq[48,48])  k = MatMul(n, wk[48,48])  v = MatMul(n, wv[48,48])
+            kt = Transpose<perm=[0,2,1]>(k)  raw = MatMul(q, kt)  scores = Div(raw, seven)
+            p = Softmax(scores)  mixed = MatMul(p, v)  stream = Add(mixed, e)
+            up = MatMul(stream, wu[48,80])  h = Add(up, bu[80])
+            z = Div(h, root)  erf = Erf(z)  gate = Add(erf, one)  g = Mul(h, gate)  a = Mul(g, half)
+            y = MatMul(a, wy[80,24])
+        }""",
+        13,
+        two=2.0,
+        epsilon=1e-5,
+        gamma=np.linspace(0.5, 1.5, 48),
+        seven=7.0,
+        root=2**0.5,
+        one=1.0,
+        half=0.5,
+    )

@@ -61,3 +61,35 @@ def test_duplicate_node_names_are_made_unique(job, effort):
     result = job(model).quantize("--effort", effort, verify=True)
     expected, actual = (judge.infer(p, twin.samples)["y"] for p in (twin.source, result.path))
     assert judge.sqnr(expected, actual) > 30
+
+
+FORMS = {
+    "qlinear": ["--format", "qlinear"],
+    "weights-only": ["--weights-only"],
+    "folded": ["--weights-only", "--fold-at-load", "--weight-type", "uint8"],
+    "dynamic": ["--dynamic"],
+    "16 bits": ["--activation-type", "uint16", "--effort", "plain"],
+    "tensorrt": ["--target", "tensorrt", "--effort", "plain"],
+    "openvino": ["--target", "openvino", "--effort", "plain"],
+    "qnn": ["--target", "qnn", "--activation-type", "uint16", "--effort", "plain"],
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_quantizes_in_every_other_form(job, name):
+    case = CASES[name]
+    model = case.model()
+    work = job(model, case.draw, **case.save)
+    expected = judge.simulate(work.source, work.samples)
+    for form, flags in FORMS.items():
+        result = work.quantize(*flags)
+        assert declarations(result.model) == declarations(model), form
+        assert leftovers(result.model) == [], form
+        if "--target" in flags:
+            assert judge.sqnr(expected, judge.simulate(result.path, work.samples)) > 20, form
+            assert form == "qnn" or result.report["violations"] == [], form
+            continue
+        assert min(result.sqnr().values()) >= 20, form
+        for key, array in initializers(result.model).items():
+            is_parameter = key.endswith(("_step", "_zero")) or form == "16 bits"
+            assert array.size < 64 or array.itemsize == 1 or is_parameter, f"{form}: {key}"

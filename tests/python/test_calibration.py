@@ -28,7 +28,8 @@ def test_minmax_spans_every_sample_and_zero(job):
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_is_accurate_on_samples_of_varying_shapes(job, effort, method):
     result = job(cnn(shape="n,4,rows,columns")).quantize("--effort", effort, "--method", method)
-    assert result.report["calibration"] == {"samples": 16, "method": method}
+    held_out = 0 if effort == "plain" else 3
+    assert result.report["calibration"] == {"samples": 16, "held_out": held_out, "method": method}
     assert result.sqnr()["y"] > 25
 
 

@@ -1,5 +1,4 @@
-#include "emit/fusion_guards.h"
-
+#include "emit/passes.h"
 #include "graph/edit.h"
 #include "graph/index.h"
 #include "graph/layer.h"
@@ -63,11 +62,12 @@ void add_fusion_guards(Model& model, const Plan& plan) {
     const NodePlan* decision = lookup(plan.nodes, node->name);
     if (!decision) continue;
     if (decision->execution == Execution::floating) {
-      if (would_be_fused(model, plan, index, *node)) to_shield.insert(node->name);
+      if (decision->coded_inputs.empty() && would_be_fused(model, plan, index, *node))
+        to_shield.insert(node->name);
     } else if (Node* reader = index.sole_consumer(node->output()); reader && is_weighted(*node)) {
       if (node->is("MatMul") && reader->is("Add")) keep_bias_apart(model, *reader, node->output());
       // It takes a clamp for part of the layer, and then fuses neither unless a Q follows.
-      if (reader->is_any({"Relu", "Clip"})) to_shield.insert(reader->name);
+      if (!node->is("Conv") && reader->is_any({"Relu", "Clip"})) to_shield.insert(reader->name);
     }
   }
   // A Sum of one input is a copy that the runtime does not see through.

@@ -1,10 +1,7 @@
-#include "emit/qdq.h"
-
 #include "emit/constant_writer.h"
-#include "emit/fusion_guards.h"
+#include "emit/passes.h"
 #include "graph/edit.h"
 #include "graph/index.h"
-#include "plan/operators.h"
 
 namespace onnxq {
 namespace {
@@ -30,13 +27,13 @@ class QdqWriter {
   QdqWriter(Model& model, const Plan& plan) : model_(model), plan_(plan) {
     const Index index(model.graph);
     for (const Node* node : index.nodes()) {
-      if (plan.execution(*node) == Execution::floating) continue;
+      const NodePlan& decision = plan.of(*node);
+      if (!decision.writes_codes) continue;
       for (const std::string& name : node->outputs) {
         if (gets_pair(name)) only_codes_.insert(name);
       }
-      if (plan.execution(*node) == Execution::reread) {
-        codes_[node->output()] = codes(node->input(behavior_of(model, *node).data[0]));
-      }
+      if (decision.execution == Execution::reread)
+        codes_[node->output()] = codes(node->input(decision.coded_inputs.front()));
     }
   }
 
@@ -61,7 +58,10 @@ class QdqWriter {
 
   const std::string& codes(const std::string& tensor) {
     std::string& name = codes_[tensor];
-    if (name.empty()) name = model_.tensor_names.fresh(tensor, "_QuantizeLinear_Output");
+    const bool is_qlinear = plan_.layout.format == Format::qlinear;
+    if (name.empty())
+      name =
+          model_.tensor_names.fresh(tensor, is_qlinear ? "_quantized" : "_QuantizeLinear_Output");
     return name;
   }
 
@@ -94,28 +94,34 @@ class QdqWriter {
     return name;
   }
 
+  std::string read_constant(const std::string& name, const Encoding& encoding, Restore restore) {
+    if (restore == Restore::at_load) return constants_.restored_at_load(name, encoding, nodes_);
+    if (plan_.layout.weight_pairs && encoding.codes.type != DataType::int32)
+      return constants_.through_pair(name, encoding, nodes_);
+    return constants_.dequantized(name, encoding, nodes_);
+  }
+
   void connect_inputs(Node& node, const NodePlan& decision) {
-    std::vector<size_t> data;
-    if (decision.execution == Execution::integer) data = behavior_of(model_, node).data;
     for (size_t slot = 0; slot < node.inputs.size(); ++slot) {
       std::string& name = node.inputs[slot];
       if (const Encoding* encoding = lookup(decision.constants, slot)) {
-        name = decision.restore_at_load ? constants_.restored_at_load(name, *encoding, nodes_)
-                                        : constants_.dequantized(name, *encoding, nodes_);
+        name = read_constant(name, *encoding, decision.restore);
+      } else if (const Encoding* other = lookup(decision.converted_inputs, slot)) {
+        const std::string real = gets_pair(name) ? dequantized(name) : name;
+        name = append_pair(model_, name + "_converted", real, {}, *other, nodes_);
       } else if (only_codes_.contains(name)) {
         // An integer kernel writes no float tensor, so float readers get the dequantized one too.
         name = node.is_any({"Shape", "Size"}) ? codes(name) : dequantized(name);
-      } else if (gets_pair(name) && std::ranges::binary_search(data, slot)) {
+      } else if (gets_pair(name) && std::ranges::contains(decision.coded_inputs, slot)) {
         name = dequantized(name);
       }
     }
   }
 
   void write(Node node) {
-    const NodePlan& decision = plan_.nodes.at(node.name);
+    const NodePlan& decision = plan_.of(node);
     const std::vector<std::string> outputs = node.outputs;
-    if (node.is("Gather") && decision.execution == Execution::floating &&
-        !decision.constants.empty()) {
+    if (decision.restore == Restore::after_gather) {
       constants_.gather_rows(std::move(node), decision.constants.at(0), nodes_);
       if (gets_pair(outputs[0])) quantize(outputs[0], outputs[0]);
     } else if (decision.execution != Execution::reread) {
@@ -149,14 +155,10 @@ class QdqWriter {
 
 }  // namespace
 
-Model emit_qdq(const Model& prepared, const Plan& plan) {
-  Model model = prepared;
+void write_pairs(Model& model, const Plan& plan) {
   remove_folded_clamps(model, plan);
   QdqWriter writer(model, plan);
   for_each_graph(model.graph, [&](Graph& graph) { writer.write(graph); });
-  add_fusion_guards(model, plan);
-  remove_dead_code(model);
-  return model;
 }
 
 }  // namespace onnxq

@@ -1,0 +1,27 @@
+# What `cmake --install` gives: the command, the public headers, and a shared library that keeps its
+# dependencies to itself, for `find_package(onnxq)`.
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+file(CONFIGURE OUTPUT generated/empty.cpp CONTENT "")
+add_library(onnxq SHARED ${PROJECT_BINARY_DIR}/generated/empty.cpp)
+add_library(onnxq::onnxq ALIAS onnxq)
+set_target_properties(onnxq PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+target_link_libraries(onnxq PRIVATE $<LINK_LIBRARY:WHOLE_ARCHIVE,onnxq_core>)
+target_compile_features(onnxq INTERFACE cxx_std_20)
+target_include_directories(onnxq INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+# A program from an older compiler must load this C++ library rather than its own.
+cmake_path(GET ONNXRUNTIME_LIBRARY PARENT_PATH dependency_folder)
+if(EXISTS ${dependency_folder}/libstdc++.so.6)
+  target_link_libraries(onnxq INTERFACE ${dependency_folder}/libstdc++.so.6)
+endif()
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/onnxq)
+install(TARGETS onnxq EXPORT onnxq)
+install(TARGETS onnxq_cli)
+install(DIRECTORY include/onnxq TYPE INCLUDE)
+install(EXPORT onnxq FILE onnxqConfig.cmake NAMESPACE onnxq:: DESTINATION ${package_folder})
+write_basic_package_version_file(onnxqConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+install(FILES ${PROJECT_BINARY_DIR}/onnxqConfigVersion.cmake DESTINATION ${package_folder})

@@ -1,0 +1,33 @@
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(_core NB_DOMAIN onnxq NB_SUPPRESS_WARNINGS module.cpp samples.cpp)
+target_link_libraries(_core PRIVATE onnxq_core fmt::fmt)
+get_target_property(nanobind_library _core LINK_LIBRARIES)
+list(FILTER nanobind_library INCLUDE REGEX "^nanobind")
+target_compile_options(${nanobind_library} PRIVATE -w)
+# Debian's pyconfig.h includes a file from /usr/include, where conda's compiler does not look.
+if(Python_INCLUDE_DIRS MATCHES "^/usr/include")
+  target_compile_options(${nanobind_library} PUBLIC -idirafter/usr/include)
+endif()
+
+# build/python is an importable package, for the tests.
+set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/python/onnxq)
+file(GLOB package_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} onnxq/*.py*)
+file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/onnxq)
+foreach(name IN LISTS package_files)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${name} ${CMAKE_CURRENT_BINARY_DIR}/${name} SYMBOLIC)
+endforeach()
+
+# The wheel's native half, with every library that the environment supplied.
+install(TARGETS _core DESTINATION onnxq COMPONENT python EXCLUDE_FROM_ALL)
+install(TARGETS onnxq_cli DESTINATION onnxq/bin COMPONENT python EXCLUDE_FROM_ALL)
+if(NOT ONNXQ_SYSTEM_DEPENDENCIES)
+  set(environment ${PROJECT_SOURCE_DIR}/.deps/dev)
+  install(CODE "execute_process(COMMAND \"${environment}/bin/python\" -I
+      \"${PROJECT_SOURCE_DIR}/tools/bundle.py\" \"${environment}\" \"\${CMAKE_INSTALL_PREFIX}/onnxq\"
+      COMMAND_ERROR_IS_FATAL ANY)"
+    COMPONENT python EXCLUDE_FROM_ALL)
+endif()

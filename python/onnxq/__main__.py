@@ -1,0 +1,24 @@
+"""The `onnxq` command: the bundled binary, on the user's ONNX Runtime."""
+
+import os
+import sys
+from pathlib import Path
+
+from onnxq._errors import Error
+from onnxq._runtime import find_runtime
+
+_NEED_NO_PACKAGE = {"-h", "--help", "--version", "--runtime", "samples"}
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    try:
+        os.environ["ONNXQ_RUNTIME"] = str(find_runtime())
+    except Error as error:
+        if arguments and _NEED_NO_PACKAGE.isdisjoint(word.split("=")[0] for word in arguments):
+            sys.exit(f"error: {error}")
+    os.execv(Path(__file__).parent / "bin/onnxq", ["onnxq", *arguments])
+
+
+if __name__ == "__main__":
+    main()

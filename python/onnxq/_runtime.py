@@ -1,0 +1,28 @@
+"""Finding the shared library inside the user's onnxruntime package, without importing that."""
+
+import importlib.util
+import os
+from pathlib import Path
+
+from onnxq._errors import Error
+
+OLDEST = "1.20"
+
+
+def find_runtime() -> Path:
+    if chosen := os.environ.get("ONNXQ_RUNTIME"):
+        return Path(chosen)
+    spec = importlib.util.find_spec("onnxruntime")
+    if spec is None or spec.origin is None:
+        raise Error("onnxruntime is not installed; run `pip install onnxruntime`")
+    package = Path(spec.origin).parent
+    libraries = [
+        *package.glob("capi/libonnxruntime.so*"),
+        *package.glob("capi/libonnxruntime.*dylib"),
+    ]
+    if not libraries:
+        raise Error(
+            f"the onnxruntime package in {package} is too old: onnxq needs {OLDEST} or later; "
+            "run `pip install --upgrade onnxruntime`"
+        )
+    return libraries[0]

@@ -1,0 +1,13 @@
+// The model that a plan describes.
+#pragma once
+
+#include "plan/plan.h"
+
+namespace onnxq {
+
+Model emit(const Model& prepared, const Plan& plan);
+
+/// The same in the QDQ format, in which every planned node keeps its name and can run in float.
+Model emit_qdq(const Model& prepared, Plan plan);
+
+}  // namespace onnxq

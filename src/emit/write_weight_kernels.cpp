@@ -1,0 +1,226 @@
+// The inputs of the com.microsoft operators are as in ONNX Runtime's docs/ContribOperators.md.
+#include "emit/constant_writer.h"
+#include "emit/kernel_nodes.h"
+#include "emit/passes.h"
+#include "graph/edit.h"
+#include "graph/layer.h"
+
+namespace onnxq {
+namespace {
+
+/// With its last two axes swapped.
+template <class T>
+Tensor transposed(const Tensor& tensor) {
+  Shape shape = tensor.shape;
+  const auto rows = static_cast<size_t>(shape[shape.size() - 2]);
+  const auto columns = static_cast<size_t>(shape.back());
+  std::swap(shape[shape.size() - 2], shape.back());
+  const TensorBuffer buffer = allocate_tensor(tensor.type, shape);
+  const auto* from = static_cast<const T*>(tensor.data.get());
+  const std::span<T> to = buffer.values<T>();
+  constexpr size_t kStrip = 32;  // Rows at a time, so that writes fill whole cache lines.
+  for (size_t start = 0; start < to.size(); start += rows * columns) {
+    for (size_t first = 0; first < rows; first += kStrip) {
+      for (size_t column = 0; column < columns; ++column) {
+        for (size_t row = first; row < std::min(first + kStrip, rows); ++row)
+          to[start + column * rows + row] = from[start + row * columns + column];
+      }
+    }
+  }
+  return buffer.tensor;
+}
+
+/// A matrix of 4-bit codes as MatMulNBits reads it: unsigned, two to a byte, and each row padded to
+/// a multiple of `multiple` codes.
+Tensor pack_rows(const Tensor& codes, int32_t lowest, int64_t multiple) {
+  const int64_t columns = codes.shape[1];
+  const int64_t padded = (columns + multiple - 1) / multiple * multiple;
+  std::vector<uint8_t> bytes(codes.shape[0] * padded / 2);
+  const std::span<const std::byte> from = codes.bytes();
+  for (int64_t row = 0; row < codes.shape[0]; ++row) {
+    for (int64_t i = 0; i < columns; ++i) {
+      const int code = (static_cast<int>(from[row * columns + i]) - lowest) & 0xf;
+      bytes[(row * padded + i) / 2] |= code << (i % 2 * 4);
+    }
+  }
+  return make_vector(std::move(bytes));
+}
+
+class KernelWriter {
+ public:
+  KernelWriter(Model& model, const Plan& plan) : model_(model), plan_(plan) {}
+
+  void write(Graph& graph) {
+    nodes_.clear();
+    measured_.clear();
+    for (Node& node : graph.nodes) {
+      const NodePlan& decision = plan_.of(node);
+      if (decision.restore != Restore::in_kernel) {
+        nodes_.push_back(std::move(node));
+      } else if (is_weighted(node)) {
+        write_product(node, decision);
+      } else {
+        Node kernel = node.is("LSTM")          ? lstm(node, decision)
+                      : node.op == "Attention" ? attention(node, decision)
+                                               : embeddings(node, decision);
+        move_to_contrib_domain(model_, kernel);
+        nodes_.push_back(std::move(kernel));
+      }
+    }
+    graph.nodes = std::move(nodes_);
+  }
+
+ private:
+  /// One DynamicQuantizeLinear serves all the products of a tensor.
+  const Coded& measured(const std::string& name) {
+    Coded& coded = measured_[name];
+    if (!coded.codes.empty()) return coded;
+    NameTable& names = model_.tensor_names;
+    coded = {names.fresh(name, "_quantized"), names.fresh(name, "_scale"),
+             names.fresh(name, "_zero_point")};
+    nodes_.push_back({.op = "DynamicQuantizeLinear",
+                      .inputs = {name},
+                      .outputs = {coded.codes, coded.scale, coded.zero_point},
+                      .name = model_.node_names.fresh(name, "_QuantizeLinear")});
+    return coded;
+  }
+
+  /// A weight is stored once for each way in which kernels read it.
+  Coded& stored(const Node& node, size_t slot) {
+    return stored_[{node.input(slot), node.op, node.attribute<int64_t>("transB", 0)}];
+  }
+
+  Coded store_bytes(const Node& node, size_t slot, const NodePlan& decision, bool transposes) {
+    const Encoding* encoding = lookup(decision.constants, slot);
+    if (!encoding) return {};
+    Coded& coded = stored(node, slot);
+    if (!coded.codes.empty()) return coded;
+    const std::string& name = node.input(slot);
+    const Tensor codes = quantize(*model_.constant(name), *encoding);
+    const Parameters parameters = add_parameters(model_, name, *encoding);
+    return coded = {add_constant(model_, name, "_quantized",
+                                 transposes ? transposed<uint8_t>(codes) : codes),
+                    parameters.scale, parameters.zero_point};
+  }
+
+  Coded store_blocks(const Node& node, const Layer& layer, const Encoding& encoding) {
+    Coded& coded = stored(node, 1);
+    if (!coded.codes.empty()) return coded;
+    const Shape blocks = parameter_shape(layer.weight.shape, encoding);
+    Tensor codes = quantize(layer.weight, encoding);
+    Tensor scales = make_tensor(blocks, encoding.scales);
+    Tensor zero_points = convert(make_tensor(blocks, encoding.zero_points), codes.type);
+    if (layer.inputs_first) {
+      codes = transposed<uint8_t>(codes);
+      scales = transposed<float>(scales);
+      zero_points = transposed<uint8_t>(zero_points);
+    }
+    const int32_t lowest = full_range(encoding.codes.type).lowest;
+    const std::string& name = node.input(1);
+    const Shape blobs{scales.shape[0], scales.shape[1], encoding.block_size / 2};
+    return coded = {add_constant(model_, name, "_quantized",
+                                 reshaped(pack_rows(codes, lowest, encoding.block_size), blobs)),
+                    add_constant(model_, name, "_scale",
+                                 reshaped(scales, {std::ssize(encoding.scales)})),
+                    add_constant(model_, name, "_zero_point", pack_rows(zero_points, lowest, 2))};
+  }
+
+  void append_block_product(const Node& node, const Encoding& encoding, const std::string& output) {
+    const Layer layer = *as_layer(model_, node);
+    const Coded weight = store_blocks(node, layer, encoding);
+    Node kernel = as_kernel(model_, node, "MatMulNBits",
+                            {node.input(0), weight.codes, weight.scale, weight.zero_point});
+    kernel.outputs = {output};
+    // Level 4 multiplies in 8 bits, with a scale for each block of the input.
+    kernel.attributes = {{"K", static_cast<int64_t>(layer.in_channels)},
+                         {"N", static_cast<int64_t>(layer.out_channels)},
+                         {"bits", int64_t{4}},
+                         {"block_size", encoding.block_size},
+                         {"accuracy_level", int64_t{4}}};
+    move_to_contrib_domain(model_, kernel);
+    model_.types[output] = model_.type_of(node.output());
+    nodes_.push_back(std::move(kernel));
+  }
+
+  void write_product(const Node& node, const NodePlan& decision) {
+    const std::string& bias = node.input(2);
+    const std::string product =
+        bias.empty() ? node.output() : model_.tensor_names.fresh(node.output(), "_product");
+    if (decision.execution == Execution::dynamic) {
+      const Coded weight =
+          store_bytes(node, 1, decision, node.attribute<int64_t>("transB", 0) != 0);
+      append_integer_product(model_, node, measured(node.input(0)), weight, product, nodes_);
+    } else {
+      append_block_product(node, decision.constants.at(1), product);
+    }
+    if (!bias.empty()) nodes_.push_back(make_node(model_, "Add", {product, bias}, node.output()));
+  }
+
+  Node lstm(const Node& node, const NodePlan& decision) {
+    std::vector<std::string> inputs = node.inputs;
+    inputs.resize(8);
+    for (const size_t slot : {1, 2}) {
+      const Coded weight = store_bytes(node, slot, decision, /*transposes=*/true);
+      inputs[slot] = weight.codes;
+      // The kernel wants parameters for each direction, which here share theirs.
+      const int64_t directions = model_.constant(weight.codes)->shape[0];
+      for (const std::string& name : {weight.scale, weight.zero_point}) {
+        const Tensor one = *model_.constant(name);
+        Shape shape = one.shape;
+        shape.insert(shape.begin(), directions);
+        const TensorBuffer all = allocate_tensor(one.type, shape);
+        for (size_t i = 0; i < all.bytes.size(); ++i)
+          all.bytes[i] = one.bytes()[i % one.bytes().size()];
+        inputs.push_back(add_constant(model_, name, "s", all.tensor));
+      }
+    }
+    Node kernel = as_kernel(model_, node, "DynamicQuantizeLSTM", inputs);
+    kernel.attributes.erase("layout");
+    return kernel;
+  }
+
+  Node attention(const Node& node, const NodePlan& decision) {
+    const Coded weight = store_bytes(node, 1, decision, /*transposes=*/false);
+    const Coded input = measured(node.input(0));
+    Node kernel = as_kernel(model_, node, "QAttention",
+                            {input.codes, weight.codes, node.input(2), input.scale, weight.scale,
+                             node.input(3), input.zero_point, weight.zero_point, node.input(4)});
+    kernel.attributes.erase("rotary_embedding_dim");
+    return kernel;
+  }
+
+  Node embeddings(const Node& node, const NodePlan& decision) {
+    constexpr size_t kFirst = 2;
+    constexpr size_t kCount = 5;
+    constexpr size_t kFirstScale = 8;
+    std::vector<std::string> inputs = node.inputs;
+    inputs.resize(kFirstScale + 2 * kCount);
+    for (size_t i = 0; i < kCount; ++i) {
+      const Coded table = store_bytes(node, kFirst + i, decision, /*transposes=*/false);
+      inputs[kFirst + i] = table.codes;
+      inputs[kFirstScale + i] = table.scale;
+      inputs[kFirstScale + kCount + i] = table.zero_point;
+    }
+    Node kernel = as_kernel(model_, node, "QEmbedLayerNormalization", inputs);
+    kernel.attributes.erase("mask_index_type");
+    kernel.outputs.resize(2);
+    if (kernel.outputs[1].empty()) kernel.outputs[1] = model_.tensor_names.fresh("mask_index");
+    return kernel;
+  }
+
+  Model& model_;
+  const Plan& plan_;
+  std::map<std::tuple<std::string, std::string, int64_t>, Coded> stored_;
+  // For the graph being written:
+  std::vector<Node> nodes_;
+  NameMap<Coded> measured_;
+};
+
+}  // namespace
+
+void write_weight_kernels(Model& model, const Plan& plan) {
+  KernelWriter writer(model, plan);
+  for_each_graph(model.graph, [&](Graph& graph) { writer.write(graph); });
+}
+
+}  // namespace onnxq

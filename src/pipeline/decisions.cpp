@@ -1,0 +1,134 @@
+#include "pipeline/decisions.h"
+
+#include <ranges>
+
+#include "core/text.h"
+#include "graph/index.h"
+#include "plan/operators.h"
+#include "plan/qdq_nodes.h"
+#include "plan/style.h"
+
+namespace onnxq {
+namespace {
+
+bool is_symmetric(const Encoding& encoding) {
+  const Codes all = full_range(encoding.codes.type);
+  const int32_t middle = all.lowest < 0 ? 0 : encoding.codes.highest / 2 + 1;
+  return std::ranges::all_of(encoding.zero_points, [&](int32_t code) { return code == middle; });
+}
+
+TensorOverride weight_override(const Encoding& encoding) {
+  TensorOverride entry{
+      .type = encoding.codes.type,
+      .reduce_range = encoding.codes.highest < full_range(encoding.codes.type).highest,
+      .per_tensor = !encoding.axis};
+  if (encoding.block_size == 0) entry.axis = encoding.axis;
+  if (!is_symmetric(encoding)) entry.symmetric = false;
+  return entry;
+}
+
+/// The range if that gives the encoding back, since a range is easier to edit.
+TensorOverride activation_override(const Encoding& encoding, Range range) {
+  TensorOverride entry{.type = encoding.codes.type};
+  for (const bool symmetric : {false, true}) {
+    if (encode_activation("", range, {encoding.codes.type, symmetric}, nullptr) != encoding)
+      continue;
+    entry.range = range;
+    entry.symmetric = symmetric;
+    return entry;
+  }
+  entry.scales = encoding.scales;
+  entry.zero_points = encoding.zero_points;
+  return entry;
+}
+
+}  // namespace
+
+std::vector<LayerReport> report_layers(const Draft& draft) {
+  std::vector<LayerReport> layers;
+  const Index index(draft.model.graph);
+  for (const Node* node : index.nodes()) {
+    if (!has_weights(*node)) continue;
+    const NodePlan& decision = draft.plan.of(*node);
+    const auto is_dequantized = [&](size_t slot) {
+      const Node* source = index.producer(node->input(slot));
+      return source && is_dequantize(*source);
+    };
+    const bool integer =
+        decision.execution != Execution::floating || (is_dequantized(0) && is_dequantized(1));
+    const int bits = !decision.constants.empty()
+                         ? bit_width(decision.constants.begin()->second.codes.type)
+                     : integer || is_dequantized(1) ? 8
+                                                    : 32;
+    layers.push_back({user_name(*node), node->op, integer, bits, decision.reason});
+  }
+  return layers;
+}
+
+Overrides overrides_of(const Draft& draft, Effort effort, const std::vector<StepReport>& steps) {
+  Overrides overrides{.replay = Replay{effort}};
+  for (const StepReport& step : steps) {
+    if (step.kept) overrides.replay->steps.push_back(step.name);
+  }
+  const Plan& plan = draft.plan;
+  for (const auto& [name, activation] : plan.activations) {
+    if (!activation.range) continue;
+    // The tensor before a folded clamp does not outlive it.
+    const ActivationPlan* clamped = lookup(plan.activations, activation.owner);
+    overrides.tensors[clamped && !clamped->range ? activation.owner : name] =
+        activation_override(activation.encoding, *activation.range);
+  }
+  const Index index(draft.model.graph);
+  for (const Node* node : index.nodes()) {
+    const NodePlan& decision = plan.of(*node);
+    const Encoding* weight = has_weights(*node) ? lookup(decision.constants, 1) : nullptr;
+    // Readers of a shared weight may each have an encoding of their own.
+    if (weight && index.consumers(node->input(1)).size() == 1)
+      overrides.tensors[node->input(1)] = weight_override(*weight);
+    if (decision.execution == Execution::floating && decision.is_refused) {
+      overrides.nodes[node->name] =
+          decision.constants.empty() ? NodeOverride::float_weights : NodeOverride::stored_weights;
+    }
+  }
+  return overrides;
+}
+
+Statistics statistics_of(const Overrides& overrides) {
+  Statistics statistics;
+  for (const auto& [name, tensor] : overrides.tensors) {
+    if (!tensor.range && tensor.scales.size() != 1) continue;
+    const Style style{tensor.type.value_or(DataType::uint8)};
+    if (!tensor.range && bit_width(style.type) < 8) continue;
+    const Range range =
+        tensor.range ? *tensor.range : encode_activation(name, {}, style, &tensor).range();
+    statistics[name] = {.range = range, .runs = 1, .count = 1};
+  }
+  return statistics;
+}
+
+void warn_of_idle_overrides(const Job& job, const Overrides& overrides, const Draft& draft) {
+  NameSet tensors;
+  NameSet nodes;
+  for (const auto& [name, activation] : draft.plan.activations)
+    tensors.insert({name, activation.owner});
+  for_each_node(draft.model.graph, [&](const Node& node) {
+    nodes.insert(node.name);
+    if (has_weights(node)) nodes.insert(user_name(node));
+    for (const auto& [slot, encoding] : draft.plan.of(node).constants) {
+      if (encoding.codes.type != DataType::int32)
+        tensors.insert({node.input(slot), user_name(draft.model, node.input(slot))});
+    }
+  });
+  const auto warn = [&](const auto& entries, const NameSet& used, std::string_view problem) {
+    std::vector<std::string> idle(std::from_range, std::views::keys(entries));
+    std::erase_if(idle, [&](const std::string& name) { return used.contains(name); });
+    if (!idle.empty())
+      job.warn(
+          fmt::format("the overrides of {} had no effect: {}; --save-overrides lists the names",
+                      quote_list(idle), problem));
+  };
+  warn(overrides.tensors, tensors, "no such weight or activation is quantized");
+  warn(overrides.nodes, nodes, "there is no such node");
+}
+
+}  // namespace onnxq

@@ -1,0 +1,18 @@
+// A plan as its user sees it: what became of each layer, and the overrides that would repeat it.
+#pragma once
+
+#include "pipeline/job.h"
+#include "refine/draft.h"
+
+namespace onnxq {
+
+std::vector<LayerReport> report_layers(const Draft& draft);
+
+Overrides overrides_of(const Draft& draft, Effort effort, const std::vector<StepReport>& steps);
+
+/// For a run that has no other source of ranges.
+Statistics statistics_of(const Overrides& overrides);
+
+void warn_of_idle_overrides(const Job& job, const Overrides& overrides, const Draft& draft);
+
+}  // namespace onnxq

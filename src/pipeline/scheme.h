@@ -1,0 +1,21 @@
+// From the user's options to a scheme, refusing what the target cannot run.
+#pragma once
+
+#include "pipeline/job.h"
+#include "plan/scheme.h"
+
+namespace onnxq {
+
+/// All that does not depend on the model. `has_ranges` is whether anything was given to calibrate
+/// with.
+Scheme resolve_scheme(const Job& job, const SchemeOptions& options, const Overrides& overrides,
+                      bool has_ranges);
+
+/// Adds the options that name operators and nodes of the user's model.
+void select_nodes(const Job& job, const SchemeOptions& options, const Model& original,
+                  Scheme& scheme);
+
+/// How this machine can best give the numbers that the target will.
+Integers integers_for(const Target& target, const Runtime& runtime);
+
+}  // namespace onnxq

@@ -1,0 +1,205 @@
+#include "plan/overrides.h"
+
+#include <fmt/ranges.h>
+
+#include <cmath>
+#include <limits>
+#include <nlohmann/json.hpp>
+#include <ranges>
+#include <set>
+
+#include "core/containers.h"
+#include "data/reader.h"
+#include "data/text_file.h"
+
+namespace onnxq {
+namespace {
+
+using Json = nlohmann::json;
+constexpr int kVersion = 1;
+constexpr std::string_view kFormat = "onnxq-overrides";
+
+[[noreturn]] void refuse(std::string_view key, const Json& value, std::string_view wanted) {
+  constexpr size_t kLongest = 60;
+  fail("`{}` is {}; it must be {}", key, printable(value.dump().substr(0, kLongest)), wanted);
+}
+
+void require_keys(const Json& object, std::initializer_list<std::string_view> known) {
+  if (!object.is_object())
+    fail("it must be an object with the keys {}", fmt::join(known.begin(), known.end(), ", "));
+  for (const auto& [key, value] : object.items()) {
+    if (!is_one_of(key, known))
+      fail("the key {} is unknown; use {}", quote(key),
+           fmt::join(known.begin(), known.end(), ", "));
+  }
+}
+
+template <class Enum>
+Enum read_choice(std::string_view key, const Json& value) {
+  const auto all = choices(Enum{});
+  for (const auto& [name, choice] : all) {
+    if (value.is_string() && value.get_ref<const std::string&>() == name) return choice;
+  }
+  refuse(key, value, fmt::format("one of {}", fmt::join(std::views::keys(all), ", ")));
+}
+
+/// A number or a list of them, each from `lowest` to `highest`.
+template <class T>
+std::vector<T> read_numbers(std::string_view key, const Json& value, double lowest, double highest,
+                            std::string_view wanted) {
+  std::vector<T> numbers;
+  for (const Json& item : value.is_array() ? value : Json::array({value})) {
+    const double number = item.is_number() ? item.get<double>() : std::nan("");
+    if (!(number >= lowest && number <= highest) ||
+        (std::is_integral_v<T> && number != std::trunc(number)))
+      refuse(key, value, wanted);
+    numbers.push_back(static_cast<T>(number));
+  }
+  if (numbers.empty()) refuse(key, value, wanted);
+  return numbers;
+}
+
+std::optional<bool> read_switch(const Json& entry, const char* key) {
+  if (!entry.contains(key)) return std::nullopt;
+  if (!entry[key].is_boolean()) refuse(key, entry[key], "true or false");
+  return entry[key].get<bool>();
+}
+
+TensorOverride read_tensor(const Json& entry) {
+  require_keys(entry,
+               {"type", "range", "scale", "zero_point", "symmetric", "reduce_range", "axis"});
+  constexpr double kLargest = 1e30;
+  TensorOverride result{.symmetric = read_switch(entry, "symmetric"),
+                        .reduce_range = read_switch(entry, "reduce_range")};
+  if (entry.contains("type")) result.type = read_choice<DataType>("type", entry["type"]);
+  if (entry.contains("range")) {
+    constexpr std::string_view kWanted = "[lowest, highest]";
+    const auto ends = read_numbers<float>("range", entry["range"], -kLargest, kLargest, kWanted);
+    if (ends.size() != 2 || ends[0] > ends[1]) refuse("range", entry["range"], kWanted);
+    result.range = join({}, {ends[0], ends[1]});
+  }
+  if (entry.contains("scale")) {
+    if (result.range) fail("it has both `range` and `scale`; keep one");
+    result.scales = read_numbers<float>("scale", entry["scale"], std::numeric_limits<float>::min(),
+                                        kLargest, "a positive number, or a list of them");
+  }
+  if (entry.contains("zero_point")) {
+    result.zero_points = read_numbers<int32_t>("zero_point", entry["zero_point"], -32768, 65535,
+                                               "a code, or a list of them");
+    if (result.zero_points.size() != result.scales.size())
+      fail("it needs one `scale` for each `zero_point`");
+  }
+  result.per_tensor = entry.contains("axis") && entry["axis"].is_null();
+  if (entry.contains("axis") && !result.per_tensor) {
+    constexpr std::string_view kWanted = "an axis, or null for one scale";
+    if (entry["axis"].is_array()) refuse("axis", entry["axis"], kWanted);
+    result.axis = read_numbers<int>("axis", entry["axis"], -64, 64, kWanted).front();
+  }
+  return result;
+}
+
+Replay read_replay(const Json& entry) {
+  require_keys(entry, {"effort", "steps"});
+  Replay replay{read_choice<Effort>("effort", entry.value("effort", Json()))};
+  const Json steps = entry.value("steps", Json::array());
+  if (!steps.is_array() || !std::ranges::all_of(steps, &Json::is_string))
+    refuse("steps", steps, "a list of names");
+  steps.get_to(replay.steps);
+  return replay;
+}
+
+/// JSON itself lets the last of two equal keys win, which would hide an edit.
+Json parse_strictly(std::string_view text) {
+  std::vector<std::set<std::string>> keys;
+  const auto watch = [&](int depth, Json::parse_event_t event, const Json& value) {
+    constexpr int kDeepest = 8;
+    if (depth > kDeepest) fail("it is nested more than {} deep, which no override is", kDeepest);
+    if (event == Json::parse_event_t::object_start) keys.emplace_back();
+    if (event == Json::parse_event_t::object_end) keys.pop_back();
+    if (event == Json::parse_event_t::key && !keys.back().insert(value.get<std::string>()).second)
+      fail("{} appears twice; keep one", quote(value.get<std::string>()));
+    return true;
+  };
+  try {
+    return Json::parse(text, watch, /*allow_exceptions=*/true, /*ignore_comments=*/true);
+  } catch (const Json::exception& error) {
+    const std::string_view message = error.what();
+    fail("it is not valid JSON: {}", printable(message.substr(message.find(']') + 2)));
+  }
+}
+
+/// As a double, the float 0.1 would be written 0.10000000149011612.
+double shortest(float value) { return Json::parse(fmt::to_string(value)).get<double>(); }
+
+std::string format_tensor(const TensorOverride& tensor) {
+  nlohmann::ordered_json entry = nlohmann::ordered_json::object();
+  if (tensor.type) entry["type"] = choice_name(*tensor.type);
+  if (tensor.range)
+    entry["range"] = {shortest(tensor.range->lowest), shortest(tensor.range->highest)};
+  for (const float scale : tensor.scales) entry["scale"].push_back(shortest(scale));
+  if (!tensor.zero_points.empty()) entry["zero_point"] = tensor.zero_points;
+  if (tensor.per_tensor) entry["axis"] = nullptr;
+  if (tensor.axis) entry["axis"] = *tensor.axis;
+  if (tensor.symmetric) entry["symmetric"] = *tensor.symmetric;
+  if (tensor.reduce_range) entry["reduce_range"] = *tensor.reduce_range;
+  return entry.dump();
+}
+
+/// One entry a line, to be edited by hand.
+std::string format_section(const auto& entries, const auto& format_value) {
+  std::string text;
+  for (const auto& [name, value] : entries) {
+    text += fmt::format("{}\n    {}: {}", text.empty() ? "" : ",",
+                        Json(name).dump(-1, ' ', true, Json::error_handler_t::replace),
+                        format_value(value));
+  }
+  return "{" + text + (text.empty() ? "}" : "\n  }");
+}
+
+}  // namespace
+
+Overrides parse_overrides(std::string_view text) {
+  const Json document = parse_strictly(text);
+  const Json version = document.is_object() ? document.value("version", Json()) : Json();
+  if (version.is_number() && version > kVersion)
+    fail("it has version {}, and this onnxq reads {}; upgrade onnxq", version.dump(), kVersion);
+  if (version != kVersion || document.value("format", Json(kFormat)) != Json(kFormat))
+    fail(R"(it is no overrides file; write {{"version": {}, "tensors": {{...}}}})", kVersion);
+  require_keys(document, {"format", "version", "tensors", "nodes", "replay"});
+  const auto section = [&](const char* key) {
+    Json entries = document.value(key, Json::object());
+    if (!entries.is_object()) refuse(key, entries, "an object keyed by name");
+    return entries;
+  };
+  Overrides overrides;
+  const Json tensors = section("tensors");
+  const Json nodes = section("nodes");
+  for (const auto& [name, entry] : tensors.items())
+    overrides.tensors[name] = blaming("tensor " + quote(name), [&] { return read_tensor(entry); });
+  for (const auto& [name, entry] : nodes.items())
+    overrides.nodes[name] = read_choice<NodeOverride>(printable(name), entry);
+  if (document.contains("replay"))
+    overrides.replay = blaming("`replay`", [&] { return read_replay(document["replay"]); });
+  return overrides;
+}
+
+Overrides load_overrides(const std::filesystem::path& path) {
+  const std::string text = read_text(path);
+  return blaming(quote_path(path), [&] { return parse_overrides(text); });
+}
+
+std::string format_overrides(const Overrides& overrides) {
+  std::string text =
+      fmt::format("{{\n  \"format\": \"{}\",\n  \"version\": {},\n", kFormat, kVersion);
+  if (const std::optional<Replay>& replay = overrides.replay) {
+    text +=
+        fmt::format("  \"replay\": {},\n",
+                    Json{{"effort", choice_name(replay->effort)}, {"steps", replay->steps}}.dump());
+  }
+  const auto format_node = [](NodeOverride node) { return Json(choice_name(node)).dump(); };
+  return text + fmt::format("  \"nodes\": {},\n  \"tensors\": {}\n}}\n",
+                            format_section(overrides.nodes, format_node),
+                            format_section(overrides.tensors, format_tensor));
+}
+
+}  // namespace onnxq

@@ -1,0 +1,64 @@
+// The user's options and the target's needs, resolved into what planning goes by.
+#pragma once
+
+#include "graph/model.h"
+#include "plan/overrides.h"
+#include "plan/target.h"
+
+namespace onnxq {
+
+enum class Mode { calibrated, dynamic, weights_only };
+
+/// How a plan is spelled in ONNX.
+struct Layout {
+  Format format = Format::qdq;
+  bool guards_fusion = true;
+  bool dedicated_pairs = false;
+  bool weight_pairs = false;
+  bool contrib_ops = false;
+};
+
+/// Names are those of the user's nodes.
+struct Selection {
+  std::vector<std::string> keep_fp32;  ///< Substrings.
+  NameSet excluded;
+  std::optional<NameSet> chosen;
+
+  /// Why the node must stay wholly float, if it must.
+  std::optional<std::string> refusal(const Node& node) const;
+  bool chooses(const Node& node) const { return chosen && chosen->contains(user_name(node)); }
+};
+
+struct Scheme {
+  Target target = target_named(TargetName::ort_cpu);
+  Mode mode = Mode::calibrated;
+  Coverage coverage = Coverage::regions;
+  Layout layout;
+  Selection selection;
+
+  DataType activation_type = DataType::uint8;
+  DataType weight_type = DataType::int8;
+  bool symmetric_activations = false;
+  std::optional<bool> symmetric_weights;
+  bool per_channel = true;
+  int block_size = 0;
+  bool reduce_range = false;
+  bool avoids_saturation = true;
+  float least_range = 0;
+  NameMap<int> channel_axes;  ///< By the user's node.
+  NameMap<TensorOverride> overrides;
+
+  NameSet float_outputs;  ///< The user's nodes.
+  bool float_bias = false;
+  bool keep_clamps = false;
+  bool strip_inner_pairs = false;
+  bool fold_at_load = false;
+};
+
+/// What a target gets when no option says otherwise.
+Scheme default_scheme(TargetName target, bool all_operators = false);
+
+/// Whether one of the user's nodes that `node` stands for has `pattern` in its name.
+bool matches(const Node& node, std::string_view pattern);
+
+}  // namespace onnxq

@@ -1,0 +1,241 @@
+"""The Python package, as built in build/python."""
+
+import _thread
+import inspect
+import json
+import subprocess
+import sys
+import threading
+
+import generate
+import judge
+import numpy as np
+import onnx
+import pytest
+from command import ROOT
+from judge import Operand
+from models import cnn, mobile_net, nodes, transformer
+from onnxruntime import quantization
+
+import onnxq
+import onnxq.ort
+
+pytestmark = pytest.mark.filterwarnings("ignore::onnxq.QuantizationWarning")
+QUICK = {"effort": "plain", "no_verify": True}
+
+
+class Reader:
+    def __init__(self, samples):
+        self.samples = iter(samples)
+
+    def get_next(self):
+        return next(self.samples, None)
+
+
+def test_models_and_samples_in_every_form_give_the_commands_model(job):
+    work = job(cnn())
+    runtime = onnxq._runtime.find_runtime()
+    expected = work.quantize("--effort", "plain", "--runtime", runtime).path.read_bytes()
+    arrays = [sample["x"] for sample in work.samples]
+
+    def one_buffer():
+        buffer = np.empty_like(arrays[0])
+        for array in arrays:
+            buffer[...] = array
+            yield buffer
+
+    for model in (work.source, str(work.source), work.source.read_bytes(), cnn()):
+        assert onnxq.quantize(model, calibration=arrays, **QUICK).model == expected
+    for samples in (
+        work.calibration,
+        work.samples,
+        iter(work.samples),
+        Reader(work.samples),
+        one_buffer(),
+        np.concatenate(arrays),
+        [np.asfortranarray(array).astype(">f8") for array in arrays],
+    ):
+        assert onnxq.quantize(cnn(), calibration=samples, **QUICK).model == expected
+
+
+def test_results_are_readable(job):
+    work = job(mobile_net())
+    seen = []
+    result = onnxq.quantize(
+        work.source,
+        work.output,
+        work.samples,
+        keep_fp32="Conv_a,<b>",
+        progress=lambda *s: seen.append(s),
+    )
+    assert (result.path, result.model) == (work.output, work.output.read_bytes())
+    assert result.sqnr_db == json.loads(result.to_json())["verification"]["worst_sqnr_db"] > 30
+    assert result.speedup > 0
+    assert not result["layers"][0]["integer"]
+    assert " dB" in repr(result)
+    assert "&lt;b&gt;" in result._repr_html_()
+    assert ("verifying", 16, 16) in seen
+
+    report = onnxq.debug(work.source, result, iter(work.samples), sensitivity=True)
+    assert min(report["weight_sqnr_db"].values()) > 25
+    assert report._repr_html_().startswith("<iframe")
+    assert onnxq.inspect(result, target="tensorrt")["violations"]
+
+
+def test_statistics_round_trip(job):
+    work = job(cnn())
+    stats = work.folder / "model.stats"
+    assert onnxq.calibrate(cnn(), stats, work.samples)["samples"] == 16
+    direct = onnxq.quantize(cnn(), calibration=work.samples, **QUICK)
+    assert onnxq.quantize(cnn(), stats=[stats], **QUICK).model == direct.model
+
+
+def test_a_budget_on_the_users_metric(job):
+    work = job(mobile_net())
+    expected = judge.infer(work.source, work.samples)["y"]
+
+    def metric(path):
+        return min(judge.sqnr(expected, judge.infer(path, work.samples)["y"]), 100)
+
+    wanted = metric(onnxq.quantize(work.source, work.output, work.samples, **QUICK).path) + 5
+    result = onnxq.quantize(
+        work.source, work.output, work.samples, metric=metric, max_drop=100 - wanted, **QUICK
+    )
+    assert metric(result.path) >= wanted
+    with pytest.raises(onnxq.BudgetError, match="a metric of"):
+        onnxq.quantize(work.source, calibration=work.samples, metric=metric, max_drop=0, **QUICK)
+
+
+def test_the_users_exceptions_come_back_as_themselves(job):
+    work, mine = job(cnn()), KeyError("mine")
+
+    def throw(*_):
+        raise mine
+
+    for arguments in (
+        {"calibration": map(throw, [0])},
+        {"calibration": work.samples, "metric": throw},
+        {"calibration": work.samples, "progress": throw},
+    ):
+        with pytest.raises(KeyError) as caught:
+            onnxq.quantize(work.source, work.output, **arguments)
+        assert caught.value is mine
+        assert not work.output.exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "said"),
+    [
+        ({"model": b"junk"}, onnxq.Error, "not a whole ONNX model"),
+        ({"model": 3}, TypeError, "not int"),
+        ({"effort": "huge"}, onnxq.UsageError, '"plain", "standard"'),
+        ({"max_samples": -1}, onnxq.UsageError, "max_samples is -1"),
+        ({"efort": "max"}, TypeError, "efort"),
+        ({"calibration": []}, onnxq.Error, "no samples"),
+        ({"calibration": iter([])}, onnxq.Error, "read before"),
+        ({"calibration": [np.zeros((1, 5))]}, onnxq.Error, "sample 0"),
+        ({"calibration": [["text"]]}, onnxq.Error, "arrays of numbers"),
+        ({"calibration": [(np.zeros(3), 7)]}, onnxq.UsageError, "without its label"),
+    ],
+)
+def test_errors_are_exceptions(arguments, error, said):
+    with pytest.raises(error, match=said):
+        onnxq.quantize(**{"model": cnn(), **arguments})
+
+
+def test_warnings_point_at_the_caller():
+    with pytest.warns(onnxq.QuantizationWarning, match="matches no node") as caught:
+        onnxq.quantize(cnn(), keep_fp32=["nothing"], quiet=True)
+    assert caught[0].filename == __file__
+
+
+def test_other_threads_run_and_ctrl_c_cancels(job):
+    work, started = job(mobile_net()), threading.Event()
+    thread = threading.Thread(target=lambda: (started.wait(), _thread.interrupt_main()))
+    thread.start()
+    with pytest.raises(KeyboardInterrupt):
+        onnxq.quantize(
+            work.source, work.output, work.samples * 2000, progress=lambda *_: started.set()
+        )
+    thread.join()
+    assert sorted(path.name for path in work.folder.iterdir()) == ["model.onnx", "samples"]
+
+
+@pytest.mark.parametrize("order", ["onnxq, onnx, onnxruntime", "onnxruntime, onnx, onnxq"])
+def test_any_order_of_imports(job, order):
+    script = f"import {order}; onnxruntime.InferenceSession(onnxq.quantize(onnx.load('model.onnx')).model)"
+    environment = {"PYTHONPATH": str(ROOT / "build/python")}
+    subprocess.run(
+        [sys.executable, "-c", script], cwd=job(cnn()).folder, env=environment, check=True
+    )
+
+
+def test_the_generated_files_are_current():
+    for path, content in generate.generated_files().items():
+        assert path.read_text() == content, "run ./dev generate"
+
+
+@pytest.mark.parametrize("name", ["quantize_static", "quantize_dynamic"])
+def test_the_drop_in_has_onnx_runtimes_signatures(name):
+    def defaults(module):
+        parameters = inspect.signature(getattr(module, name)).parameters.values()
+        return [(p.name, getattr(p.default, "name", p.default)) for p in parameters]
+
+    assert defaults(onnxq.ort) == defaults(quantization)
+    for kind in ("QuantType", "QuantFormat", "CalibrationMethod"):
+        ours, theirs = (
+            {m.name: m.value for m in getattr(module, kind)} for module in (onnxq.ort, quantization)
+        )
+        assert ours == theirs
+
+
+def test_a_script_for_onnx_runtime_runs_with_only_its_import_changed(tmp_path):
+    script = (ROOT / "examples/python/migrated.py").read_text()
+    models = []
+    for source in (script, script.replace("from onnxq.ort", "from onnxruntime.quantization")):
+        arguments = [ROOT / "examples/fashion", tmp_path / "int8.onnx"]
+        environment = {"PYTHONPATH": str(ROOT / "build/python")}
+        subprocess.run([sys.executable, "-c", source, *arguments], env=environment, check=True)
+        models.append(onnx.load(tmp_path / "int8.onnx"))
+        assert judge.integer_layers(tmp_path / "int8.onnx") >= len(nodes(models[-1], "Conv"))
+    assert [model.metadata_props[-1].key for model in models] == ["onnxq.provenance", "onnx.infer"]
+
+
+def test_extra_options_are_mapped(job):
+    work = job(cnn())
+    extra = {
+        "ActivationSymmetric": True,
+        "AddQDQPairToWeight": True,
+        "QuantizeBias": False,
+        "OpTypesToExcludeOutputQuantizatioin": ["Conv"],
+        "CalibMovingAverage": False,
+        "EnableSubgraph": True,
+        "TensorQuantOverrides": {
+            "x": [{"quant_type": quantization.QuantType.QInt16}],
+            "ra": [{"scale": np.array(0.5, np.float32), "zero_point": np.array(0, np.int8)}],
+        },
+    }
+    onnxq.ort.quantize_static(work.source, work.output, Reader(work.samples), extra_options=extra)
+    model = onnx.load(work.output)
+    quantized = {node.input[0] for node in nodes(model, "QuantizeLinear")}
+    assert quantized == {"x", "ra", "rb", "wa", "wb", "wy"}
+    assert Operand(model, "Conv_a", 0).zero_point.dtype == np.int16
+    assert Operand(model, "Conv_b", 0).scale == 0.5
+    assert Operand(model, "Conv_y", 0).zero_point == 0
+
+
+@pytest.mark.parametrize(
+    "extra", [{"CalibMovingAverage": True}, {"Unknown": 1}, {"MatMulConstBOnly": False}]
+)
+def test_an_unsupported_extra_option_is_named(tmp_path, extra):
+    with pytest.raises(onnxq.UsageError, match=next(iter(extra))):
+        onnxq.ort.quantize_dynamic(cnn(), tmp_path / "int8.onnx", extra_options=extra)
+
+
+def test_quantize_dynamic(job):
+    work = job(transformer())
+    onnxq.ort.quantize_dynamic(work.source, work.output, weight_type=quantization.QuantType.QUInt8)
+    assert judge.integer_layers(work.output) == 5
+    assert (
+        judge.sqnr(*(judge.infer(path, work.samples) for path in (work.source, work.output))) > 28
+    )
