@@ -28,6 +28,6 @@ if(NOT ONNXQ_SYSTEM_DEPENDENCIES)
   set(environment ${PROJECT_SOURCE_DIR}/.deps/dev)
   install(CODE "execute_process(COMMAND \"${environment}/bin/python\" -I
       \"${PROJECT_SOURCE_DIR}/tools/bundle.py\" \"${environment}\" \"\${CMAKE_INSTALL_PREFIX}/onnxq\"
-      COMMAND_ERROR_IS_FATAL ANY)"
+      \"${CMAKE_STRIP}\" COMMAND_ERROR_IS_FATAL ANY)"
     COMPONENT python EXCLUDE_FROM_ALL)
 endif()

@@ -55,7 +55,7 @@ def copy_licences(environment: Path, libraries: set[str], folder: Path) -> None:
     (folder / "NOTICE").write_text("".join(notices))
 
 
-def bundle(environment: Path, package: Path) -> None:
+def bundle(environment: Path, package: Path, strip: Path) -> None:
     folder = package / "lib"
     folder.mkdir(exist_ok=True)
     copied: set[str] = set()
@@ -74,7 +74,7 @@ def bundle(environment: Path, package: Path) -> None:
                 pending.append(shutil.copyfile(source, folder / private_name(library)))
         edits += [renames] if renames else []
         edits.append(["--set-rpath", "$ORIGIN/" + os.path.relpath(folder, binary.parent)])
-        subprocess.run([environment / "bin/strip", "--strip-unneeded", binary], check=True)
+        subprocess.run([strip, "--strip-unneeded", binary], check=True)
         weaken_unique_symbols(binary)
         for edit in edits:
             subprocess.run([environment / "bin/patchelf", *edit, binary], check=True)
@@ -82,4 +82,4 @@ def bundle(environment: Path, package: Path) -> None:
 
 
 if __name__ == "__main__":
-    bundle(Path(sys.argv[1]), Path(sys.argv[2]))
+    bundle(*map(Path, sys.argv[1:]))

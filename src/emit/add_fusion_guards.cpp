@@ -64,7 +64,8 @@ void add_fusion_guards(Model& model, const Plan& plan) {
     if (decision->execution == Execution::floating) {
       if (decision->coded_inputs.empty() && would_be_fused(model, plan, index, *node))
         to_shield.insert(node->name);
-    } else if (Node* reader = index.sole_consumer(node->output()); reader && is_weighted(*node)) {
+    } else if (is_weighted(*node) && index.consumers(node->output()).size() == 1) {
+      Node* reader = index.consumers(node->output()).front();
       if (node->is("MatMul") && reader->is("Add")) keep_bias_apart(model, *reader, node->output());
       // It takes a clamp for part of the layer, and then fuses neither unless a Q follows.
       if (!node->is("Conv") && reader->is_any({"Relu", "Clip"})) to_shield.insert(reader->name);

@@ -106,6 +106,24 @@ Statistics statistics_of(const Overrides& overrides) {
   return statistics;
 }
 
+void hand_statistics_down(const Model& prepared, Statistics& statistics) {
+  for_each_node(prepared.graph, [&](const Node& node) {
+    const Behavior behavior = behavior_of(prepared, node);
+    std::optional<Range> range;
+    if (behavior.role == Role::table)
+      range = measure_ranges(*prepared.constant(node.input(0))).whole();
+    if (behavior.role == Role::movement || behavior.role == Role::clamp ||
+        behavior.role == Role::rescale) {
+      if (const TensorStatistics* seen = lookup(statistics, node.input(behavior.data[0])))
+        range = {seen->range.lowest * behavior.factor, seen->range.highest * behavior.factor};
+    }
+    for (const std::string& name : node.outputs) {
+      if (range)
+        statistics.try_emplace(name, TensorStatistics{.range = *range, .runs = 1, .count = 1});
+    }
+  });
+}
+
 void warn_of_idle_overrides(const Job& job, const Overrides& overrides, const Draft& draft) {
   NameSet tensors;
   NameSet nodes;

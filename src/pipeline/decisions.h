@@ -13,6 +13,9 @@ Overrides overrides_of(const Draft& draft, Effort effort, const std::vector<Step
 /// For a run that has no other source of ranges.
 Statistics statistics_of(const Overrides& overrides);
 
+/// Extends those to the tensors that get their encoding from another, and so have no override.
+void hand_statistics_down(const Model& prepared, Statistics& statistics);
+
 void warn_of_idle_overrides(const Job& job, const Overrides& overrides, const Draft& draft);
 
 }  // namespace onnxq

@@ -236,6 +236,7 @@ QuantizeReport quantize(const fs::path& model, const fs::path& output,
     choices.saved =
         key_by_name(*saved, prepared, tensors_to_observe(prepared, scheme), runtime.monitor);
   }
+  if (!has_data && !choices.saved.empty()) hand_statistics_down(prepared, choices.saved);
   job.finish_stage("prepare");
 
   Refined result;

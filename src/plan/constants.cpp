@@ -75,8 +75,16 @@ std::optional<int> storage_axis(const Survey& survey, const Node& node, size_t s
 
 Restore choose_restore(const Survey& survey, const Node& node, Storage storage) {
   const Scheme& scheme = survey.scheme;
-  if (!scheme.target.is_onnx_runtime || storage == Storage::by_chosen_axis)
-    return Restore::dequantize;
+  if (!scheme.target.is_onnx_runtime) return Restore::dequantize;
+  // The runtime fails to load a product whose DequantizeLinear reads codes of an outer graph.
+  const Index& index = survey.index;
+  const auto is_elsewhere = [&](const Node* other) {
+    return index.graph_of(*other) != index.graph_of(node);
+  };
+  if (index.graph_of(node) != &survey.model.graph &&
+      std::ranges::any_of(index.consumers(node.input(1)), is_elsewhere))
+    return Restore::at_load;
+  if (storage == Storage::by_chosen_axis) return Restore::dequantize;
   // Behind DequantizeLinear, the runtime restores a weight on every run, cannot pack an LSTM's, and
   // might give a calibrated layer an integer kernel after all.
   const bool at_load = scheme.mode == Mode::weights_only

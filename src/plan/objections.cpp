@@ -256,7 +256,8 @@ std::optional<Objection> find_objection(const Survey& survey, const Node& node) 
   const bool is_insisted = is_insisted_on(survey.scheme, node);
   if (!is_insisted && ends_a_float_activation(survey, node))
     return Objection{"it is part of an activation that runs in float"};
-  if (is_insisted && !survey.signals.contains(node.output()))
+  if (is_insisted &&
+      (!survey.signals.contains(node.output()) || survey.settings.contains(node.output())))
     return Objection{"it computes on shapes, positions or masks"};
   if ((behavior.role != Role::arithmetic && !is_insisted) || !survey.calibration)
     return std::nullopt;

@@ -30,6 +30,18 @@ Survey::Survey(const Model& surveyed, const Calibration* measured, const PlanOpt
             }));
   };
   learned = tensors_downstream(model, {}, is_learned);
+  for (const Node* node : std::views::reverse(index.nodes())) {
+    const std::string& name = node->output();
+    const auto reads_a_setting = [&](const Node* reader) {
+      const auto is_data = [&](size_t slot) { return reader->input(slot) == name; };
+      return settings.contains(reader->output()) ||
+             (behavior(*reader).role != Role::holder &&
+              std::ranges::none_of(behavior(*reader).data, is_data));
+    };
+    if (!learned.contains(name) && !index.is_output(name) &&
+        std::ranges::all_of(index.consumers(name), reads_a_setting))
+      settings.insert(name);
+  }
   NameSet inputs;
   for (const Port& port : model.graph.inputs) {
     // Narrow integers are pixels or audio; wide ones are indices, lengths and masks.

@@ -32,6 +32,7 @@ struct Survey {
   NameSet learned;           ///< Computed from a weighted operator or a table.
   NameSet signals;           ///< Those, and what is computed from a float input.
   NameSet before_layers;     ///< Reaching a weighted operator.
+  NameSet settings;          ///< Not learned, and only read as scales, bounds or the like.
   size_t most_channels = 0;  ///< That any layer both reads and writes.
 };
 

@@ -1,5 +1,8 @@
 #include "runtime/session.h"
 
+#include <mutex>
+#include <set>
+
 #include "core/text.h"
 #include "graph/io.h"
 #include "runtime/library.h"
@@ -67,6 +70,20 @@ Owned<OrtSessionOptions> configure(const Runtime& runtime, const SessionOptions&
   return owned;
 }
 
+/// A runtime registers the probes' domain when it creates its first session, and two that do so at
+/// once can both try. So others wait for the first.
+OrtSession* create_session(const Library& library, const std::string& proto,
+                           const OrtSessionOptions* options) {
+  static std::mutex mutex;
+  static std::set<const Library*> registered;
+  std::unique_lock lock(mutex);
+  if (registered.contains(&library)) lock.unlock();
+  auto* session = library.get<OrtSession*>(&OrtApi::CreateSessionFromArray, library.environment,
+                                           proto.data(), proto.size(), options);
+  if (lock.owns_lock()) registered.insert(&library);
+  return session;
+}
+
 /// Named tensors as the C API takes them.
 struct Bindings {
   std::vector<Tensor> tensors;
@@ -111,10 +128,8 @@ Session::Session(const Runtime& runtime, const Model& model, const SessionOption
   try {
     library.check(library.api->AddExternalInitializers(
         settings.get(), constants.names.data(), constants.values.data(), constants.names.size()));
-    state_->session = {
-        library.get<OrtSession*>(&OrtApi::CreateSessionFromArray, library.environment,
-                                 detached.proto.data(), detached.proto.size(), settings.get()),
-        library.api->ReleaseSession};
+    state_->session = {create_session(library, detached.proto, settings.get()),
+                       library.api->ReleaseSession};
   } catch (const Error& error) {
     const bool unknown_operator = std::string_view(error.what()).contains("not a registered");
     fail("ONNX Runtime {} cannot load the model: {}; {}", runtime.version, error.what(),

@@ -107,7 +107,9 @@ def test_matches_by_structure_when_every_name_differs(case):
 @pytest.mark.parametrize("tool", ["ort", "ort after folding", "onnxq"])
 def test_takes_the_original_model_whatever_was_folded(case, tool):
     work = case(normalized())
-    work = work.by_onnxq() if tool == "onnxq" else work.by_ort(fold=tool != "ort")
+    work = (
+        work.by_onnxq("--effort", "plain") if tool == "onnxq" else work.by_ort(fold=tool != "ort")
+    )
     report = work.debug("--sensitivity")
     assert min(report["weight_sqnr_db"][name] for name in ("wc", "wy")) > 30
     assert {"x", "r", "y"} <= figures(report, "xmodel_err").keys()

@@ -89,7 +89,7 @@ def test_an_empty_or_missing_sample_folder(job):
 def test_the_first_sample_on_which_inference_fails_is_named(job, threads):
     text = "(int64[1] id) => (y) { e = Gather(table[32,16], id)  y = MatMul(e, w[16,16]) }"
     work = job(parse(text), lambda _, i: {"id": np.array([99 if i >= 9 else i])})
-    message = work.fail("--threads", threads)
+    message = work.fail("--threads", threads, "--effort", "plain")
     assert "009.npz" in message
     assert "Gather_e" in message
 
@@ -187,5 +187,5 @@ def test_wrong_usage_names_the_flag(job, flags):
 def test_missing_arguments_are_wrong_usage(job):
     work = job(cnn())
     assert "--output" in onnxq("quantize", work.source, "-c", work.calibration, code=2).stderr
-    assert "-c" in onnxq("quantize", work.source, "-o", work.output, code=2).stderr
+    assert "-c" in onnxq("quantize", work.source, "-o", work.output, "--tune", code=2).stderr
     assert not work.output.exists()

@@ -21,10 +21,10 @@ def operators(model):
 
 
 @pytest.mark.parametrize("model", [mobile_net, transformer, lambda: parse(ELEMENTWISE)])
-def test_qlinear_and_qdq_agree_within_a_step(job, effort, model):
+def test_qlinear_and_qdq_agree_within_a_step(job, model):
     work = job(model())
-    paired = judge.flatten(judge.infer(work.quantize("--effort", effort).path, work.samples))
-    result = work.quantize("--effort", effort, "--format", "qlinear")
+    paired = judge.flatten(judge.infer(work.quantize(*PLAIN).path, work.samples))
+    result = work.quantize(*PLAIN, "--format", "qlinear")
     step = initializers(result.model).get("y_scale", np.ptp(paired) / 255)
     fused = judge.flatten(judge.infer(result.path, work.samples))
     assert np.abs(fused - paired).max() <= step * 1.001

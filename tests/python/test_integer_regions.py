@@ -34,7 +34,7 @@ UNBROKEN = {
     ),
     "slice": (image("m = Slice(h, a, b, axes)", a=[1], b=[5], axes=[2]), ["Slice"]),
     "gather": (rows("m = Gather(h, at)", at=[3, 1, 1]), ["Gather"]),
-    "softmax": (rows("m = Softmax(h)"), ["QLinearSoftmax"]),
+    "softmax": (rows("s = Mul(h, k)  m = Softmax(s)", k=2.0), ["QLinearSoftmax"]),
     "scalar_product": (rows("s = Sigmoid(h)  m = Mul(s, k)", k=0.3), []),
     "scalar_quotient": (rows("s = Sigmoid(h)  m = Div(s, k)", k=7.0), []),
 }

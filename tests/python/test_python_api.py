@@ -198,7 +198,7 @@ def test_a_script_for_onnx_runtime_runs_with_only_its_import_changed(tmp_path):
         subprocess.run([sys.executable, "-c", source, *arguments], env=environment, check=True)
         models.append(onnx.load(tmp_path / "int8.onnx"))
         assert judge.integer_layers(tmp_path / "int8.onnx") >= len(nodes(models[-1], "Conv"))
-    assert [model.metadata_props[-1].key for model in models] == ["onnxq.provenance", "onnx.infer"]
+    assert [model.producer_name == "onnx.quantize" for model in models] == [False, True]
 
 
 def test_extra_options_are_mapped(job):

@@ -62,7 +62,7 @@ def test_the_error_is_measured_on_the_samples_that_the_summary_names(job, source
 
 
 def test_no_verify_claims_nothing(job):
-    result = job(cnn()).quantize()
+    result = job(cnn()).quantize("--effort", "plain")
     assert result.report["verification"] is None
     assert " dB" not in result.stdout
 
