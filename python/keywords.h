@@ -89,7 +89,7 @@ Options from_keywords(const nb::dict& keywords) {
                                    annotation<T>()));
     }
   });
-  if (left.size() == 0) return options;
+  if (left.empty()) return options;
   throw nb::type_error(fmt::format("unexpected keyword argument {}; the options are those of the "
                                    "command line, with underscores",
                                    nb::repr(left.keys()[0]).c_str())

@@ -18,7 +18,7 @@ DataType element_type(const Array& array) {
   using Code = nb::dlpack::dtype_code;
   struct Row {
     Code code;
-    int bits;
+    uint8_t bits;
     DataType type;
   };
   constexpr auto kRows = std::to_array<Row>({

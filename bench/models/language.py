@@ -31,7 +31,8 @@ def build_distilgpt2(entry: Entry, _: Images) -> None:
         return Sample({"input_ids": tokens[None, starts[index] : starts[index] + TOKENS]})
 
     def logits(input_ids: Any) -> Any:
-        return model(input_ids=input_ids).logits
+        # Without a mask it looks for packed sequences, with an operator that ONNX lacks.
+        return model(input_ids=input_ids, attention_mask=torch.ones_like(input_ids)).logits
 
     entry.write_samples(sample, calibration=32, evaluation=48)
     wrapper = torch.nn.Module()

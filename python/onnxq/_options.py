@@ -11,7 +11,7 @@ from onnxq._inputs import Samples, StrPath
 
 class CommonOptions(TypedDict, total=False):
     quiet: bool  # Show no notes
-    progress: Callable[[str, int, int], object]  # Called with a stage, the samples done, and their number
+    progress: Callable[[str, int, int], object]  # Takes a stage, the samples done, and all
     max_samples: int | None  # Use at most N samples of each set
     seed: int | None  # Decides which images --max-samples draws
     skip_bad: bool | None  # Count and skip samples that cannot be read

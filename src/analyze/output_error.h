@@ -1,6 +1,8 @@
 // Accumulating the error of a model's outputs, sample by sample.
 #pragma once
 
+#include <functional>
+
 #include "analyze/criteria.h"
 #include "numerics/error.h"
 #include "onnxq/samples.h"

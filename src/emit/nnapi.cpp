@@ -13,7 +13,7 @@
 namespace onnxq {
 namespace {
 
-const std::string& word(const std::string& name) {
+std::string word(const std::string& name) {
   if (std::ranges::any_of(name, [](unsigned char c) { return std::isspace(c) != 0 || c == 0; }))
     fail("tensor {} has whitespace in its name, which the table cannot hold; rename it",
          quote(name));
@@ -26,7 +26,7 @@ std::string byte_line(const std::string& name, const Encoding& encoding) {
 }
 
 /// onnx2daq fuses a Relu into the operator before it, and then knows only the Relu's input.
-const std::string& name_after_fusion(const Index& index, const std::string& name) {
+std::string name_after_fusion(const Index& index, const std::string& name) {
   const Node* relu = index.producer(name);
   const Node* before = relu && relu->is("Relu") ? index.producer(relu->input(0)) : nullptr;
   const bool fuses =

@@ -18,7 +18,7 @@ std::optional<Layer> as_layer(const Model& model, const Node& node) {
   const Tensor* weight = is_weighted(node) ? model.float_constant(node.input(1)) : nullptr;
   if (!weight || weight->size() == 0 || model.constant(node.input(0))) return std::nullopt;
   const bool convolves = node.op.starts_with("Conv");
-  const int64_t groups = node.attribute<int64_t>("group", 1);
+  const auto groups = node.attribute<int64_t>("group", 1);
   if ((convolves ? weight->rank() < 3 : weight->rank() != 2) || groups < 1 ||
       weight->shape[0] % groups != 0) {
     return std::nullopt;

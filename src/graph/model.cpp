@@ -60,6 +60,7 @@ const std::string& user_name(const Node& node) {
 
 const std::string& user_name(const Model& model, const std::string& name) {
   const TensorOrigin* origin = lookup(model.origins, name);
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): names live in the model.
   return origin ? origin->source : name;
 }
 

@@ -43,7 +43,7 @@ struct Node {
   const std::string& output(size_t slot = 0) const;
 
   template <class T>
-  T attribute(const std::string& key, T fallback) const {
+  T attribute(const std::string& key, const T& fallback) const {
     const T* value = std::get_if<T>(lookup(attributes, key));
     return value ? *value : fallback;
   }

@@ -1,5 +1,7 @@
 #include "pipeline/advice.h"
 
+#include <algorithm>
+
 #include "core/text.h"
 
 namespace onnxq {

@@ -123,6 +123,7 @@ NnapiReport nnapi(const fs::path& model, const fs::path& table, const NnapiOptio
   const std::vector<std::string> inputs = starts;
   if (!options.quantize_after.empty())
     starts = {find_tensor("quantize_after", options.quantize_after, original, prepared)};
+  ends.reserve(options.dequantize_after.size());
   for (const std::string& name : options.dequantize_after)
     ends.push_back(find_tensor("dequantize_after", name, original, prepared));
   const NnapiRegion region = find_nnapi_region(prepared, starts, ends);

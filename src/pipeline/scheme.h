@@ -8,7 +8,7 @@ namespace onnxq {
 
 /// All that does not depend on the model. `has_ranges` is whether anything was given to calibrate
 /// with.
-Scheme resolve_scheme(const Job& job, const SchemeOptions& options, const Overrides& overrides,
+Scheme resolve_scheme(const Job& job, const SchemeOptions& given, const Overrides& overrides,
                       bool has_ranges);
 
 /// Adds the options that name operators and nodes of the user's model.

@@ -54,6 +54,7 @@ Survey::Survey(const Model& surveyed, const Calibration* measured, const PlanOpt
 
 const std::string& Survey::observed_as(const std::string& name) const {
   const std::string* output = lookup(clamp_outputs, name);
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): names live in the model.
   return output ? *output : name;
 }
 

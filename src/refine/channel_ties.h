@@ -6,6 +6,8 @@
 // product with a gate), ties the channels that an Add joins, and is pinned to 1 by anything else.
 #pragma once
 
+#include <functional>
+
 #include "graph/model.h"
 
 namespace onnxq {

@@ -179,6 +179,7 @@ class Group {
     double total = 0;
     for (const Reading& reading : readings_) {
       std::vector<double> t;
+      t.reserve(reading.tensor->factors.size());
       for (const size_t factor : reading.tensor->factors)
         t.push_back(factors.contains(factor) ? factors.at(factor) : 1);
       total += predicted_noise(reading.reader, reading.channels, t);

@@ -29,7 +29,7 @@ Model model_with(const Block& block) {
       14, 100);
 }
 
-Refined refined(const Model& model, RefineOptions options = {}) {
+Refined refined(const Model& model, const RefineOptions& options = {}) {
   return refine(test_runtime(), model, prepare(model, test_runtime()), random_samples(model, 20),
                 nullptr, options);
 }
@@ -43,6 +43,7 @@ TEST_P(Blocks, AnyFactorsThatTheTiesAllowKeepTheFunction) {
   const ChannelTies ties = find_channel_ties(model, {});
   std::mt19937 random(2);
   std::vector<float> factors;
+  factors.reserve(ties.pinned.size());
   for (const bool pinned : ties.pinned)
     factors.push_back(pinned ? 1 : std::uniform_real_distribution(0.05F, 2.0F)(random));
   const Model scaled = apply_factors(model, ties, factors, Ceilings::exact);
@@ -110,6 +111,7 @@ TEST(Refine, SmoothingFoldsIntoALayerNormOrGetsANodeOfItsOwn) {
       17);
   const ChannelTies ties = find_channel_ties(model, {});
   std::vector<float> factors;
+  factors.reserve(ties.pinned.size());
   for (const bool pinned : ties.pinned)
     factors.push_back(pinned ? 1 : 1.5F + static_cast<float>(factors.size() % 5));
   const Model scaled = apply_factors(model, ties, factors, Ceilings::shared);

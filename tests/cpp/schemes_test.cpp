@@ -72,10 +72,9 @@ TEST(EveryOperator, CompositesBecomeOneOperator) {
 TEST(EveryOperator, RaisingTo21KeepsTheFunction) {
   for (const char* body : {"r = ReduceMax<axes=[1], keepdims=0>(x)", "r = ReduceLogSumExp(x)",
                            "a, r = Split<axis=2>(x)",
-                           "g = Constant<value_ints=[2,4,3,2]>() y = Reshape(x, g) r = "
-                           "GridSample<mode=\"bicubic\">(y, y)",
-                           "g = Constant<value_ints=[2,4,3,2]>() y = Reshape(x, g) r = DFT(y)"}) {
-    const Model model = make_model(fmt::format("{} {{ {} }}", kSignature, body), 17);
+"r = GridSample<mode=\"bicubic\">(y, y)", "r = DFT(y)"}) {
+    const char* pairs = "g = Constant<value_ints=[2,4,3,2]>() y = Reshape(x, g)";
+    const Model model = make_model(fmt::format("{} {{ {} {} }}", kSignature, pairs, body), 17);
     Model raised = model;
     raise_opset(raised, kWideCodesOpset);
     check_model(raised);

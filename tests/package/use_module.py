@@ -1,4 +1,4 @@
-"""Uses the installed package beside PyPI's onnx and onnxruntime, which bring their own libraries."""
+"""Uses the installed package beside PyPI's onnx and onnxruntime, which have their own protobuf."""
 
 import subprocess
 import sys

@@ -163,7 +163,8 @@ def test_other_threads_run_and_ctrl_c_cancels(job):
 
 @pytest.mark.parametrize("order", ["onnxq, onnx, onnxruntime", "onnxruntime, onnx, onnxq"])
 def test_any_order_of_imports(job, order):
-    script = f"import {order}; onnxruntime.InferenceSession(onnxq.quantize(onnx.load('model.onnx')).model)"
+    use = "onnxruntime.InferenceSession(onnxq.quantize(onnx.load('model.onnx')).model)"
+    script = f"import {order}; {use}"
     environment = {"PYTHONPATH": str(ROOT / "build/python")}
     subprocess.run(
         [sys.executable, "-c", script], cwd=job(cnn()).folder, env=environment, check=True

@@ -94,7 +94,8 @@ def test_qnn_fuses_composites_and_fixes_wide_outputs(job):
     assert Operand(result.model, "MatMul_raw", 1).zero_point.dtype == np.uint8
     assert result.report["violations"] == []
 
-    text = "(float[n,16] x) => (y) { h = MatMul(x, w[16,16])  s = Sigmoid(h)  t = Tanh(h)  y = Sub(s, t) }"
+    text = """(float[n,16] x) => (y) {
+        h = MatMul(x, w[16,16])  s = Sigmoid(h)  t = Tanh(h)  y = Sub(s, t) }"""
     result = job(parse(text)).quantize(*wide)
     sigmoid, tanh = (Operand(result.model, "Sub_y", slot) for slot in (0, 1))
     assert (sigmoid.scale, sigmoid.zero_point) == (2**-16, 0)

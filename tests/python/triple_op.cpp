@@ -2,6 +2,8 @@
 // compiles in a fraction of the time that the C++ wrappers take.
 #include <onnxruntime_c_api.h>
 
+#include <array>
+
 namespace {
 
 const OrtApi* api = nullptr;
@@ -10,14 +12,14 @@ OrtStatus* triple(void* /*kernel*/, OrtKernelContext* context) {
   const OrtValue* input = nullptr;
   OrtValue* output = nullptr;
   OrtTensorTypeAndShapeInfo* info = nullptr;
-  int64_t shape[2] = {};
+  std::array<int64_t, 2> shape{};
   const void* from = nullptr;
   void* to = nullptr;
   OrtStatus* status = api->KernelContext_GetInput(context, 0, &input);
   if (!status) status = api->GetTensorTypeAndShape(input, &info);
-  if (!status) status = api->GetDimensions(info, shape, 2);
+  if (!status) status = api->GetDimensions(info, shape.data(), 2);
   api->ReleaseTensorTypeAndShapeInfo(info);
-  if (!status) status = api->KernelContext_GetOutput(context, 0, shape, 2, &output);
+  if (!status) status = api->KernelContext_GetOutput(context, 0, shape.data(), 2, &output);
   if (!status) status = api->GetTensorData(input, &from);
   if (!status) status = api->GetTensorMutableData(output, &to);
   for (int64_t i = 0; !status && i < shape[0] * shape[1]; ++i) {
@@ -48,6 +50,7 @@ OrtCustomOp describe() {
 
 }  // namespace
 
+// NOLINTNEXTLINE(readability-identifier-naming): the name that ONNX Runtime looks for.
 extern "C" OrtStatus* RegisterCustomOps(OrtSessionOptions* options, const OrtApiBase* base) {
   static const OrtCustomOp op = describe();
   api = base->GetApi(ORT_API_VERSION);
