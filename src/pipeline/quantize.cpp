@@ -23,6 +23,7 @@
 #include "plan/qdq_nodes.h"
 #include "prepare/prepare.h"
 #include "prepare/rewrites.h"
+#include "refine/holdout.h"
 #include "refine/refine.h"
 #include "runtime/state.h"
 
@@ -276,9 +277,13 @@ QuantizeReport quantize(const fs::path& model, const fs::path& output,
     report.only_loaded = true;
   } else if (!options.no_verify) {
     const Model measured = has_twin ? finish(emit_to_measure(runtime, draft)) : quantized;
+    // More of the samples that it was fitted to would say no more. A stream needs all its steps.
+    constexpr size_t kMostReused = 32;
+    const bool uses_all = is_given(options.eval) || !options.samples.state.empty();
+    const Samples checked = uses_all ? eval : spread_of(eval, kMostReused);
     const Samples drifting =
-        record_state(runtime, measured, eval, parse_state_links(options.samples.state, measured));
-    report.verification = verify(runtime, *original, prepared, measured, *eval, *drifting);
+        record_state(runtime, measured, checked, parse_state_links(options.samples.state, measured));
+    report.verification = verify(runtime, *original, prepared, measured, *checked, *drifting);
     report.verification->on_eval_samples = is_given(options.eval);
     job.finish_stage("verify");
   }

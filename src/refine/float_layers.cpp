@@ -166,6 +166,25 @@ std::vector<std::pair<std::string, double>> time_shares(const Draft& draft,
   return shares;
 }
 
+std::vector<std::string> thin_stem(const Draft& draft, const Statistics& statistics) {
+  constexpr size_t kMostLayers = 3;
+  constexpr size_t kMostProducts = 27;  // For each output: a 3x3 window of RGB.
+  constexpr double kMostTime = 0.15;
+  std::vector<std::string> stem;
+  double time = 0;
+  for (const auto& [name, share] : time_shares(draft, statistics)) {
+    const auto node = std::ranges::find(draft.model.graph.nodes, name, &Node::name);
+    const std::optional<Layer> layer =
+        node == draft.model.graph.nodes.end() ? std::nullopt : as_layer(draft.model, *node);
+    time += share;
+    if (!layer || layer->weight.size() > kMostProducts * layer->out_channels || time > kMostTime ||
+        stem.size() == kMostLayers)
+      break;
+    stem.push_back(name);
+  }
+  return stem;
+}
+
 Remedies rank_remedies(const Runtime& runtime, const Model& model, const Draft& draft,
                        const Statistics& statistics, const SampleSource& samples, Search search) {
   const std::vector<Suspect> suspects = list_suspects(draft);

@@ -24,6 +24,10 @@ struct Remedies {
 std::vector<std::pair<std::string, double>> time_shares(const Draft& draft,
                                                         const Statistics& statistics);
 
+/// The first few integer layers, if they are too thin to gain from integers and a small part of the
+/// whole. In float they need no further conversion, and the input is not rounded a second time.
+std::vector<std::string> thin_stem(const Draft& draft, const Statistics& statistics);
+
 enum class Search { hot_spots, every_layer };
 
 /// `model` is the float model that `draft` was planned from.

@@ -11,13 +11,16 @@ namespace {
 std::vector<Tensor> with_logits(const std::vector<Criterion>& judged, std::vector<Tensor> outputs) {
   for (size_t i = 0; i < judged.size(); ++i) {
     if (!judged[i].holds_probabilities) continue;
-    // Probabilities far below this decide nothing, so they all come out near 0.
-    constexpr float kNegligible = 1e-5F;
     const Tensor probabilities = convert(outputs[i], DataType::float32);
+    // Probabilities far below this decide nothing, so they all come out near 0. But where a sample
+    // gives only a few, all of them certain, how certain is all that there is to go by.
+    constexpr float kNegligible = 1e-5F;
+    constexpr size_t kFew = 16;
+    const float floor = probabilities.size() <= kFew ? 1e-20F : kNegligible;
     std::vector<float> logits;
     logits.reserve(probabilities.size());
     for (const float p : probabilities.values<float>())
-      logits.push_back(std::log((1 + p / kNegligible) / (1 - p + kNegligible)));
+      logits.push_back(std::log((1 + p / floor) / (1 - p + kNegligible)));
     outputs[i] = make_tensor(probabilities.shape, std::move(logits));
   }
   return outputs;

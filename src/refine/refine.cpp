@@ -12,6 +12,8 @@
 namespace onnxq {
 namespace {
 
+constexpr double kGainWorthFloat = 0.5;  // In dB.
+
 /// Saved statistics stand in for a tensor's own. A scaled tensor has none, and only gains their
 /// range.
 void use_saved(Statistics& statistics, const Model& model, const Statistics& saved) {
@@ -48,7 +50,7 @@ class Refiner {
     const bool clips = rewrites() && bit_width(options.scheme.activation_type) == 8;
     const Method method = options.method.value_or(clips ? Method::mse : Method::minmax);
     best_ =
-        build({std::make_shared<Variant>(calibrate(base_, method)), {options.scheme, rewrites()}},
+        build({std::make_shared<Variant>(calibrate(base_, method, *split_.fit, options_.saved)), {options.scheme, rewrites()}},
               judge_);
     steps_.push_back(
         {is_calibrated() ? "ranges" : "nearest weights", true, best_.score.typical_db});
@@ -61,16 +63,19 @@ class Refiner {
     }
     const std::shared_ptr<const Variant> equalized = equalize();
     if (equalized) attempt("equalization", [&] { return with_variant(equalized); });
+    constexpr double kHopelessDb = 2;
+    const bool may_recover = steps_.back().sqnr_db > steps_.front().sqnr_db - kHopelessDb;
     if (!options_.method && best_.recipe.variant->method != Method::minmax) try_minmax();
     round("weight rounding", kQuickRounding);
     correct_biases();
     // Before correction, errors of the mean can hide what equalization gains.
-    if (equalized && !best_.recipe.variant->is_equalized && best_.recipe.corrector)
+    if (equalized && may_recover && !best_.recipe.variant->is_equalized && best_.recipe.corrector)
       attempt("equalization, corrected", [&] { return with_variant(equalized); });
     if (options_.effort == Effort::max) round("thorough weight rounding", kThoroughRounding);
     // A float layer would leave such a target altogether.
-    if (!options_.replayed_steps && options_.scheme.coverage != Coverage::everything)
-      spare_sensitive_layers();
+    if (options_.replayed_steps || options_.scheme.coverage == Coverage::everything) return;
+    if (!is_good_enough() && options_.scheme.target.is_onnx_runtime) spare_stem();
+    if (!is_good_enough()) spare_sensitive_layers();
   }
 
   void apply_float_nodes() {
@@ -89,7 +94,7 @@ class Refiner {
   /// The rewrites for integers can slow a float layer, so the last resort is the prepared model.
   void keep_float_speed(const Model& original, const Sample& sample) {
     if (measure_speedup(runtime_, original, best_.draft, sample) >= 1) return;
-    Recipe recipe{std::make_shared<Variant>(calibrate(prepared_, Method::minmax)),
+    Recipe recipe{std::make_shared<Variant>(calibrate(prepared_, Method::minmax, *split_.fit, options_.saved)),
                   {options_.scheme}};
     add_float_nodes(recipe.plan, prepared_, options_);
     best_ = build(without_integers(std::move(recipe)), judge_);
@@ -123,11 +128,12 @@ class Refiner {
     return choose_ranges(std::move(statistics), range_rule(options_, method), runtime_.threads);
   }
 
-  Variant calibrate(const Model& model, Method method) const {
+  /// `known` is from more samples than these, by the unscaled model's tensors.
+  Variant calibrate(const Model& model, Method method, const SampleSource& samples, const Statistics& known) const {
     if (!is_calibrated()) return {model};
     Statistics statistics = Calibrator(runtime_, model, tensors_to_observe(model, options_.scheme))
-                                .run(*split_.fit, method != Method::minmax);
-    use_saved(statistics, model, options_.saved);
+                                .run(samples, method != Method::minmax);
+    use_saved(statistics, model, known);
     if (rewrites() && bit_width(options_.scheme.activation_type) == 8)
       trim_ranges(statistics, model, base_);
     return {model, ranges_by(method, std::move(statistics)), method};
@@ -161,8 +167,10 @@ class Refiner {
     ties_ = find_channel_ties(base_, [&](const Node& node) { return must_stay(node); });
     factors_ = choose_factors(base_, ties_, variant.calibration.statistics, runtime_.threads);
     if (std::ranges::all_of(factors_, [](float factor) { return factor == 1; })) return nullptr;
-    Variant equalized =
-        calibrate(apply_factors(base_, ties_, factors_, Ceilings::shared), variant.method);
+    // The ranges follow from those of the channels, so this pass is mostly for the histograms.
+    constexpr size_t kSamples = 32;
+    Variant equalized = calibrate(apply_factors(base_, ties_, factors_, Ceilings::shared), variant.method,
+                                  *spread_of(split_.fit, kSamples), variant.calibration.statistics);
     equalized.is_equalized = true;
     return std::make_shared<Variant>(std::move(equalized));
   }
@@ -220,13 +228,24 @@ class Refiner {
                          *spread_of(split_.fit, samples), search);
   }
 
-  void spare_sensitive_layers() {
+  bool is_good_enough() const {
     constexpr double kGoodEnoughDb = 35;
+    return worst_sqnr_db(best_.score.outputs).value_or(kGoodEnoughDb) >= kGoodEnoughDb;
+  }
+
+  void spare_stem() {
+    Recipe recipe = best_.recipe;
+    const auto stem = thin_stem(best_.draft, recipe.variant->calibration.statistics);
+    for (const std::string& name : stem)
+      recipe.plan.float_layers.try_emplace(name, "it is a thin first layer, which loses much and gains little");
+    if (!stem.empty()) attempt("first layers in float", [&] { return recipe; }, kGainWorthFloat);
+  }
+
+  void spare_sensitive_layers() {
     // A layer takes three to four times as long in float, so this is up to a tenth of the speed.
     constexpr double kMostTime = 0.03;
     constexpr double kLeastNoise = 0.04;
     constexpr double kNoisePerTime = 5;
-    if (worst_sqnr_db(best_.score.outputs).value_or(kGoodEnoughDb) >= kGoodEnoughDb) return;
     Recipe recipe = best_.recipe;
     double time = 0;
     for (const Remedy& remedy : remedies(Search::hot_spots).ranked) {
@@ -238,7 +257,7 @@ class Refiner {
         recipe.plan.float_layers.try_emplace(name,
                                              "it causes much of the error and little of the time");
     }
-    if (time > 0) attempt("sensitive layers in float", [&] { return recipe; }, 0.5);
+    if (time > 0) attempt("sensitive layers in float", [&] { return recipe; }, kGainWorthFloat);
   }
 
   const Runtime& runtime_;
