@@ -173,16 +173,21 @@ void summarize_kernels(const Model& model, const Model& optimized,
 
 }  // namespace
 
-InspectReport inspect_model(const Runtime& runtime, const Model& model,
-                            const std::optional<Sample>& sample) {
+InspectReport describe_model(const Model& model) {
   InspectReport report{.bytes = model.stored_bytes,
                        .form = std::string(choice_name(form_of(model))),
                        .opset = model.opset(),
                        .inputs = summarize_ports(model.graph.inputs),
-                       .outputs = summarize_ports(model.graph.outputs),
-                       .runtime_version = runtime.version};
+                       .outputs = summarize_ports(model.graph.outputs)};
   for_each_node(model.graph, [&](const Node& /*node*/) { ++report.nodes; });
   summarize_storage(model, report);
+  return report;
+}
+
+InspectReport inspect_model(const Runtime& runtime, const Model& model,
+                            const std::optional<Sample>& sample) {
+  InspectReport report = describe_model(model);
+  report.runtime_version = runtime.version;
   if (!runtime.provider.empty()) {
     if (runtime.monitor.warning)
       runtime.monitor.warning("kernels and times are listed only for --provider cpu");

@@ -7,6 +7,9 @@
 
 namespace onnxq {
 
+/// What can be said without loading the model in the runtime.
+InspectReport describe_model(const Model& model);
+
 /// All but the file's name and the warnings. Without a sample, nothing is timed.
 InspectReport inspect_model(const Runtime& runtime, const Model& model,
                             const std::optional<Sample>& sample);

@@ -65,9 +65,15 @@ std::vector<LayerReport> report_layers(const Draft& draft) {
   return layers;
 }
 
-Overrides overrides_of(const Draft& draft, Effort effort, const std::vector<StepReport>& steps) {
-  Overrides overrides{.replay = Replay{effort}};
-  for (const StepReport& step : steps) {
+std::vector<std::string> unscaled_tensors(const Overrides& given) {
+  if (given.replay) return given.replay->unscaled;
+  return {std::from_range, std::views::keys(given.tensors)};
+}
+
+Overrides overrides_of(const Draft& draft, const QuantizeReport& report, const Overrides& given) {
+  Overrides overrides{.replay =
+                          Replay{.effort = report.effort, .unscaled = unscaled_tensors(given)}};
+  for (const StepReport& step : report.steps) {
     if (step.kept) overrides.replay->steps.push_back(step.name);
   }
   const Plan& plan = draft.plan;
@@ -85,6 +91,12 @@ Overrides overrides_of(const Draft& draft, Effort effort, const std::vector<Step
     // Readers of a shared weight may each have an encoding of their own.
     if (weight && index.consumers(node->input(1)).size() == 1)
       overrides.tensors[node->input(1)] = weight_override(*weight);
+    for (const size_t slot : std::views::keys(decision.constants)) {
+      const std::string& name = node->input(slot);
+      const TensorOverride* own = lookup(given.tensors, name);
+      if (!own) own = lookup(given.tensors, user_name(draft.model, name));
+      if (own) overrides.tensors[name] = *own;
+    }
     if (decision.execution == Execution::floating && decision.is_refused) {
       overrides.nodes[node->name] =
           decision.constants.empty() ? NodeOverride::float_weights : NodeOverride::stored_weights;

@@ -8,7 +8,10 @@ namespace onnxq {
 
 std::vector<LayerReport> report_layers(const Draft& draft);
 
-Overrides overrides_of(const Draft& draft, Effort effort, const std::vector<StepReport>& steps);
+/// The tensors that `given` describes as they are in the user's model, rather than once equalized.
+std::vector<std::string> unscaled_tensors(const Overrides& given);
+
+Overrides overrides_of(const Draft& draft, const QuantizeReport& report, const Overrides& given);
 
 /// For a run that has no other source of ranges.
 Statistics statistics_of(const Overrides& overrides);

@@ -4,6 +4,7 @@
 #include "analyze/target_rules.h"
 #include "graph/io.h"
 #include "graph/schema.h"
+#include "onnxq/error.h"
 #include "pipeline/inputs.h"
 #include "pipeline/job.h"
 
@@ -23,7 +24,15 @@ InspectReport inspect(const std::filesystem::path& model, const InspectOptions& 
   std::optional<PendingFile> json_file;
   if (!options.json_report.empty()) json_file.emplace(options.json_report);
 
-  InspectReport report = inspect_model(job.runtime, loaded, sample);
+  InspectReport report;
+  try {
+    report = inspect_model(job.runtime, loaded, sample);
+  } catch (const Error& error) {
+    // The rules may say why, and a model for another runtime need not load in this one.
+    if (!options.target) throw;
+    job.warn(error.what());
+    report = describe_model(loaded);
+  }
   if (!sample)
     job.warn("nothing was timed, as the input sizes are not fixed; give samples with -c DATA");
   report.model = model;

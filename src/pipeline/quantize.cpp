@@ -114,8 +114,12 @@ Effort choose_effort(const Job& job, const QuantizeOptions& options, const Overr
                      const Scheme& scheme, bool has_samples) {
   const Effort wanted = overrides.replay ? overrides.replay->effort : options.effort;
   // Without activations, only the rounding of 4 bits has anything to gain from samples.
-  if (scheme.mode != Mode::calibrated)
-    return has_samples && bit_width(scheme.weight_type) == 4 ? wanted : Effort::plain;
+  if (scheme.mode != Mode::calibrated) {
+    if (bit_width(scheme.weight_type) != 4) return Effort::plain;
+    if (!has_samples)
+      job.note("4-bit weights lose far less if they are rounded with samples; give -c DATA");
+    return has_samples ? wanted : Effort::plain;
+  }
   if (has_samples || wanted == Effort::plain) return wanted;
   if (overrides.replay) {
     fail_usage(
@@ -192,6 +196,7 @@ QuantizeReport quantize(const fs::path& model, const fs::path& output,
   RefineOptions choices{.method = options.method,
                         .percentile = options.percentile,
                         .float_nodes = overrides.nodes,
+                        .unscaled = {std::from_range, unscaled_tensors(overrides)},
                         .tune = options.tune};
   if (overrides.replay) choices.replayed_steps = overrides.replay->steps;
   if (!has_data) choices.saved = statistics_of(overrides);
@@ -268,7 +273,7 @@ QuantizeReport quantize(const fs::path& model, const fs::path& output,
   report.output_bytes = files.output.write(quantized, inline_limit);
   if (files.float_model) files.float_model->write(finish(result.float_model), inline_limit);
   if (files.overrides)
-    files.overrides->write(format_overrides(overrides_of(draft, report.effort, report.steps)));
+    files.overrides->write(format_overrides(overrides_of(draft, report, overrides)));
   job.finish_stage("save");
 
   const bool has_twin = scheme.layout.format == Format::qlinear;
@@ -281,8 +286,8 @@ QuantizeReport quantize(const fs::path& model, const fs::path& output,
     constexpr size_t kMostReused = 32;
     const bool uses_all = is_given(options.eval) || !options.samples.state.empty();
     const Samples checked = uses_all ? eval : spread_of(eval, kMostReused);
-    const Samples drifting =
-        record_state(runtime, measured, checked, parse_state_links(options.samples.state, measured));
+    const Samples drifting = record_state(runtime, measured, checked,
+                                          parse_state_links(options.samples.state, measured));
     report.verification = verify(runtime, *original, prepared, measured, *checked, *drifting);
     report.verification->on_eval_samples = is_given(options.eval);
     job.finish_stage("verify");

@@ -99,13 +99,15 @@ TensorOverride read_tensor(const Json& entry) {
 }
 
 Replay read_replay(const Json& entry) {
-  require_keys(entry, {"effort", "steps"});
-  Replay replay{read_choice<Effort>("effort", entry.value("effort", Json()))};
-  const Json steps = entry.value("steps", Json::array());
-  if (!steps.is_array() || !std::ranges::all_of(steps, &Json::is_string))
-    refuse("steps", steps, "a list of names");
-  steps.get_to(replay.steps);
-  return replay;
+  require_keys(entry, {"effort", "steps", "unscaled"});
+  const auto read_names = [&](const char* key) {
+    const Json names = entry.value(key, Json::array());
+    if (!names.is_array() || !std::ranges::all_of(names, &Json::is_string))
+      refuse(key, names, "a list of names");
+    return names.get<std::vector<std::string>>();
+  };
+  return {read_choice<Effort>("effort", entry.value("effort", Json())), read_names("steps"),
+          read_names("unscaled")};
 }
 
 /// JSON itself lets the last of two equal keys win, which would hide an edit.
@@ -192,9 +194,10 @@ std::string format_overrides(const Overrides& overrides) {
   std::string text =
       fmt::format("{{\n  \"format\": \"{}\",\n  \"version\": {},\n", kFormat, kVersion);
   if (const std::optional<Replay>& replay = overrides.replay) {
-    text +=
-        fmt::format("  \"replay\": {},\n",
-                    Json{{"effort", choice_name(replay->effort)}, {"steps", replay->steps}}.dump());
+    text += fmt::format("  \"replay\": {},\n", Json{{"effort", choice_name(replay->effort)},
+                                                    {"steps", replay->steps},
+                                                    {"unscaled", replay->unscaled}}
+                                                   .dump());
   }
   const auto format_node = [](NodeOverride node) { return Json(choice_name(node)).dump(); };
   return text + fmt::format("  \"nodes\": {},\n  \"tensors\": {}\n}}\n",

@@ -36,7 +36,8 @@ constexpr auto choices(NodeOverride /*tag*/) {
 /// What a run did to the float model. The names of rewritten tensors only mean something after it.
 struct Replay {
   Effort effort = Effort::plain;
-  std::vector<std::string> steps;  ///< Those that were kept.
+  std::vector<std::string> steps;     ///< Those that were kept.
+  std::vector<std::string> unscaled;  ///< The tensors that equalization had to leave alone.
 
   bool operator==(const Replay&) const = default;
 };

@@ -32,6 +32,13 @@ Model prepare_for_every_operator(Model model) {
   return model;
 }
 
+Model prepare_for_pointwise_fusion(Model model) {
+  spell_out_channel_maps(model);
+  remove_dead_code(model);
+  infer_types(model);
+  return model;
+}
+
 Model prepare_for_integers(Model model, bool respelled) {
   if (respelled) lower_gates(model);
   pool_spatial_means(model);

@@ -13,6 +13,9 @@ Model prepare(Model model, const Runtime& runtime);
 /// Only ONNX Runtime, which has few integer kernels, needs operators `respelled` with those.
 Model prepare_for_integers(Model model, bool respelled = true);
 
+/// Rewrites an equalized model for runtimes that fuse float arithmetic into the layer before it.
+Model prepare_for_pointwise_fusion(Model model);
+
 /// Rewrites a prepared model for a plan that rounds the output of every operator.
 Model prepare_for_every_operator(Model model);
 

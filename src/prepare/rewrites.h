@@ -54,6 +54,9 @@ void pool_spatial_means(Model& model);
 /// Turns the per-channel factors and shifts that could not be folded into depthwise Convs.
 void convolve_channel_maps(Model& model);
 
+/// The reverse: turns such Convs into Mul and Add.
+void spell_out_channel_maps(Model& model);
+
 /// Gives each Conv and Gemm a bias of its own, to be corrected later.
 void separate_biases(Model& model);
 

@@ -2,7 +2,7 @@
 
 #include "calibrate/calibrate.h"
 #include "core/text.h"
-#include "plan/constants.h"
+#include "plan/operators.h"
 #include "prepare/prepare.h"
 #include "refine/equalize.h"
 #include "refine/gates.h"
@@ -49,9 +49,9 @@ class Refiner {
     // Clipping buys precision that 16 bits do not need.
     const bool clips = rewrites() && bit_width(options.scheme.activation_type) == 8;
     const Method method = options.method.value_or(clips ? Method::mse : Method::minmax);
-    best_ =
-        build({std::make_shared<Variant>(calibrate(base_, method, *split_.fit, options_.saved)), {options.scheme, rewrites()}},
-              judge_);
+    best_ = build({std::make_shared<Variant>(calibrate(base_, method, *split_.fit, options_.saved)),
+                   {options.scheme, rewrites()}},
+                  judge_);
     steps_.push_back(
         {is_calibrated() ? "ranges" : "nearest weights", true, best_.score.typical_db});
   }
@@ -94,7 +94,8 @@ class Refiner {
   /// The rewrites for integers can slow a float layer, so the last resort is the prepared model.
   void keep_float_speed(const Model& original, const Sample& sample) {
     if (measure_speedup(runtime_, original, best_.draft, sample) >= 1) return;
-    Recipe recipe{std::make_shared<Variant>(calibrate(prepared_, Method::minmax, *split_.fit, options_.saved)),
+    Recipe recipe{std::make_shared<Variant>(
+                      calibrate(prepared_, Method::minmax, *split_.fit, options_.saved)),
                   {options_.scheme}};
     add_float_nodes(recipe.plan, prepared_, options_);
     best_ = build(without_integers(std::move(recipe)), judge_);
@@ -129,7 +130,8 @@ class Refiner {
   }
 
   /// `known` is from more samples than these, by the unscaled model's tensors.
-  Variant calibrate(const Model& model, Method method, const SampleSource& samples, const Statistics& known) const {
+  Variant calibrate(const Model& model, Method method, const SampleSource& samples,
+                    const Statistics& known) const {
     if (!is_calibrated()) return {model};
     Statistics statistics = Calibrator(runtime_, model, tensors_to_observe(model, options_.scheme))
                                 .run(samples, method != Method::minmax);
@@ -149,16 +151,12 @@ class Refiner {
     if (helps) best_ = std::move(candidate);
   }
 
-  /// An override would no longer fit a tensor that was rescaled, unless it was saved from one.
   bool must_stay(const Node& node) const {
-    const Scheme& scheme = options_.scheme;
-    const auto is_overridden = [&](const std::string& name) {
-      const TensorOverride* chosen = constant_override(base_, scheme, name);
-      return chosen && (!base_.constant(name) || chosen->range || !chosen->scales.empty());
+    const auto is_listed = [&](const std::string& name) {
+      return options_.unscaled.contains(user_name(base_, name));
     };
-    return scheme.selection.refusal(node) ||
-           (!options_.replayed_steps && (std::ranges::any_of(node.inputs, is_overridden) ||
-                                         std::ranges::any_of(node.outputs, is_overridden)));
+    return options_.scheme.selection.refusal(node) || std::ranges::any_of(node.inputs, is_listed) ||
+           std::ranges::any_of(node.outputs, is_listed);
   }
 
   /// Null if no factor promises a gain.
@@ -169,8 +167,12 @@ class Refiner {
     if (std::ranges::all_of(factors_, [](float factor) { return factor == 1; })) return nullptr;
     // The ranges follow from those of the channels, so this pass is mostly for the histograms.
     constexpr size_t kSamples = 32;
-    Variant equalized = calibrate(apply_factors(base_, ties_, factors_, Ceilings::shared), variant.method,
-                                  *spread_of(split_.fit, kSamples), variant.calibration.statistics);
+    Model scaled = apply_factors(base_, ties_, factors_, Ceilings::shared);
+    const Scheme& scheme = options_.scheme;
+    if (!scheme.target.is_onnx_runtime && scheme.coverage != Coverage::everything)
+      scaled = prepare_for_pointwise_fusion(std::move(scaled));
+    Variant equalized = calibrate(scaled, variant.method, *spread_of(split_.fit, kSamples),
+                                  variant.calibration.statistics);
     equalized.is_equalized = true;
     return std::make_shared<Variant>(std::move(equalized));
   }
@@ -237,7 +239,8 @@ class Refiner {
     Recipe recipe = best_.recipe;
     const auto stem = thin_stem(best_.draft, recipe.variant->calibration.statistics);
     for (const std::string& name : stem)
-      recipe.plan.float_layers.try_emplace(name, "it is a thin first layer, which loses much and gains little");
+      recipe.plan.float_layers.try_emplace(
+          name, "it is a thin first layer, which loses much and gains little");
     if (!stem.empty()) attempt("first layers in float", [&] { return recipe; }, kGainWorthFloat);
   }
 

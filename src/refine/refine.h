@@ -15,6 +15,7 @@ struct RefineOptions {
   Scheme scheme;
   /// The user's. They are applied last, as the layers that a search finds are.
   std::map<std::string, NodeOverride> float_nodes;
+  NameSet unscaled;  ///< Tensors whose overrides would not fit once equalized.
   /// If set, exactly these steps are kept, whether they help or not.
   std::optional<std::vector<std::string>> replayed_steps;
   Budget budget;

@@ -70,9 +70,9 @@ TEST(EveryOperator, CompositesBecomeOneOperator) {
 }
 
 TEST(EveryOperator, RaisingTo21KeepsTheFunction) {
-  for (const char* body : {"r = ReduceMax<axes=[1], keepdims=0>(x)", "r = ReduceLogSumExp(x)",
-                           "a, r = Split<axis=2>(x)",
-"r = GridSample<mode=\"bicubic\">(y, y)", "r = DFT(y)"}) {
+  for (const char* body :
+       {"r = ReduceMax<axes=[1], keepdims=0>(x)", "r = ReduceLogSumExp(x)",
+        "a, r = Split<axis=2>(x)", "r = GridSample<mode=\"bicubic\">(y, y)", "r = DFT(y)"}) {
     const char* pairs = "g = Constant<value_ints=[2,4,3,2]>() y = Reshape(x, g)";
     const Model model = make_model(fmt::format("{} {{ {} {} }}", kSignature, pairs, body), 17);
     Model raised = model;
@@ -80,6 +80,15 @@ TEST(EveryOperator, RaisingTo21KeepsTheFunction) {
     check_model(raised);
     EXPECT_GT(sqnr_between(model, raised), 100) << body;
   }
+}
+
+TEST(PointwiseFusion, ChannelMapsBecomeMulAndAdd) {
+  const Model model =
+      make_model(R"((float[2,4,5,6] x, float[4,1,1,1] w, float[4] b) => (float[] r) {
+      h = Conv<group=4>(x, w, b) s = Conv<group=4, strides=[2,2]>(h, w) r = Conv<group=4>(s, w) })");
+  const Model spelled = prepare_for_pointwise_fusion(model);
+  EXPECT_EQ(operators_of(spelled), "Mul Add Conv Mul");
+  EXPECT_GT(sqnr_between(model, spelled), 100);
 }
 
 TEST(OverridesFile, RoundTripsExactly) {

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from awkward import CASES
 from command import ROOT, onnxq
-from models import cnn, draw_samples, initializers, parse, save_samples
+from models import cnn, draw_samples, initializers, parse, save_samples, uniform
 
 MOBILE_BLOCK = """(float[1,8,12,12] x) => (y) {
     h = Conv(x, w1[16,8,1,1], b1[16])
@@ -131,3 +131,19 @@ def test_a_tuned_model_stores_8_bit_weights_except_where_kept(job):
     assert types == ["float32", "int8", "int8"]
     assert result.report["verification"]["worst_sqnr_db"] > 30
     assert result.report["steps"][-1]["name"] == "tuning"
+
+
+def test_a_thin_stem_stays_in_float_when_rounding_the_input_does_the_harm(job):
+    """The first Conv takes differences of inputs that share a large, varying offset."""
+    text = """(float[1,2,16,16] x) => (y) {
+        a = Conv(x, differences)  b = Conv<pads=[1,1,1,1]>(a, wb[64,8,3,3])  r = Relu(b)
+        y = Conv<pads=[1,1,1,1]>(r, wy[64,64,3,3])  }"""
+    differences = np.outer(np.linspace(0.5, 1, 8), [1, -1]).reshape(8, 2, 1, 1)
+
+    def draw(rng, _):
+        return {"x": uniform(rng, 1, 2, 16, 16) + 30 * uniform(rng, 1, 1, 16, 16)}
+
+    result = job(parse(text, differences=differences), draw).quantize()
+    assert "thin first layer" in result.layers["Conv_a"]["reason"]
+    assert judge.integer_layers(result.path) == 2
+    assert result.sqnr()["y"] > 30

@@ -157,6 +157,10 @@ def test_overrides_set_types_ranges_and_scales(job, effort):
     assert "overrides of `missing` had no effect" in result.stderr
     assert result.sqnr()["y"] > 28
 
+    first, saved = result.path.read_bytes(), work.folder / "saved.json"
+    work.quantize("--effort", effort, *overrides(work, tensors=tensors), "--save-overrides", saved)
+    assert work.quantize("--overrides", saved).path.read_bytes() == first
+
 
 @pytest.mark.parametrize("model", [mobile_net, transformer])
 @pytest.mark.parametrize("flags", [(), ("--keep-fp32", "_a"), ("--min-sqnr", 38)])

@@ -57,6 +57,15 @@ def test_the_checker_finds_a_silently_wrong_bias(job):
     assert "silently wrong" in broken_rules(result.path, "ort-cpu")
 
 
+def test_the_checker_explains_a_model_that_does_not_load(tmp_path):
+    text = """(float[1,2,4,4] x) => (y) {
+        q = QuantizeLinear(x, step, zero)  d = DequantizeLinear(q, step, zero)
+        p = AveragePool<kernel_shape=[2,2], dilations=[1,1]>(d)
+        r = QuantizeLinear(p, step, zero)  y = DequantizeLinear(r, step, zero)  }"""
+    onnx.save(parse(text, 19, step=0.1, zero=np.uint8(9)), tmp_path / "pool.onnx")
+    assert "dilations" in broken_rules(tmp_path / "pool.onnx", "ort-cpu")
+
+
 def test_the_arm_model_fuses_where_int8_is_allowed(job):
     result = job(mobile_net()).quantize(*PLAIN, "--target", "ort-arm")
     assert Operand(result.model, "Conv_p", 0).zero_point.dtype == np.int8
