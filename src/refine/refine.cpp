@@ -34,6 +34,12 @@ void use_saved(Statistics& statistics, const Model& model, const Statistics& sav
   }
 }
 
+size_t count_convs(const Model& model) {
+  size_t count = 0;
+  for_each_node(model.graph, [&](const Node& node) { count += node.is("Conv") ? 1 : 0; });
+  return count;
+}
+
 class Refiner {
  public:
   Refiner(const Runtime& runtime, const Model& prepared, const Samples& samples,
@@ -62,7 +68,13 @@ class Refiner {
       return;
     }
     const std::shared_ptr<const Variant> equalized = equalize();
-    if (equalized) attempt("equalization", [&] { return with_variant(equalized); });
+    const auto try_equalized = [&](std::string step) {
+      // The Convs that it adds before gates cost about a tenth of the speed, so they must halve the
+      // noise.
+      const bool slows = count_convs(equalized->model) > count_convs(base_);
+      attempt(std::move(step), [&] { return with_variant(equalized); }, slows ? 3 : 0);
+    };
+    if (equalized) try_equalized("equalization");
     constexpr double kHopelessDb = 2;
     const bool may_recover = steps_.back().sqnr_db > steps_.front().sqnr_db - kHopelessDb;
     if (!options_.method && best_.recipe.variant->method != Method::minmax) try_minmax();
@@ -70,7 +82,7 @@ class Refiner {
     correct_biases();
     // Before correction, errors of the mean can hide what equalization gains.
     if (equalized && may_recover && !best_.recipe.variant->is_equalized && best_.recipe.corrector)
-      attempt("equalization, corrected", [&] { return with_variant(equalized); });
+      try_equalized("equalization, corrected");
     if (options_.effort == Effort::max) round("thorough weight rounding", kThoroughRounding);
     // A float layer would leave such a target altogether.
     if (options_.replayed_steps || options_.scheme.coverage == Coverage::everything) return;

@@ -1,5 +1,6 @@
 """Uses the installed package beside PyPI's onnx and onnxruntime, which have their own protobuf."""
 
+import importlib.metadata
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ import onnxruntime
 
 import onnxq
 
+assert importlib.metadata.version("onnxq") == onnxq.__version__
 example = Path(sys.argv[1])
 samples = [np.load(file).astype(np.float32) for file in sorted(example.glob("calibration/*.npy"))]
 for options in ({}, {"format": "qlinear"}, {"dynamic": True}, {"activation_type": "uint16"}):
