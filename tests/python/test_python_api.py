@@ -3,6 +3,7 @@
 import _thread
 import inspect
 import json
+import signal
 import subprocess
 import sys
 import threading
@@ -149,6 +150,15 @@ def test_warnings_point_at_the_caller():
     assert caught[0].filename == __file__
 
 
+@pytest.fixture
+def ctrl_c():
+    """A shell starts background jobs with SIGINT ignored, and Python then leaves it so."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("ctrl_c")
 def test_other_threads_run_and_ctrl_c_cancels(job):
     work, started = job(mobile_net()), threading.Event()
     thread = threading.Thread(target=lambda: (started.wait(), _thread.interrupt_main()))
