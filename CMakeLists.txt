@@ -5,6 +5,7 @@ project(onnxq VERSION 0.1.0 LANGUAGES CXX)
 option(ONNXQ_BUILD_TESTS "Build the C++ tests" ${PROJECT_IS_TOP_LEVEL})
 option(ONNXQ_BUILD_PYTHON "Build the Python module" ${PROJECT_IS_TOP_LEVEL})
 option(ONNXQ_LIBFUZZER "Link the fuzz targets with libFuzzer (needs Clang)" OFF)
+option(ONNXQ_UNITY_BUILD "Compile each folder as one unit" ON)
 option(ONNXQ_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 
 set(CMAKE_CXX_STANDARD 23)
@@ -19,6 +20,9 @@ set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
 # Without contraction, a * b + c rounds the same way on every CPU.
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off)
+# Through a precompiled header, fmt's pragma leaves __OPTIMIZE__ defined in a debug build, and GCC
+# then picks intrinsics that it cannot compile.
+add_compile_definitions(FMT_USE_OPTIMIZE_PRAGMA=0)
 
 find_package(Threads REQUIRED)
 find_package(ONNX CONFIG REQUIRED)
@@ -39,6 +43,7 @@ find_path(ONNXRUNTIME_INCLUDE_DIR onnxruntime_c_api.h
   PATH_SUFFIXES onnxruntime/core/session onnxruntime REQUIRED)
 find_library(ONNXRUNTIME_LIBRARY onnxruntime REQUIRED)
 
+include(cmake/unity.cmake)
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.cpp)
 add_library(onnxq_core STATIC ${library_sources})
 target_include_directories(onnxq_core PUBLIC include PRIVATE src)
@@ -51,6 +56,9 @@ target_compile_definitions(onnxq_core PRIVATE
 target_precompile_headers(onnxq_core PRIVATE
   <algorithm> <cmath> <filesystem> <functional> <map> <memory> <mutex> <optional> <ranges> <span>
   <string> <unordered_map> <unordered_set> <variant> <vector> <fmt/format.h> <fmt/ranges.h>)
+compile_by_folder(onnxq_core)
+# Highway includes this file once per instruction set.
+set_source_files_properties(src/numerics/kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # The web page's files are compiled in, so that the binary needs nothing beside it.
 foreach(kind html css js)
@@ -58,13 +66,13 @@ foreach(kind html css js)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/report/html/page.${kind})
 endforeach()
 configure_file(src/report/html/page_files.h.in generated/report/page_files.h @ONLY)
-set_source_files_properties(src/report/analysis_json.cpp PROPERTIES
-  INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/generated)
+target_include_directories(onnxq_core PRIVATE ${PROJECT_BINARY_DIR}/generated)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(onnxq_cli ${cli_sources})
 set_target_properties(onnxq_cli PROPERTIES OUTPUT_NAME onnxq)
 target_link_libraries(onnxq_cli PRIVATE onnxq_core CLI11::CLI11 fmt::fmt Threads::Threads)
+compile_by_folder(onnxq_cli)
 
 include(cmake/install.cmake)
 if(ONNXQ_BUILD_PYTHON)

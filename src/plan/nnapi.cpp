@@ -24,7 +24,7 @@ enum class Constraint {
   fixed_encoding,
 };
 
-struct Rule {
+struct NnapiRule {
   std::string_view op;
   Constraint constraint;
   size_t operands = 1;
@@ -32,13 +32,13 @@ struct Rule {
   int32_t zero_point = 0;
 };
 
-constexpr size_t kAll = SIZE_MAX;
-constexpr auto kRules = std::to_array<Rule>({
+constexpr size_t kEveryInput = SIZE_MAX;
+constexpr auto kNnapiRules = std::to_array<NnapiRule>({
     {"Conv", Constraint::above_product, 2},
     {"Gemm", Constraint::above_product, 2},
     {"Mul", Constraint::above_product, 2},
     {"Add", Constraint::none, 2},
-    {"Concat", Constraint::same_encoding, kAll},
+    {"Concat", Constraint::same_encoding, kEveryInput},
     {"AveragePool", Constraint::same_encoding},
     {"Clip", Constraint::same_encoding},
     {"Flatten", Constraint::same_encoding},
@@ -56,9 +56,10 @@ constexpr auto kRules = std::to_array<Rule>({
     {"Tanh", Constraint::fixed_encoding, 1, 1.0F / 128, 128},
 });
 
-const Rule* rule_for(const Model& model, const Node& node) {
-  const auto rule = std::ranges::find_if(kRules, [&](const Rule& row) { return node.is(row.op); });
-  if (rule == kRules.end() || (is_weighted(node) && !as_layer(model, node))) return nullptr;
+const NnapiRule* rule_for(const Model& model, const Node& node) {
+  const auto rule =
+      std::ranges::find_if(kNnapiRules, [&](const NnapiRule& row) { return node.is(row.op); });
+  if (rule == kNnapiRules.end() || (is_weighted(node) && !as_layer(model, node))) return nullptr;
   return &*rule;
 }
 
@@ -234,7 +235,7 @@ Plan plan_nnapi(const Model& model, const NnapiRegion& region, const Calibration
   const std::vector<const Node*> nodes = nodes_of(model, region);
   Groups groups(model, nodes, calibration);
   for (const Node* node : nodes) {
-    const Rule& rule = *rule_for(model, *node);
+    const NnapiRule& rule = *rule_for(model, *node);
     if (rule.constraint == Constraint::fixed_encoding)
       groups.fix(*node, {kBytes, {rule.scale}, {rule.zero_point}});
   }

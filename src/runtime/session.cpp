@@ -84,6 +84,14 @@ OrtSession* create_session(const Library& library, const std::string& proto,
   return session;
 }
 
+Tensor aligned(const Tensor& tensor) {
+  const auto address = reinterpret_cast<uintptr_t>(tensor.data.get());
+  if (address != 0 && address % kTensorAlignment == 0) return tensor;
+  return copy_tensor(tensor.type, tensor.shape, tensor.bytes());
+}
+
+}  // namespace
+
 /// Named tensors as the C API takes them.
 struct Bindings {
   std::vector<Tensor> tensors;
@@ -98,14 +106,6 @@ struct Bindings {
     values.push_back(owners.back().get());
   }
 };
-
-Tensor aligned(const Tensor& tensor) {
-  const auto address = reinterpret_cast<uintptr_t>(tensor.data.get());
-  if (address != 0 && address % kTensorAlignment == 0) return tensor;
-  return copy_tensor(tensor.type, tensor.shape, tensor.bytes());
-}
-
-}  // namespace
 
 struct Session::State {
   const Library* library;

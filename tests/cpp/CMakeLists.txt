@@ -4,8 +4,7 @@ file(GLOB test_sources CONFIGURE_DEPENDS *.cpp)
 add_executable(onnxq_tests ${test_sources})
 target_include_directories(onnxq_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(onnxq_tests PRIVATE onnxq_core fmt::fmt hwy::hwy GTest::gmock GTest::gtest_main)
-target_precompile_headers(onnxq_tests PRIVATE
-  <gmock/gmock.h> <gtest/gtest.h> <filesystem> <random> <fmt/format.h>)
+compile_by_folder(onnxq_tests)
 # Optimizing GoogleTest's macros takes far longer than running the tests does.
 target_compile_options(onnxq_tests PRIVATE -O0)
 add_test(NAME onnxq_tests COMMAND onnxq_tests --gtest_brief=1)

@@ -4,11 +4,10 @@
 
 #include "graph/io.h"
 #include "graph/schema.h"
+#include "models.h"
 
 namespace onnxq {
 namespace {
-
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 /// `nodes` make `y` from `x`.
 Model graph_of(const std::string& nodes) {

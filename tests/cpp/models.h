@@ -1,6 +1,7 @@
 // Small models in ONNX's text syntax, with random weights, and ways to run and compare them.
 #pragma once
 
+#include <limits>
 #include <random>
 
 #include "graph/model.h"
@@ -8,6 +9,8 @@
 #include "runtime/runtime.h"
 
 namespace onnxq {
+
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 const Runtime& test_runtime();
 

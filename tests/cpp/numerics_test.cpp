@@ -15,7 +15,6 @@ namespace {
 
 constexpr Codes kUint8{DataType::uint8, 0, 255};
 constexpr Codes kSevenBits{DataType::int8, -64, 64};
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 /// Runs `check` on seeded tensors of odd shapes, on each instruction set that this CPU has.
 void for_many_tensors(const std::function<void(const Tensor&, int axis)>& check) {

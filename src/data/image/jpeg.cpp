@@ -29,12 +29,12 @@ void on_message(j_common_ptr common, int /*level*/) {
   }
 }
 
-struct Decoder {
+struct JpegDecoder {
   JumpGuard guard;
   jpeg_error_mgr errors{};
   jpeg_decompress_struct info{};
 
-  ~Decoder() { jpeg_destroy_decompress(&info); }
+  ~JpegDecoder() { jpeg_destroy_decompress(&info); }
 };
 
 int orientation_of(const jpeg_decompress_struct& info) {
@@ -55,7 +55,7 @@ void inks_to_rgb(std::span<const uint8_t> inks, uint8_t* rgb) {
 }  // namespace
 
 Image decode_jpeg(Bytes file) {
-  Decoder decoder;
+  JpegDecoder decoder;
   jpeg_decompress_struct& info = decoder.info;
   info.err = jpeg_std_error(&decoder.errors);
   info.err->error_exit = on_error;

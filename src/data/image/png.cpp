@@ -21,19 +21,19 @@ void read_bytes(png_structp png, png_bytep target, size_t count) {
   rest = rest.subspan(count);
 }
 
-struct Decoder {
+struct PngDecoder {
   JumpGuard guard;
   png_structp png = png_create_read_struct(PNG_LIBPNG_VER_STRING, &guard, on_error, ignore_warning);
   png_infop info = png_create_info_struct(png);
 
-  ~Decoder() { png_destroy_read_struct(&png, &info, nullptr); }
+  ~PngDecoder() { png_destroy_read_struct(&png, &info, nullptr); }
 };
 
 }  // namespace
 
 // libpng's simplified interface would take 16-bit files for linear light and brighten them.
 Image decode_png(Bytes file) {
-  Decoder decoder;
+  PngDecoder decoder;
   png_structp png = decoder.png;
   png_infop info = decoder.info;
   if (!info) fail("libpng cannot start");
