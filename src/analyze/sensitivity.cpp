@@ -20,12 +20,16 @@ struct Trial {
 
 /// Trials in batches that share a sample, and so the undisturbed run to compare with.
 struct Batches : SampleSource {
-  Batches(const SampleSource& source, std::span<const Trial> trials) : samples(source) {
+  Batches(const SampleSource& source, std::span<const Trial> trials, int threads)
+      : samples(source) {
     constexpr size_t kMostTrials = 16;
+    // Few trials are still spread over all threads, and the first batch, which runs alone, is
+    // short.
+    const size_t most = std::min((trials.size() + threads - 1) / threads, kMostTrials);
     std::vector<size_t> order(std::from_range, std::views::iota(size_t{0}, trials.size()));
     std::ranges::stable_sort(order, {}, [&](size_t trial) { return trials[trial].sample; });
     for (const size_t trial : order) {
-      if (members.empty() || members.back().size() == kMostTrials ||
+      if (members.empty() || members.back().size() == (members.size() == 1 ? 1 : most) ||
           sample_of.back() != trials[trial].sample) {
         members.emplace_back();
         sample_of.push_back(trials[trial].sample);
@@ -57,7 +61,7 @@ class Experiment {
 
   std::vector<SampleTally> run(std::span<const Trial> trials) {
     std::vector<SampleTally> tallies(trials.size());
-    const Batches batches(samples_, trials);
+    const Batches batches(samples_, trials, runtime_.threads);
     for_each_sample(runtime_, batches, "sensitivity", [&](size_t batch, const Sample& sample) {
       const std::vector<Tensor> reference = board_.run(sample, {});
       const auto compare = [&](std::span<const Tensor> outputs) {
