@@ -4,6 +4,7 @@
 
 #include "core/text.h"
 #include "graph/index.h"
+#include "plan/constants.h"
 #include "plan/operators.h"
 #include "plan/qdq_nodes.h"
 #include "plan/style.h"
@@ -70,7 +71,8 @@ std::vector<std::string> unscaled_tensors(const Overrides& given) {
   return {std::from_range, std::views::keys(given.tensors)};
 }
 
-Overrides overrides_of(const Draft& draft, const QuantizeReport& report, const Overrides& given) {
+Overrides overrides_of(const Draft& draft, const QuantizeReport& report, const Scheme& scheme,
+                       const Overrides& given) {
   Overrides overrides{.replay =
                           Replay{.effort = report.effort, .unscaled = unscaled_tensors(given)}};
   for (const StepReport& step : report.steps) {
@@ -93,9 +95,8 @@ Overrides overrides_of(const Draft& draft, const QuantizeReport& report, const O
       overrides.tensors[node->input(1)] = weight_override(*weight);
     for (const size_t slot : std::views::keys(decision.constants)) {
       const std::string& name = node->input(slot);
-      const TensorOverride* own = lookup(given.tensors, name);
-      if (!own) own = lookup(given.tensors, user_name(draft.model, name));
-      if (own) overrides.tensors[name] = *own;
+      if (const TensorOverride* own = constant_override(draft.model, scheme, name))
+        overrides.tensors[name] = *own;
     }
     if (decision.execution == Execution::floating && decision.is_refused) {
       overrides.nodes[node->name] =

@@ -11,7 +11,8 @@ std::vector<LayerReport> report_layers(const Draft& draft);
 /// The tensors that `given` describes as they are in the user's model, rather than once equalized.
 std::vector<std::string> unscaled_tensors(const Overrides& given);
 
-Overrides overrides_of(const Draft& draft, const QuantizeReport& report, const Overrides& given);
+Overrides overrides_of(const Draft& draft, const QuantizeReport& report, const Scheme& scheme,
+                       const Overrides& given);
 
 /// For a run that has no other source of ranges.
 Statistics statistics_of(const Overrides& overrides);

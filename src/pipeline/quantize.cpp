@@ -273,7 +273,7 @@ QuantizeReport quantize(const fs::path& model, const fs::path& output,
   report.output_bytes = files.output.write(quantized, inline_limit);
   if (files.float_model) files.float_model->write(finish(result.float_model), inline_limit);
   if (files.overrides)
-    files.overrides->write(format_overrides(overrides_of(draft, report, overrides)));
+    files.overrides->write(format_overrides(overrides_of(draft, report, scheme, overrides)));
   job.finish_stage("save");
 
   const bool has_twin = scheme.layout.format == Format::qlinear;
