@@ -32,16 +32,23 @@ find_package(fmt CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
 find_package(simdjson CONFIG REQUIRED)
+find_package(simdutf CONFIG REQUIRED)
 find_package(yaml-cpp CONFIG REQUIRED)
 # The CMake packages of these insist on their tools and optional codecs; the libraries are enough.
 foreach(codec zip jpeg png tiff webp webpdemux)
   find_library(${codec}_LIBRARY ${codec} REQUIRED)
   list(APPEND codec_libraries ${${codec}_LIBRARY})
 endforeach()
-# ONNX Runtime is loaded at run time, never linked: this copy is only the default.
+# ONNX Runtime is loaded at run time, never linked: this copy is only the default. That of the
+# Python package comes first, since it is the build that users deploy.
 find_path(ONNXRUNTIME_INCLUDE_DIR onnxruntime_c_api.h
   PATH_SUFFIXES onnxruntime/core/session onnxruntime REQUIRED)
-find_library(ONNXRUNTIME_LIBRARY onnxruntime REQUIRED)
+find_package(Python 3.11 QUIET COMPONENTS Interpreter)
+file(GLOB default_runtime ${Python_SITEARCH}/onnxruntime/capi/libonnxruntime.*)
+if(NOT default_runtime)
+  find_library(ONNXRUNTIME_LIBRARY onnxruntime REQUIRED)
+  set(default_runtime ${ONNXRUNTIME_LIBRARY})
+endif()
 
 include(cmake/unity.cmake)
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.cpp)
@@ -50,9 +57,9 @@ target_include_directories(onnxq_core PUBLIC include PRIVATE src)
 target_include_directories(onnxq_core SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE_DIR})
 target_link_libraries(onnxq_core PRIVATE
   ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf absl::strings Eigen3::Eigen hwy::hwy fmt::fmt nlohmann_json::nlohmann_json
-  simdjson::simdjson yaml-cpp::yaml-cpp ${codec_libraries} Threads::Threads ${CMAKE_DL_LIBS})
+  simdjson::simdjson simdutf::simdutf yaml-cpp::yaml-cpp ${codec_libraries} Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(onnxq_core PRIVATE
-  ONNXQ_VERSION="${PROJECT_VERSION}" ONNXQ_DEFAULT_RUNTIME="${ONNXRUNTIME_LIBRARY}")
+  ONNXQ_VERSION="${PROJECT_VERSION}" ONNXQ_DEFAULT_RUNTIME="${default_runtime}")
 target_precompile_headers(onnxq_core PRIVATE
   <algorithm> <cmath> <filesystem> <functional> <map> <memory> <mutex> <optional> <ranges> <span>
   <string> <unordered_map> <unordered_set> <variant> <vector> <fmt/format.h> <fmt/ranges.h>)

@@ -10,6 +10,7 @@ dependencies:
   - ccache=4
   # Libraries
   - libonnx=1.22
+  # For its C headers only; the library that runs is the one from PyPI below
   - onnxruntime-cpp=1.24.2=*cpu
   - libhwy=1.4
   - eigen=5.0
@@ -18,6 +19,7 @@ dependencies:
   - nlohmann_json=3.12
   - libzip=1.12
   - simdjson=4.6
+  - simdutf=8
   - yaml-cpp=0.8
   - libjpeg-turbo=3
   - libpng=1.6
@@ -32,7 +34,6 @@ dependencies:
   # Tests, and ONNX Runtime's quantizer as the peer
   - gtest=1.18
   - python=3.11
-  - onnxruntime=1.26.0=*cpu
   - onnx=1.22
   - numpy=2
   - pillow=12
@@ -44,3 +45,6 @@ dependencies:
   - clang-22
   - ruff=0.16
   - mypy=2.3
+  # The official build, which is what users deploy
+  - pip:
+      - onnxruntime[quantization]==1.32.0

@@ -4,7 +4,6 @@ channels:
   - conda-forge
 dependencies:
   - python=3.11
-  - onnxruntime=1.26.0=*cpu
   - onnx=1.22
   - onnx-ir
   - sympy
@@ -17,3 +16,6 @@ dependencies:
   - transformers
   - nodejs
   - fonts-conda-forge
+  - pip:
+      - onnxruntime[quantization]==1.32.0
+      - openvino>=2025.4

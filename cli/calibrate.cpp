@@ -23,8 +23,9 @@ Command calibrate_command() {
               "  onnxq calibrate model.onnx -c samples/ -o model.stats --tensorrt tables/",
           .flags = with_options(
               {positional(make_flag(arguments->model, {"MODEL", "FILE", "The float ONNX model"})),
-               required(make_flag(arguments->output,
-                                  {"output", "FILE", "Where to write the statistics", 'o'}))},
+               required(make_flag(
+                   arguments->output,
+                   output_option("output", "FILE", "Where to write the statistics", 'o')))},
               arguments->options),
           .run = run};
 }

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "onnxq/error.h"
+#include "onnxq/method.h"
 #include "onnxq/option.h"
 #include "onnxq/samples.h"
 #include "onnxq/text.h"
@@ -26,6 +27,7 @@ struct Flag {
   bool repeats = false;
   bool positional = false;
   bool required = false;
+  bool takes_path = false;
 };
 
 template <class T>
@@ -84,10 +86,12 @@ void parse_value(const std::string& text, const Option& option, T& value) {
 /// A flag that sets `value`, which must outlive it.
 template <class T>
 Flag make_flag(T& value, const Option& option) {
-  Flag flag{.option = option,
-            .set = [&value, option](const std::string& text) { parse_value(text, option, value); },
-            .choices = list_choices<T>(),
-            .repeats = kIsA<T, std::vector>};
+  Flag flag{
+      .option = option,
+      .set = [&value, option](const std::string& text) { parse_value(text, option, value); },
+      .choices = list_choices<T>(),
+      .repeats = kIsA<T, std::vector>,
+      .takes_path = std::is_same_v<T, std::filesystem::path> || std::is_same_v<T, SampleInput>};
   if constexpr (std::is_enum_v<T>) {
     flag.default_text = choice_name(value);
   } else if constexpr ((std::is_arithmetic_v<T> && !std::is_same_v<T, bool>) ||
@@ -113,6 +117,15 @@ std::vector<Flag> with_options(std::vector<Flag> flags, Options& options) {
   declare_options(options, [&](auto& value, const Option& option) {
     flags.push_back(make_flag(value, option));
   });
+  // The library infers this too, but cannot tell the default percentile from one that was typed.
+  if constexpr (requires { options.percentile; }) {
+    Flag& flag =
+        *std::ranges::find(flags, "percentile", [](const Flag& f) { return f.option.name; });
+    flag.set = [&options, set = flag.set](const std::string& text) {
+      set(text);
+      options.method = options.method.value_or(Method::percentile);
+    };
+  }
   return flags;
 }
 

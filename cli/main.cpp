@@ -1,3 +1,6 @@
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <CLI/CLI.hpp>
 #include <cerrno>
 #include <cstdio>
@@ -14,7 +17,10 @@ namespace {
 
 enum ExitCode { kDone = 0, kFailed = 1, kWrongUsage = 2, kBudgetNotMet = 3 };
 
-void add_flag(CLI::App& app, const Flag& flag) {
+/// Each flag of the command line, with the values that it was given.
+using Given = std::vector<std::pair<const Flag*, std::vector<std::string>>>;
+
+void add_flag(CLI::App& app, const Flag& flag, Given& given) {
   const Option& option = flag.option;
   std::string names = (flag.positional ? "" : "--") + std::string(option.name);
   if (std::string dashed = names; dashed.contains('_')) {
@@ -28,15 +34,41 @@ void add_flag(CLI::App& app, const Flag& flag) {
     app.add_flag_callback(names, [&flag] { flag.set(""); }, help);
     return;
   }
-  const auto set_each = [&flag](const CLI::results_t& values) {
-    std::ranges::for_each(values, flag.set);
+  const auto set_each = [&flag, &given](const CLI::results_t& values) {
+    std::ranges::for_each(std::span(values).last(flag.repeats ? values.size() : 1), flag.set);
+    given.emplace_back(&flag, values);
     return true;
   };
   app.add_option(names, set_each, help)
       ->option_text(flag.choices.empty() ? std::string(option.value) : flag.choices)
-      ->multi_option_policy(flag.repeats ? CLI::MultiOptionPolicy::TakeAll
-                                         : CLI::MultiOptionPolicy::TakeLast)
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
       ->required(flag.required);
+}
+
+/// A later value replaces an earlier one, so that a script can add to a command line.
+void mention_repeats(const Given& given, const Monitor& monitor) {
+  for (const auto& [flag, values] : given) {
+    if (flag->repeats || std::ranges::count(values, values.back()) == std::ssize(values)) continue;
+    const auto& say = flag->takes_path && !flag->option.is_output ? monitor.warning : monitor.note;
+    if (!say) continue;
+    say(fmt::format("--{} is given {} times, and only the last counts: `{}`", flag->option.name,
+                    values.size(), printable(values.back())));
+  }
+}
+
+/// Whether one of the command's files goes to this descriptor, where text would spoil it.
+bool carries_a_file(const Given& given, int descriptor) {
+  return ::isatty(descriptor) == 0 && std::ranges::any_of(given, [&](const auto& entry) {
+           return entry.first->option.is_output && is_open_as(entry.second.back(), descriptor) &&
+                  !is_open_as("/dev/null", descriptor);
+         });
+}
+
+/// Otherwise the next files to be opened would take their numbers, and get what is printed.
+void fill_closed_descriptors() {
+  for (const int descriptor : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (::fcntl(descriptor, F_GETFD) < 0) ::open("/dev/null", O_RDWR);
+  }
 }
 
 int run(int argc, char** argv, Console& console) {
@@ -48,10 +80,11 @@ int run(int argc, char** argv, Console& console) {
   app.footer("Run `onnxq COMMAND --help` for a command's options and examples.");
   const std::vector<Command> commands = all_commands();
   bool quiet = false;
+  Given given;
   for (const Command& command : commands) {
     CLI::App& subcommand = *app.add_subcommand(command.name, command.summary);
     subcommand.footer("Examples:\n" + command.examples);
-    for (const Flag& flag : command.flags) add_flag(subcommand, flag);
+    for (const Flag& flag : command.flags) add_flag(subcommand, flag, given);
     subcommand.add_flag("-q,--quiet", quiet, "Show no progress or notes");
   }
   try {
@@ -69,8 +102,15 @@ int run(int argc, char** argv, Console& console) {
     std::fputs(app.help().c_str(), stderr);
     return kWrongUsage;
   }
-  const std::string result = chosen->run(console.monitor(quiet));
+  const bool may_report = !carries_a_file(given, STDERR_FILENO);
+  const Monitor monitor = may_report ? console.monitor(quiet) : Monitor();
+  mention_repeats(given, monitor);
+  const std::string result = chosen->run(monitor);
   console.clear_bar();
+  if (carries_a_file(given, STDOUT_FILENO)) {
+    if (may_report) std::fputs(result.c_str(), stderr);
+    return kDone;
+  }
   if (std::fputs(result.c_str(), stdout) < 0 || std::fflush(stdout) != 0) {
     // A reader such as `head` that has seen enough is no failure.
     if (errno != EPIPE)
@@ -84,9 +124,10 @@ int run(int argc, char** argv, Console& console) {
 
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only if printing fails.
   using namespace onnxq::cli;
-  exit_cleanly_on_signals();
+  fill_closed_descriptors();
   Console console;
   try {
+    exit_cleanly_on_signals();
     return run(argc, argv, console);
   } catch (const onnxq::UsageError& error) {
     console.message("error", error.what());

@@ -14,10 +14,11 @@ Command nnapi_command() {
       .examples =
           "  onnxq nnapi mobilenet.onnx table.txt --image_dir photos/\n"
           "  onnxq nnapi mobilenet.onnx table.txt --image_dir photos/ --dequantize_after pool",
-      .flags = with_options(
-          {positional(make_flag(*model, {"MODEL", "FILE", "The float ONNX model"})),
-           positional(make_flag(*table, {"TABLE", "FILE", "Where to write the table"}))},
-          *options),
+      .flags =
+          with_options({positional(make_flag(*model, {"MODEL", "FILE", "The float ONNX model"})),
+                        positional(make_flag(
+                            *table, output_option("TABLE", "FILE", "Where to write the table")))},
+                       *options),
       .run =
           [=](const Monitor& monitor) { return to_text(nnapi(*model, *table, *options, monitor)); },
   };

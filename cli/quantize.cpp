@@ -22,8 +22,9 @@ Command quantize_command() {
           "  onnxq quantize gpt2.onnx --weights-only --weight-type int4 -c text/ -o int4.onnx",
       .flags = with_options(
           {positional(make_flag(arguments->model, {"MODEL", "FILE", "The float ONNX model"})),
-           required(make_flag(arguments->output,
-                              {"output", "FILE", "Where to write the quantized model", 'o'}))},
+           required(make_flag(
+               arguments->output,
+               output_option("output", "FILE", "Where to write the quantized model", 'o')))},
           arguments->options),
       .run =
           [arguments](const Monitor& monitor) {

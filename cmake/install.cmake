@@ -13,7 +13,7 @@ target_compile_features(onnxq INTERFACE cxx_std_20)
 target_include_directories(onnxq INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 # A program from an older compiler must load this C++ library rather than its own.
-cmake_path(GET ONNXRUNTIME_LIBRARY PARENT_PATH dependency_folder)
+cmake_path(GET zip_LIBRARY PARENT_PATH dependency_folder)
 if(EXISTS ${dependency_folder}/libstdc++.so.6)
   target_link_libraries(onnxq INTERFACE ${dependency_folder}/libstdc++.so.6)
 endif()

@@ -1,6 +1,8 @@
 # Creates conda-forge environments with whichever installer the machine has. Sourced by ./dev.
 
-environment_specs() { sed -n '/^dependencies:/,$s/^ *- *//p' "$1"; }
+conda_specs() { sed -n '/^dependencies:/,${/^  - pip:/d;s/^  - *//p}' "$1"; }
+pip_specs() { sed -n '/^  - pip:/,$s/^    *- *//p' "$1"; }
+environment_specs() { conda_specs "$1"; pip_specs "$1"; }
 
 create_with_pixi() { # FILE PREFIX
   local project="$2.pixi"
@@ -18,7 +20,7 @@ create_with_rattler() { # PREFIX SPEC...
 
 create_environment() { # FILE PREFIX
   local specs=() spec tool
-  while read -r spec; do specs+=("$spec"); done < <(environment_specs "$1")
+  while read -r spec; do specs+=("$spec"); done < <(conda_specs "$1")
   for tool in micromamba mamba conda; do
     if command -v "$tool" >/dev/null; then
       "$tool" create --yes --quiet --prefix "$2" --override-channels -c conda-forge "${specs[@]}"
@@ -41,9 +43,10 @@ use_environment() { # FILE FOLDER
     mkdir -p .deps
     rm -rf "$prefix" "$prefix.specs"
     create_environment "$1" "$prefix" >&2
+    pip_specs "$1" | xargs "$prefix/bin/python" -I -m pip install --quiet --root-user-action ignore >&2
     environment_specs "$1" >"$prefix.specs"
   fi
   export PATH="$prefix/bin:$PATH" CMAKE_PREFIX_PATH="$prefix" CXX="$prefix/bin/c++"
-  export PYTHONNOUSERSITE=1
+  export PYTHONNOUSERSITE=1 ORT_DISABLE_TELEMETRY=1
   unset PYTHONPATH PYTHONHOME
 }

@@ -19,7 +19,7 @@ struct CalibrateOptions {
   std::filesystem::path tensorrt;
   /// These two only shape the TensorRT tables: saved statistics serve every method.
   std::optional<Method> method;
-  double percentile = 99.999;
+  double percentile = kDefaultPercentile;
   RuntimeOptions runtime;
 };
 
@@ -30,11 +30,12 @@ void declare_options(CalibrateOptions& options, auto&& declare) {
   declare(options.all_operators,
           Option{"all-operators", "", "Observe those that `quantize --all-operators` needs"});
   declare(options.tensorrt,
-          Option{"tensorrt", "DIR", "Also write TensorRT's tables to this folder"});
+          output_option("tensorrt", "DIR", "Also write TensorRT's tables to this folder"));
   declare(options.method,
           Option{"method", "NAME", "How to choose the tables' ranges (default: minmax)"});
-  declare(options.percentile,
-          Option{"percentile", "P", "The percentage of values that --method percentile keeps"});
+  declare(
+      options.percentile,
+      Option{"percentile", "P", "The percentage of values to keep; implies --method percentile"});
   declare_options(options.samples, declare);
   declare_options(options.runtime, declare);
 }

@@ -30,9 +30,10 @@ void declare_options(DebugOptions& options, auto&& declare) {
           Option{"skip-activations", "", "Do not run the models; no samples are needed"});
   declare(options.sensitivity,
           Option{"sensitivity", "", "Also rank the layers by their own effect on the outputs"});
-  declare(options.json_report, Option{"json-report", "FILE", "Also write the report as JSON"});
+  declare(options.json_report,
+          output_option("json-report", "FILE", "Also write the report as JSON"));
   declare(options.html_report,
-          Option{"html-report", "FILE", "Also write the report as one offline web page"});
+          output_option("html-report", "FILE", "Also write the report as one offline web page"));
   declare_options(options.samples, declare);
   declare_options(options.runtime, declare);
 }

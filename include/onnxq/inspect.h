@@ -28,7 +28,8 @@ void declare_options(InspectOptions& options, auto&& declare) {
                  "Samples; the first is timed (default: zeros, if the shapes are fixed)", 'c'});
   declare(options.target,
           Option{"target", "NAME", "Also check the model against this target's rules"});
-  declare(options.json_report, Option{"json-report", "FILE", "Also write the report as JSON"});
+  declare(options.json_report,
+          output_option("json-report", "FILE", "Also write the report as JSON"));
   declare_options(options.samples, declare);
   declare_options(options.runtime, declare);
 }

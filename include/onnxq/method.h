@@ -14,4 +14,6 @@ constexpr auto choices(Method /*tag*/) {
                                         {"mse", Method::mse}});
 }
 
+constexpr double kDefaultPercentile = 99.999;
+
 }  // namespace onnxq

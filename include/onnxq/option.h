@@ -12,8 +12,14 @@ struct Option {
   std::string_view name;   ///< The flag without its dashes, such as "max-samples".
   std::string_view value;  ///< What help calls the value, such as "N". Empty for a switch.
   std::string_view help;
-  char letter = 0;  ///< The short flag, if any.
+  char letter = 0;         ///< The short flag, if any.
+  bool is_output = false;  ///< The value is a path to write. Any other path is read.
 };
+
+constexpr Option output_option(std::string_view name, std::string_view value, std::string_view help,
+                               char letter = 0) {
+  return {name, value, help, letter, true};
+}
 
 /// For code that binds options by their type, as in `kIsA<T, std::vector>`.
 template <class T, template <class...> class Template>

@@ -30,7 +30,7 @@ struct QuantizeOptions {
   std::vector<std::filesystem::path> stats;
   Effort effort = Effort::standard;
   std::optional<Method> method;
-  double percentile = 99.999;
+  double percentile = kDefaultPercentile;
   SchemeOptions scheme;
   std::optional<double> min_sqnr;
   std::optional<double> min_agreement;
@@ -59,8 +59,9 @@ void declare_options(QuantizeOptions& options, auto&& declare) {
           Option{"method", "NAME",
                  "How to choose activation ranges (default: the better of mse and minmax; "
                  "minmax at --effort plain)"});
-  declare(options.percentile,
-          Option{"percentile", "P", "The percentage of values that --method percentile keeps"});
+  declare(
+      options.percentile,
+      Option{"percentile", "P", "The percentage of values to keep; implies --method percentile"});
   declare(options.min_sqnr,
           Option{"min-sqnr", "DB", "Return layers to float until the worst output has this SQNR"});
   declare(options.min_agreement,
@@ -71,14 +72,16 @@ void declare_options(QuantizeOptions& options, auto&& declare) {
   declare_options(options.scheme, declare);
   declare(options.external_data,
           Option{"external-data", "", "Write the weights to OUTPUT.data (the default past 2 GB)"});
-  declare(options.save_overrides,
-          Option{"save-overrides", "FILE", "Also write the run's decisions, for --overrides"});
+  declare(options.save_overrides, output_option("save-overrides", "FILE",
+                                                "Also write the run's decisions, for --overrides"));
   declare(options.save_float,
-          Option{"save-float", "FILE", "Also write the float model as it was prepared"});
+          output_option("save-float", "FILE", "Also write the float model as it was prepared"));
   declare(options.no_verify, Option{"no-verify", "", "Do not run and measure the result"});
-  declare(options.json_report, Option{"json-report", "FILE", "Also write the report as JSON"});
-  declare(options.html_report,
-          Option{"html-report", "FILE", "Also write a web page on each layer's error and time"});
+  declare(options.json_report,
+          output_option("json-report", "FILE", "Also write the report as JSON"));
+  declare(
+      options.html_report,
+      output_option("html-report", "FILE", "Also write a web page on each layer's error and time"));
   declare_options(options.samples, declare);
   declare_options(options.runtime, declare);
 }
@@ -90,6 +93,12 @@ struct LayerReport {
   bool integer = false;
   int weight_bits = 32;
   std::string reason;  ///< Why it runs in float, unless only weights were to be quantized.
+};
+
+/// A constant that is still float in the result, and a noticeable part of its size.
+struct FloatConstant {
+  std::string name;
+  uint64_t bytes = 0;
 };
 
 /// One step of `--effort standard` or `max`.
@@ -123,6 +132,7 @@ struct QuantizeReport {
   bool only_loaded = false;                             ///< There were no samples to verify on.
   std::vector<std::pair<std::string, double>> seconds;  ///< By stage, in order.
   std::vector<std::string> warnings;
+  std::vector<FloatConstant> float_constants;  ///< Largest first.
 };
 
 /// Calibrates, quantizes and verifies `model`, and writes it to `output`. If this throws, no file

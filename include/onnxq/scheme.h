@@ -78,6 +78,7 @@ struct SchemeOptions {
   bool weight_pairs = false;
   bool strip_inner_qdq = false;
   bool contrib_ops = false;
+  bool dequantize_weights = false;
 };
 
 void declare_options(SchemeOptions& options, auto&& declare) {
@@ -86,7 +87,11 @@ void declare_options(SchemeOptions& options, auto&& declare) {
   declare(options.weights_only,
           Option{"weights-only", "", "Quantize only the weights (the default without samples)"});
   declare(options.fold_at_load,
-          Option{"fold-at-load", "", "With --weights-only: restore them once, for float speed"});
+          Option{"fold-at-load", "",
+                 "With --weights-only: restore them once (the default for ONNX Runtime)"});
+  declare(
+      options.dequantize_weights,
+      Option{"dequantize-weights", "", "With --weights-only: restore them by DequantizeLinear"});
   declare(
       options.dynamic,
       Option{"dynamic", "", "Measure each product's input range at run time; needs no samples"});

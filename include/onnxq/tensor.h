@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string>
 #include <type_traits>
 #include <vector>
 
@@ -44,10 +45,12 @@ constexpr DataType data_type_of() {
   if constexpr (std::is_same_v<T, uint32_t>) return DataType::uint32;
   if constexpr (std::is_same_v<T, int64_t>) return DataType::int64;
   if constexpr (std::is_same_v<T, uint64_t>) return DataType::uint64;
+  if constexpr (std::is_same_v<T, std::string>) return DataType::string;
   return DataType::undefined;
 }
 
-/// An immutable, row-major array. Copies share the elements.
+/// An immutable, row-major array. Copies share the elements. Strings are UTF-8 `std::string`s,
+/// and have no `bytes`.
 struct Tensor {
   DataType type = DataType::undefined;
   Shape shape;

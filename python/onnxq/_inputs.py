@@ -48,6 +48,10 @@ def model_path(model: Model, scratch: Path) -> Path:
     return scratch
 
 
+def _is_text(array: NDArray[Any]) -> bool:
+    return array.dtype.kind in "SU"
+
+
 def _array(value: object, index: int) -> NDArray[Any]:
     if isinstance(value, tuple):
         raise UsageError(
@@ -55,8 +59,11 @@ def _array(value: object, index: int) -> NDArray[Any]:
             "arrays by input name"
         )
     array = np.asarray(value)
-    if array.dtype.kind not in "biuf" or array.itemsize > 8:
-        raise Error(f"sample {index} holds {array.dtype} values; give arrays of numbers")
+    # ONNX Runtime takes text as arrays of objects.
+    if array.dtype.kind == "O" and all(isinstance(item, str) for item in array.flat):
+        array = array.astype(str)
+    if not _is_text(array) and (array.dtype.kind not in "biuf" or array.itemsize > 8):
+        raise Error(f"sample {index} holds {array.dtype} values; give arrays of numbers or text")
     return np.asarray(array, array.dtype.newbyteorder("="), order="C")
 
 
@@ -86,7 +93,7 @@ def _spool(feeds: Iterable[_Feed], folder: Path) -> int:
 
 
 def sample_source(samples: Samples, scratch: Path, most: int | None) -> Path | list[_Feed]:
-    """Arrays that are all in memory are shared. Others are copied to the folder `scratch`."""
+    """Numbers that are all in memory are shared. Others are copied to the folder `scratch`."""
     if isinstance(samples, str | os.PathLike):
         return Path(samples)
     if isinstance(samples, Mapping):
@@ -94,7 +101,10 @@ def sample_source(samples: Samples, scratch: Path, most: int | None) -> Path | l
     items = _read_all(samples) if isinstance(samples, Reader) else samples
     feeds = (_feed(item, index) for index, item in enumerate(itertools.islice(items, most)))
     if isinstance(samples, Sequence | np.ndarray) and not isinstance(samples, Reader):
-        return list(feeds)
+        shared = list(feeds)
+        if not any(_is_text(array) for feed in shared for array in feed.values()):
+            return shared
+        feeds = (feed for feed in shared)
     if _spool(feeds, scratch) == 0:
         raise Error("no samples were given: the iterator is empty, or was read before; rewind it")
     return scratch

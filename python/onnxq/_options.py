@@ -38,14 +38,15 @@ class QuantizeOptions(CommonOptions, total=False):
     stats: Sequence[StrPath] | StrPath | None  # Take the ranges from what `onnxq calibrate` saved
     effort: Literal["plain", "standard", "max"] | None  # How hard to work for accuracy
     method: Literal["minmax", "percentile", "entropy", "mse"] | None  # How to choose activation ranges (default: the better of mse and minmax; minmax at --effort plain)
-    percentile: float | None  # The percentage of values that --method percentile keeps
+    percentile: float | None  # The percentage of values to keep; implies --method percentile
     min_sqnr: float | None  # Return layers to float until the worst output has this SQNR
     min_agreement: float | None  # Return layers to float until top-1 agreement is this high
     tune: bool | None  # Keep integers only where they are faster on this machine
     target: Literal["ort-cpu", "ort-vnni", "ort-arm", "tensorrt", "qnn", "openvino"] | None  # What will run the model
     format: Literal["qdq", "qlinear"] | None  # Q/DQ pairs, or QLinear operators
     weights_only: bool | None  # Quantize only the weights (the default without samples)
-    fold_at_load: bool | None  # With --weights-only: restore them once, for float speed
+    fold_at_load: bool | None  # With --weights-only: restore them once (the default for ONNX Runtime)
+    dequantize_weights: bool | None  # With --weights-only: restore them by DequantizeLinear
     dynamic: bool | None  # Measure each product's input range at run time; needs no samples
     activation_type: Literal["uint8", "int8", "uint16", "int16", "uint4", "int4"] | None  # 8 or 16 bits (default: the target's 8-bit type)
     weight_type: Literal["uint8", "int8", "uint16", "int16", "uint4", "int4"] | None  # The weights' codes (default: int8)
@@ -83,7 +84,7 @@ class CalibrateOptions(CommonOptions, total=False):
     all_operators: bool | None  # Observe those that `quantize --all-operators` needs
     tensorrt: StrPath | None  # Also write TensorRT's tables to this folder
     method: Literal["minmax", "percentile", "entropy", "mse"] | None  # How to choose the tables' ranges (default: minmax)
-    percentile: float | None  # The percentage of values that --method percentile keeps
+    percentile: float | None  # The percentage of values to keep; implies --method percentile
 
 
 class DebugOptions(CommonOptions, total=False):

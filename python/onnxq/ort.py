@@ -14,7 +14,7 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
-from onnxq._api import quantize
+from onnxq._api import calibrate, quantize
 from onnxq._errors import UsageError
 from onnxq._extra_options import code_type, translate_extra_options
 from onnxq._inputs import Model, Reader, StrPath
@@ -83,7 +83,7 @@ class CalibrationDataReader(ABC):
 def quantize_static(
     model_input: Model,
     model_output: StrPath,
-    calibration_data_reader: Reader,
+    calibration_data_reader: Reader | None = None,
     quant_format: Enum = QuantFormat.QDQ,
     op_types_to_quantize: Sequence[str] | None = None,
     per_channel: bool = False,
@@ -96,18 +96,28 @@ def quantize_static(
     calibrate_method: Enum = CalibrationMethod.MinMax,
     calibration_providers: Sequence[str | tuple[str, object]] | None = None,
     extra_options: Mapping[str, Any] | None = None,
+    calibration_cache_path: StrPath | None = None,
 ) -> None:
-    """Calibrate on the reader's samples, and write a verified QDQ or QOperator model."""
+    """Calibrate on the reader's samples, and write a verified QDQ or QOperator model.
+
+    The file at `calibration_cache_path` holds onnxq's statistics, and is written if it is missing.
+    """
     if calibrate_method.name == "Distribution":
         raise UsageError("CalibrationMethod.Distribution is for float8, which onnxq lacks")
     provider = calibration_providers[0] if calibration_providers else "cpu"
     if not isinstance(provider, str):
         raise UsageError("calibration_providers has provider options; give only the name")
+    cache = None if calibration_cache_path is None else Path(calibration_cache_path)
+    if calibration_data_reader is None and not (cache and cache.exists()):
+        raise UsageError("give calibration_data_reader, or a calibration_cache_path that exists")
+    if cache and not cache.exists():
+        calibrate(model_input, cache, calibration_data_reader, provider=provider)
     _run(
         model_input,
         model_output,
         extra_options,
-        calibration=calibration_data_reader,
+        calibration=None if cache else calibration_data_reader,
+        stats=[cache] if cache else None,
         format="qdq" if quant_format.name == "QDQ" else "qlinear",
         op_types=op_types_to_quantize,
         per_tensor=not per_channel,

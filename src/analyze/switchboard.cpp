@@ -163,10 +163,31 @@ class Wiring {
   NameMap<std::vector<std::pair<size_t, const std::function<Tensor()>*>>> weights_;
 };
 
+/// The runtime allocates an If's result by its inferred shape, and before opset 22 it can infer
+/// one row too many for a pool with `ceil_mode`. With free sizes it infers nothing.
+void free_sizes_before_doubtful_pools(Model& model) {
+  const auto is_doubtful = [&](const Node& node) {
+    return node.attribute<int64_t>("ceil_mode", 0) != 0 &&
+           !model.type_of(node.output()).shape.and_then(checked_size);
+  };
+  if (std::ranges::none_of(model.graph.nodes, is_doubtful)) return;
+  for (auto& [name, type] : model.types) {
+    if (type.shape) std::ranges::fill(*type.shape, -1);
+  }
+  for (auto* ports : {&model.graph.inputs, &model.graph.outputs}) {
+    for (Port& port : *ports) {
+      if (!port.type.shape || port.default_value) continue;
+      std::ranges::fill(*port.type.shape, -1);
+      port.declaration.clear();
+    }
+  }
+}
+
 }  // namespace
 
 Switchboard::Switchboard(const Runtime& runtime, Model model,
                          std::span<const Disturbance> disturbances) {
+  free_sizes_before_doubtful_pools(model);
   Wiring wiring(model, disturbances);
   wires_ = std::move(wiring.wires);
   all_off_ = std::move(wiring.all_off);

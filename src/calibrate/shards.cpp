@@ -44,6 +44,21 @@ std::string provenance_key(const Model& prepared, const std::string& name) {
   return printable(key);
 }
 
+/// Keeps only the tensors that both cover: part of the samples would give too narrow a range.
+void add_shard(SavedStatistics& total, const SavedStatistics& part) {
+  total.samples += part.samples;
+  std::erase_if(total.tensors,
+                [&](const auto& entry) { return !part.tensors.contains(entry.first); });
+  for (auto& [key, seen] : total.tensors) {
+    const TensorStatistics& more = part.tensors.at(key);
+    if (seen.runs > 0 && more.runs > 0 && seen.channel_axis != more.channel_axis)
+      seen.channels.clear();
+    seen += more;
+  }
+}
+
+}  // namespace
+
 std::vector<fs::path> split_lists(const std::vector<fs::path>& given) {
   std::vector<fs::path> paths;
   for (const fs::path& path : given) {
@@ -59,21 +74,6 @@ std::vector<fs::path> split_lists(const std::vector<fs::path>& given) {
   if (paths.empty()) fail_usage("--stats names no file");
   return paths;
 }
-
-/// Keeps only the tensors that both cover: part of the samples would give too narrow a range.
-void add_shard(SavedStatistics& total, const SavedStatistics& part) {
-  total.samples += part.samples;
-  std::erase_if(total.tensors,
-                [&](const auto& entry) { return !part.tensors.contains(entry.first); });
-  for (auto& [key, seen] : total.tensors) {
-    const TensorStatistics& more = part.tensors.at(key);
-    if (seen.runs > 0 && more.runs > 0 && seen.channel_axis != more.channel_axis)
-      seen.channels.clear();
-    seen += more;
-  }
-}
-
-}  // namespace
 
 std::string model_fingerprint(const fs::path& path, const Model& model) {
   Checksum checksum;

@@ -21,8 +21,10 @@ Statistics key_by_provenance(Statistics statistics, const Model& prepared,
 Statistics key_by_name(const SavedStatistics& saved, const Model& prepared,
                        const std::vector<std::string>& observed, const Monitor& monitor);
 
-/// Reads and adds up files made from the model with this `fingerprint`. A path that does not exist
-/// is a list separated by commas.
+/// A path that does not exist is a list separated by commas.
+std::vector<std::filesystem::path> split_lists(const std::vector<std::filesystem::path>& given);
+
+/// Reads and adds up files, or lists of them, made from the model with this `fingerprint`.
 SavedStatistics merge_shards(const std::vector<std::filesystem::path>& paths,
                              const std::string& fingerprint, const Monitor& monitor);
 

@@ -36,12 +36,68 @@ std::string unique_name() {
   return fmt::format("onnxq-{:08x}{:08x}", random(), random());
 }
 
+/// If a standard descriptor is closed, a new file takes its number and gets whatever is printed.
+int open_for_writing(const fs::path& path, int flags) {
+  const int opened = ::open(path.c_str(), O_WRONLY | O_CLOEXEC | flags, 0666);
+  if (opened < 0 || opened > STDERR_FILENO) return opened;
+  const int moved = ::fcntl(opened, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  ::close(opened);
+  return moved;
+}
+
+std::optional<int> standard_descriptor_of(const fs::path& path) {
+  for (const int descriptor : {STDOUT_FILENO, STDERR_FILENO}) {
+    if (is_open_as(path, descriptor)) return descriptor;
+  }
+  return std::nullopt;
+}
+
+/// The superuser may write anywhere, but a file without write permission was protected on purpose.
+bool is_read_only(const fs::path& path, fs::file_status status) {
+  using enum fs::perms;
+  return (status.permissions() & (owner_write | group_write | others_write)) == none ||
+         ::access(path.c_str(), W_OK) != 0;
+}
+
 }  // namespace
 
 void abandon_temporaries() {
   temporaries().mutex.lock();  // Never released: the process is exiting.
+  for (const fs::path& path : temporaries().paths) {
+    // Other threads may still be adding files to a folder. Under a new name, they cannot.
+    const fs::path hidden = path.native() + ".abandoned";
+    std::error_code error;
+    fs::rename(path, hidden, error);
+    const fs::path& doomed = error ? path : hidden;
+    constexpr int kAttempts = 100;  // One file per thread may have been on its way.
+    for (int i = 0; i < kAttempts && fs::exists(doomed, error); ++i) fs::remove_all(doomed, error);
+  }
+}
+
+std::unique_lock<std::recursive_mutex> defer_interrupts() {
+  return std::unique_lock(temporaries().mutex);
+}
+
+bool is_open_as(const fs::path& path, int descriptor) {
+  struct stat named{};
+  struct stat opened{};
+  return ::stat(path.c_str(), &named) == 0 && ::fstat(descriptor, &opened) == 0 &&
+         named.st_dev == opened.st_dev && named.st_ino == opened.st_ino;
+}
+
+bool is_stream(const fs::path& path) {
   std::error_code ignored;
-  for (const fs::path& path : temporaries().paths) fs::remove_all(path, ignored);
+  return fs::is_other(path, ignored) || standard_descriptor_of(path);
+}
+
+fs::path real_path(const fs::path& path) {
+  constexpr int kMostLinks = 40;  // As in Linux; a loop of links fails when it is opened.
+  std::error_code error;
+  fs::path current = fs::absolute(path, error);
+  for (int i = 0; i < kMostLinks && fs::is_symlink(current, error); ++i)
+    current = current.parent_path() / fs::read_symlink(current, error);
+  const fs::path resolved = fs::weakly_canonical(current, error);
+  return error ? current : resolved;
 }
 
 MappedFile map_file(const fs::path& path) {
@@ -86,6 +142,18 @@ TemporaryPath TemporaryPath::folder() {
   return result;
 }
 
+TemporaryPath TemporaryPath::folder_in(const fs::path& parent) {
+  const std::scoped_lock lock(temporaries().mutex);
+  const TemporaryPath result = beside(parent / "");
+  std::error_code error;
+  fs::create_directories(result.path(), error);
+  if (error) {
+    fail("cannot write to {}: {}; choose a place that you can write to", quote_path(parent),
+         error.message());
+  }
+  return result;
+}
+
 TemporaryPath TemporaryPath::beside(const fs::path& path) {
   return TemporaryPath(path.parent_path() / ("." + unique_name() + ".tmp"));
 }
@@ -97,29 +165,53 @@ PendingFile::PendingFile(const fs::path& destination)
   if (fs::is_directory(status) || !destination.has_filename()) {
     fail("cannot write {}: it is a folder; give a file name", quote_path(destination));
   }
-  if (fs::exists(status) && !fs::is_regular_file(status)) {
-    descriptor_ = ::open(destination.c_str(), O_WRONLY | O_CLOEXEC);
-    if (descriptor_ < 0) fail_with(errno);
+  if (is_stream(destination)) {
+    open_stream();
     return;
   }
-  destination_ = fs::weakly_canonical(fs::absolute(destination), error);  // Through a link.
-  if (!error) fs::create_directories(destination_.parent_path(), error);
+  if (fs::exists(status) && is_read_only(destination, status)) {
+    fail("cannot write {}: it is read-only; make it writable, or choose another name",
+         quote_path(destination));
+  }
+  destination_ = real_path(destination);
+  if (fs::is_symlink(destination_, error)) fail_with(ELOOP);
+  fs::create_directories(destination_.parent_path(), error);
   if (error) fail_with(error.value());
   const std::scoped_lock lock(temporaries().mutex);
   temporary_ = TemporaryPath::beside(destination_);
-  descriptor_ = ::open(temporary_->path().c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  descriptor_ = open_for_writing(temporary_->path(), O_CREAT | O_EXCL);
   if (descriptor_ < 0) fail_with(errno);
   if (fs::exists(status)) fs::permissions(temporary_->path(), status.permissions(), error);
 }
 
-PendingFile::~PendingFile() {
-  if (descriptor_ >= 0) ::close(descriptor_);
+/// What a stream has been given cannot be taken back, so its bytes wait in a temporary file.
+void PendingFile::open_stream() {
+  temporary_ = TemporaryPath::folder();
+  // Opening standard output anew would lose its position, and so overwrite a file given with >>.
+  const std::optional<int> standard = standard_descriptor_of(destination_);
+  stream_ = standard ? ::fcntl(*standard, F_DUPFD_CLOEXEC, STDERR_FILENO + 1)
+                     : open_for_writing(destination_, 0);
+  if (stream_ < 0) fail_with(errno);
+  destination_ = temporary_->path() / "stream";
+  descriptor_ = open_for_writing(destination_, O_CREAT | O_EXCL);
+  if (descriptor_ >= 0) return;
+  const int error = errno;
+  ::close(stream_);
+  fail_with(error);
 }
 
-void PendingFile::write(std::span<const std::byte> bytes) {
+PendingFile::~PendingFile() {
+  for (const int descriptor : {descriptor_, stream_}) {
+    if (descriptor >= 0) ::close(descriptor);
+  }
+}
+
+void PendingFile::write(std::span<const std::byte> bytes) { write_to(descriptor_, bytes); }
+
+void PendingFile::write_to(int descriptor, std::span<const std::byte> bytes) const {
   constexpr size_t kLargestWrite = size_t{1} << 30;  // macOS refuses 2 GB at once.
   while (!bytes.empty()) {
-    const ssize_t count = ::write(descriptor_, bytes.data(), std::min(bytes.size(), kLargestWrite));
+    const ssize_t count = ::write(descriptor, bytes.data(), std::min(bytes.size(), kLargestWrite));
     if (count < 0 && errno != EINTR) fail_with(errno);
     if (count > 0) bytes = bytes.subspan(static_cast<size_t>(count));
   }
@@ -127,16 +219,30 @@ void PendingFile::write(std::span<const std::byte> bytes) {
 
 void PendingFile::finish() {
   if (descriptor_ < 0) return;
-  if (temporary_ && ::fsync(descriptor_) != 0 && errno != EINVAL) fail_with(errno);
+  if (stream_ < 0 && ::fsync(descriptor_) != 0 && errno != EINVAL) fail_with(errno);
   if (::close(std::exchange(descriptor_, -1)) != 0) fail_with(errno);
 }
 
 void PendingFile::commit() {
   finish();
   if (!temporary_) return;
-  const std::scoped_lock lock(temporaries().mutex);
-  if (::rename(temporary_->path().c_str(), destination_.c_str()) != 0) fail_with(errno);
+  if (stream_ >= 0) {
+    write_to(stream_, map_file(destination_).bytes);
+  } else {
+    const std::scoped_lock lock(temporaries().mutex);
+    if (::rename(temporary_->path().c_str(), destination_.c_str()) != 0) fail_with(errno);
+  }
   temporary_.reset();
+}
+
+void commit_together(const std::vector<PendingFile*>& files) {
+  for (PendingFile* file : files) file->finish();
+  // A stream may fail or block, so streams go first, while the other files can still be given up.
+  for (PendingFile* file : files) {
+    if (file->goes_to_stream()) file->commit();
+  }
+  const auto uninterrupted = defer_interrupts();
+  for (PendingFile* file : files) file->commit();
 }
 
 void PendingFile::fail_with(int error) const {

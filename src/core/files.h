@@ -3,9 +3,11 @@
 
 #include <filesystem>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <string_view>
+#include <vector>
 
 namespace onnxq {
 
@@ -16,11 +18,23 @@ struct MappedFile {
 };
 MappedFile map_file(const std::filesystem::path& path);
 
+/// The absolute path with every link followed, even one whose target does not exist yet.
+std::filesystem::path real_path(const std::filesystem::path& path);
+
+/// Whether `path` is a device, a pipe, or the file behind standard output or error. Such a file is
+/// written to rather than replaced.
+bool is_stream(const std::filesystem::path& path);
+
+/// While the result lives, an interrupt waits, so that several files appear together or not at all.
+[[nodiscard]] std::unique_lock<std::recursive_mutex> defer_interrupts();
+
 /// A uniquely named file or folder that is removed on destruction, or on `abandon_temporaries`.
 class TemporaryPath {
  public:
   /// An empty folder under the system's temporary folder.
   static TemporaryPath folder();
+  /// An empty, hidden folder in `parent`, which is created if it is missing.
+  static TemporaryPath folder_in(const std::filesystem::path& parent);
   /// A name, not yet created, in the same folder as `path`.
   static TemporaryPath beside(const std::filesystem::path& path);
 
@@ -35,7 +49,7 @@ class TemporaryPath {
 /// Opening it early finds an unwritable destination before the work is done.
 class PendingFile {
  public:
-  /// Creates missing parent folders. A device or a pipe is written in place.
+  /// Creates missing parent folders. A stream gets all its bytes on `commit`.
   explicit PendingFile(const std::filesystem::path& destination);
   PendingFile(const PendingFile&) = delete;
   PendingFile& operator=(const PendingFile&) = delete;
@@ -46,14 +60,21 @@ class PendingFile {
   /// Flushes to disk, which is where a full one may first show. `commit` does it if needed.
   void finish();
   void commit();
+  bool goes_to_stream() const { return stream_ >= 0; }
 
  private:
+  void open_stream();
+  void write_to(int descriptor, std::span<const std::byte> bytes) const;
   [[noreturn]] void fail_with(int error) const;
 
   std::filesystem::path shown_;
   std::filesystem::path destination_;
   std::optional<TemporaryPath> temporary_;
   int descriptor_ = -1;
+  int stream_ = -1;
 };
+
+/// Commits the files in order, once all are whole.
+void commit_together(const std::vector<PendingFile*>& files);
 
 }  // namespace onnxq

@@ -6,6 +6,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <system_error>
 #include <thread>
 #include <vector>
 
@@ -77,7 +78,11 @@ void run(size_t count, int threads, size_t window, const std::function<Commit(si
   {
     std::vector<std::jthread> helpers;
     for (size_t i = 1; i < std::min<size_t>(std::max(threads, 1), count); ++i) {
-      helpers.emplace_back(drain, false);
+      try {
+        helpers.emplace_back(drain, false);
+      } catch (const std::system_error&) {
+        break;  // A limit on memory or processes. Fewer threads give the same result.
+      }
     }
     drain(static_cast<bool>(report));
   }

@@ -52,6 +52,15 @@ uint64_t available_system_memory() {
   return static_cast<uint64_t>(::sysconf(_SC_PHYS_PAGES)) * page_bytes() / 2;
 }
 
+/// What `ulimit -v` leaves.
+uint64_t spare_address_space() {
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_AS, &limit) != 0) return std::numeric_limits<uint64_t>::max();
+  const auto used =
+      static_cast<uint64_t>(read_number("/proc/self/statm").value_or(0)) * page_bytes();
+  return limit.rlim_cur - std::min<uint64_t>(limit.rlim_cur, used);
+}
+
 }  // namespace
 
 ContainerLimits read_container_limits(const fs::path& root) {
@@ -86,7 +95,8 @@ int usable_cpus() {
 uint64_t spare_memory_bytes() {
   const uint64_t limit =
       read_container_limits().memory_bytes.value_or(std::numeric_limits<uint64_t>::max());
-  return std::min(available_system_memory(), limit - std::min(limit, resident_bytes()));
+  return std::min({available_system_memory(), limit - std::min(limit, resident_bytes()),
+                   spare_address_space()});
 }
 
 uint64_t resident_bytes() {

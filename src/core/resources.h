@@ -18,7 +18,7 @@ ContainerLimits read_container_limits(const std::filesystem::path& root = "/");
 /// Cores, after the affinity mask and the container's quota.
 int usable_cpus();
 
-/// Memory that this process can still take, after the container's limit.
+/// Memory that this process can still take, after the container's limit and its own.
 uint64_t spare_memory_bytes();
 
 /// Memory that this process holds now.

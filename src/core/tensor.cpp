@@ -174,6 +174,13 @@ Tensor copy_tensor(DataType type, Shape shape, std::span<const std::byte> bytes)
   return std::move(buffer.tensor);
 }
 
+bool is_identical(const Tensor& a, const Tensor& b) {
+  if (a.type != b.type || a.shape != b.shape) return false;
+  return a.type == DataType::string
+             ? std::ranges::equal(a.values<std::string>(), b.values<std::string>())
+             : std::ranges::equal(a.bytes(), b.bytes());
+}
+
 Tensor reshaped(const Tensor& tensor, Shape shape) {
   return make_tensor(tensor.type, std::move(shape), tensor.data, tensor.size());
 }

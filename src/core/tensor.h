@@ -49,6 +49,9 @@ Tensor make_vector(std::vector<T> values) {
   return make_tensor({size}, std::move(values));
 }
 
+/// Whether the two have one type and shape, and the same bits or text.
+bool is_identical(const Tensor& a, const Tensor& b);
+
 Tensor reshaped(const Tensor& tensor, Shape shape);
 
 /// Converts between numeric types. Floats round to the nearest; a value that an integer or boolean

@@ -1,5 +1,7 @@
 #include "core/text.h"
 
+#include <simdutf.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -12,19 +14,15 @@ namespace {
 /// The length of the UTF-8 sequence that starts `text`, or 0 if it is invalid or not printable.
 size_t printable_length(std::string_view text) {
   const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return lead >= 0x20 && lead != 0x7F ? 1 : 0;
-  const auto length = static_cast<size_t>(std::countl_one(lead));
-  if (length < 2 || length > 4 || length > text.size()) return 0;
-  uint32_t code = lead & (0x7FU >> length);
-  for (const char next : text.substr(1, length - 1)) {
-    if ((next & 0xC0) != 0x80) return 0;
-    code = code << 6 | (next & 0x3F);
-  }
-  // Below these are overlong forms and, for two bytes, the C1 control characters.
-  constexpr std::array<uint32_t, 3> kSmallest{0xA0, 0x800, 0x10000};
-  const bool invalid = code < kSmallest[length - 2] || code > 0x10FFFF || (code >> 11) == 0x1B;
+  const size_t length = std::max(std::countl_one(lead), 1);
+  std::array<char32_t, 8> codes{};
+  if (length > text.size() ||
+      simdutf::convert_utf8_to_utf32(text.data(), length, codes.data()) != 1)
+    return 0;
+  const char32_t code = codes[0];
+  const bool controls = code < 0x20 || (code >= 0x7F && code < 0xA0);
   const bool reorders = (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
-  return invalid || reorders ? 0 : length;
+  return controls || reorders ? 0 : length;
 }
 
 }  // namespace

@@ -36,6 +36,13 @@ template <class... Args>
   throw Error(fmt::format(format, std::forward<Args>(args)...));
 }
 
+/// For what can only happen through a mistake in onnxq.
+template <class... Args>
+[[noreturn]] void fail_internal(fmt::format_string<Args...> format, Args&&... args) {
+  fail("internal error: {}; the fault is onnxq's and nothing was written; please report it",
+       fmt::format(format, std::forward<Args>(args)...));
+}
+
 template <class... Args>
 [[noreturn]] void fail_usage(fmt::format_string<Args...> format, Args&&... args) {
   throw UsageError(fmt::format(format, std::forward<Args>(args)...));

@@ -26,7 +26,8 @@ Tensor join(const std::vector<Sample>& samples, const NamedTensor& first) {
   Shape shape = first.tensor.shape;
   shape[0] = std::ssize(samples);
   check_tensor_size(first.tensor.type, shape);
-  TensorBuffer buffer = allocate_tensor(first.tensor.type, shape);
+  const TensorBuffer buffer = allocate_tensor(first.tensor.type, shape);
+  std::vector<std::string> texts;
   auto next = buffer.bytes.begin();
   for (const Sample& sample : samples) {
     const auto part = std::ranges::find(sample, first.name, &NamedTensor::name);
@@ -34,9 +35,12 @@ Tensor join(const std::vector<Sample>& samples, const NamedTensor& first) {
       fail("tensor {} is not {} in every sample of the batch; give the samples one shape",
            quote(first.name), format_shape(first.tensor.shape));
     }
+    if (part->tensor.type == DataType::string)
+      texts.append_range(part->tensor.values<std::string>());
     next = std::ranges::copy(part->tensor.bytes(), next).out;
   }
-  return std::move(buffer.tensor);
+  return first.tensor.type == DataType::string ? make_tensor(shape, std::move(texts))
+                                               : buffer.tensor;
 }
 
 }  // namespace

@@ -27,11 +27,15 @@ Shape fit_shape(const Shape& shape, const Shape& wanted) {
 }
 
 Tensor fit_tensor(const Tensor& tensor, const InputSpec& input) {
-  if (!is_numeric(tensor.type) || !is_numeric(input.type)) {
-    fail("it is {} and the model takes {}; only numbers and booleans can be fed",
-         type_name(tensor.type), type_name(input.type));
+  if (input.type == DataType::undefined)
+    fail("the model takes a sequence or a map there, and only tensors can be fed");
+  const bool is_text = tensor.type == DataType::string && input.type == DataType::string;
+  if (!is_text && (!is_numeric(tensor.type) || !is_numeric(input.type))) {
+    fail("it is {} and the model takes {}; save it as that", type_name(tensor.type),
+         type_name(input.type));
   }
   const Shape shape = input.shape ? fit_shape(tensor.shape, *input.shape) : tensor.shape;
+  if (is_text) return reshaped(tensor, shape);
   Tensor result;
   try {
     result = convert(reshaped(tensor, shape), input.type);
@@ -69,9 +73,10 @@ std::vector<std::string> required_names(const InputSpecs& inputs) {
 
 const InputSpec* find_input(std::string_view name, const InputSpecs& inputs) {
   auto found = std::ranges::find(inputs, name, &InputSpec::name);
-  if (found == inputs.end() && (name.empty() || name == "arr_0") &&
-      required_names(inputs).size() == 1) {
-    found = std::ranges::find(inputs, false, &InputSpec::has_default);
+  if (found == inputs.end() && (name.empty() || name == "arr_0")) {
+    if (inputs.size() == 1) found = inputs.begin();
+    if (required_names(inputs).size() == 1)
+      found = std::ranges::find(inputs, false, &InputSpec::has_default);
   }
   return found == inputs.end() ? nullptr : &*found;
 }

@@ -54,7 +54,7 @@ Reader read_images(std::vector<fs::path> files, const fs::path& place, const Ima
       fail("cannot read the image: {}; remove it or pass --skip-bad", error.what());
     }
   });
-  reader.draw_at_random = true;
+  reader.holds_images = true;
   return reader;
 }
 

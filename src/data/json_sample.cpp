@@ -67,19 +67,20 @@ double read_real(json::value& value) {
   return word->second;
 }
 
-/// The numbers of nested lists, in order. Integers do not pass through a double, which would round
-/// the large ones.
-class Numbers {
+/// The numbers or strings of nested lists, in order. Integers do not pass through a double, which
+/// would round the large ones.
+class Elements {
  public:
   /// An undefined `type` becomes int64 if every number is written as an integer, else float32.
-  Numbers(json::value& value, DataType type) : type_(type), real_(is_floating(type)) {
+  Elements(json::value& value, DataType type) : type_(type), real_(is_floating(type)) {
     read(value, 0);
   }
 
   const Shape& nesting() const { return nesting_; }
-  size_t size() const { return reals_.size() + integers_.size(); }
+  size_t size() const { return reals_.size() + integers_.size() + texts_.size(); }
 
   Tensor into_tensor(Shape shape) && {
+    if (type_ == DataType::string) return make_tensor(std::move(shape), std::move(texts_));
     if (!real_) return make_tensor(std::move(shape), std::move(integers_));
     return convert(make_tensor(std::move(shape), std::move(reals_)),
                    type_ == DataType::undefined ? DataType::float32 : type_);
@@ -114,6 +115,12 @@ class Numbers {
   }
 
   void add(json::value& value) {
+    if (type_ == DataType::string) {
+      if (!value.raw_json_token().starts_with('"'))
+        fail("{} is not a JSON string, which the model takes; put it in quotes",
+             quote_token(value));
+      return texts_.push_back(std::string(checked(value.get_string())));
+    }
     if (real_) return reals_.push_back(read_real(value));
     int64_t integer = 0;
     if (!value.get_int64().get(integer)) return integers_.push_back(integer);
@@ -141,6 +148,7 @@ class Numbers {
   bool real_;
   std::vector<double> reals_;
   std::vector<int64_t> integers_;
+  std::vector<std::string> texts_;
   Shape nesting_;
 };
 
@@ -157,12 +165,12 @@ bool is_flattening_of(const Shape& nesting, const Shape& shape) {
 /// The members of `{"shape": ..., "values": ...}`, which come in either order.
 struct TensorFields {
   DataType type = DataType::undefined;
-  std::optional<Numbers> shape;
-  std::optional<Numbers> values;
+  std::optional<Elements> shape;
+  std::optional<Elements> values;
 
   void read(std::string_view key, json::value& value) {
     if (key != "shape" && key != "values") return;
-    std::optional<Numbers>& field = key == "shape" ? shape : values;
+    std::optional<Elements>& field = key == "shape" ? shape : values;
     if (field) fail("\"{}\" is given twice; keep one", key);
     blaming(key, [&] { field.emplace(value, key == "shape" ? DataType::int64 : type); });
   }

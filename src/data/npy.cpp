@@ -1,6 +1,7 @@
 #include "data/npy.h"
 
 #include <fmt/ranges.h>
+#include <simdutf.h>
 
 #include <algorithm>
 #include <array>
@@ -40,7 +41,8 @@ constexpr auto kTypeCodes = std::to_array<Choice<DataType>>({
 
 [[noreturn]] void fail_pickled() {
   fail(
-      "it holds pickled Python objects, which are never loaded; save arrays of numbers with "
+      "it holds pickled Python objects, which are never loaded; save numbers, or text as "
+      "dtype=str, with "
       "numpy.save, or numpy.savez for several inputs");
 }
 
@@ -91,9 +93,18 @@ void read_type(HeaderText& text, NpyHeader& header) {
     code.remove_prefix(1);
   }
   if (code.starts_with('O')) fail_pickled();
+  if (code.starts_with('U') || code.starts_with('S')) {
+    const char* end = code.data() + code.size();
+    const auto parsed = std::from_chars(code.data() + 1, end, header.characters);
+    if (parsed.ec != std::errc{} || parsed.ptr != end || header.characters < 1) fail_damaged();
+    header.type = DataType::string;
+    header.character = code[0] == 'U' ? DataType::uint32 : DataType::uint8;
+    return;
+  }
   const auto* row = std::ranges::find(kTypeCodes, code, &Choice<DataType>::first);
   if (row == kTypeCodes.end()) {
-    fail("NumPy type {} is not supported; save floats, integers or booleans", quote(spelled));
+    fail("NumPy type {} is not supported; save floats, integers, booleans or strings",
+         quote(spelled));
   }
   header.type = row->second;
 }
@@ -121,9 +132,8 @@ NpyHeader parse_dictionary(HeaderText text) {
 }
 
 /// Fills `buffer` from a column-major array whose first axis advances by `step` bytes.
-void gather_column_major(const std::byte* from, size_t step, const TensorBuffer& buffer) {
-  const Shape& shape = buffer.tensor.shape;
-  const size_t width = byte_size(buffer.tensor.type, 1);
+void gather_column_major(const std::byte* from, size_t step, const Shape& shape, size_t width,
+                         const TensorBuffer& buffer) {
   std::vector<size_t> strides;
   for (const int64_t extent : shape) strides.push_back(std::exchange(step, step * extent));
   Shape position(shape.size());
@@ -138,27 +148,74 @@ void gather_column_major(const std::byte* from, size_t step, const TensorBuffer&
   }
 }
 
+/// The type and shape of the numbers in the file. Strings have a further axis, of characters.
+Tensor stored_form(const NpyHeader& header, Shape shape) {
+  if (header.type != DataType::string) return {header.type, std::move(shape)};
+  shape.push_back(header.characters);
+  return {header.character, std::move(shape)};
+}
+
+Tensor strings_of(const Tensor& characters) {
+  const Shape shape(characters.shape.begin(), characters.shape.end() - 1);
+  const auto length = static_cast<size_t>(characters.shape.back());
+  std::vector<std::string> texts(*checked_size(shape));
+  for (size_t i = 0; i < texts.size(); ++i) {
+    std::string& text = texts[i];
+    if (characters.type == DataType::uint8) {
+      text = as_text(characters.bytes().subspan(i * length, length));
+    } else {
+      const auto* points = static_cast<const char32_t*>(characters.data.get()) + i * length;
+      text.resize(length * sizeof(char32_t));
+      text.resize(simdutf::convert_utf32_to_utf8(points, length, text.data()));
+      if (text.empty()) fail("string {} is not valid Unicode; save the array again", i);
+    }
+    text.erase(text.find_last_not_of('\0') + 1);
+  }
+  return make_tensor(shape, std::move(texts));
+}
+
+/// The reverse, as UTF-32.
+Tensor characters_of(const Tensor& strings) {
+  const std::span<const std::string> texts = strings.values<std::string>();
+  size_t length = 1;
+  for (const std::string& text : texts) {
+    if (!simdutf::validate_utf8(text.data(), text.size()))
+      fail("{} is not UTF-8 text", quote(text));
+    length = std::max(length, simdutf::utf32_length_from_utf8(text.data(), text.size()));
+  }
+  const TensorBuffer buffer =
+      allocate_tensor(DataType::uint32, {std::ssize(texts), static_cast<int64_t>(length)});
+  std::ranges::fill(buffer.bytes, std::byte{0});
+  for (size_t i = 0; i < texts.size(); ++i) {
+    std::ignore = simdutf::convert_valid_utf8_to_utf32(texts[i].data(), texts[i].size(),
+                                                       &buffer.values<char32_t>()[i * length]);
+  }
+  return buffer.tensor;
+}
+
 /// Entry `row` of the data, seen as `rows` arrays of `shape`.
 Tensor decode(std::span<const std::byte> file, const NpyHeader& header, const Shape& shape,
               size_t row, size_t rows) {
+  const Tensor stored = stored_form(header, shape);
   check_tensor_size(header.type, shape);
-  TensorBuffer buffer = allocate_tensor(header.type, shape);
+  check_tensor_size(stored.type, stored.shape);
+  const TensorBuffer buffer = allocate_tensor(stored.type, stored.shape);
   const std::span<std::byte> bytes = buffer.bytes;
-  if (bytes.empty()) return std::move(buffer.tensor);
   const std::byte* data = file.data() + header.data_offset;
-  const size_t width = byte_size(header.type, 1);
   if (header.fortran_order) {
-    gather_column_major(data + row * width, rows * width, buffer);
+    const size_t width = stored_form(header, {}).bytes().size();
+    gather_column_major(data + row * width, rows * width, shape, width, buffer);
   } else {
-    std::memcpy(bytes.data(), data + row * bytes.size(), bytes.size());
+    std::copy_n(data + row * bytes.size(), bytes.size(), bytes.data());
   }
   if (header.foreign_byte_order) {
+    const size_t width = byte_size(stored.type, 1);
     for (size_t i = 0; i < bytes.size(); i += width) std::ranges::reverse(bytes.subspan(i, width));
   }
   if (header.type == DataType::boolean) {
     for (uint8_t& value : buffer.values<uint8_t>()) value = value != 0;
   }
-  return std::move(buffer.tensor);
+  return header.type == DataType::string ? strings_of(buffer.tensor) : buffer.tensor;
 }
 
 }  // namespace
@@ -179,9 +236,10 @@ NpyHeader parse_npy_header(std::span<const std::byte> start, size_t file_size) {
 
   NpyHeader header = parse_dictionary({text.substr(text_offset, length)});
   header.data_offset = text_offset + length;
-  const std::optional<size_t> count = checked_size(header.shape);
+  const Tensor stored = stored_form(header, header.shape);
+  const std::optional<size_t> count = checked_size(stored.shape);
   if (!count) fail_damaged();
-  const size_t expected = header.data_offset + byte_size(header.type, *count);
+  const size_t expected = header.data_offset + byte_size(stored.type, *count);
   // Anything more is most often further arrays from saving to one open file: never drop those.
   if (file_size != expected) {
     fail("{} of shape {} takes {} bytes with its header, but there are {}; {}",
@@ -208,9 +266,13 @@ Tensor parse_npy_row(std::span<const std::byte> file, size_t row) {
 
 std::string format_npy(const Tensor& tensor) {
   const auto* row = std::ranges::find(kTypeCodes, tensor.type, &Choice<DataType>::second);
-  if (row == kTypeCodes.end()) fail("NumPy has no {} type", type_name(tensor.type));
+  const bool is_text = tensor.type == DataType::string;
+  if (row == kTypeCodes.end() && !is_text) fail("NumPy has no {} type", type_name(tensor.type));
+  const Tensor stored = is_text ? characters_of(tensor) : tensor;
+  const std::string code =
+      is_text ? fmt::format("U{}", stored.shape.back()) : std::string(row->first);
   std::string text = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
-                                 bit_width(tensor.type) == 8 ? '|' : kNativeOrder, row->first,
+                                 bit_width(tensor.type) == 8 ? '|' : kNativeOrder, code,
                                  fmt::join(tensor.shape, ", "), tensor.rank() == 1 ? "," : "");
   constexpr size_t kPrefixSize = 10;
   constexpr size_t kDataAlignment = 64;
@@ -218,7 +280,7 @@ std::string format_npy(const Tensor& tensor) {
   std::string file(kMagic);
   file += {1, 0, static_cast<char>(text.size() & 0xff), static_cast<char>(text.size() >> 8)};
   file += text;
-  file += as_text(tensor.bytes());
+  file += as_text(stored.bytes());
   return file;
 }
 

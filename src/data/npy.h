@@ -11,6 +11,9 @@ namespace onnxq {
 struct NpyHeader {
   DataType type = DataType::undefined;
   Shape shape;
+  /// Strings are padded with zeros to a fixed number of characters: bytes, or UTF-32 code points.
+  DataType character = DataType::undefined;
+  int64_t characters = 0;
   bool foreign_byte_order = false;
   bool fortran_order = false;
   size_t data_offset = 0;

@@ -97,6 +97,8 @@ Tensor NpzArchive::read(size_t index) const {
   const NpyHeader array = header(index);
   check_tensor_size(array.type, array.shape);
   const auto [position, size] = entries_[index];
+  if (array.type == DataType::string)
+    check_tensor_size(DataType::uint8, {static_cast<int64_t>(size - array.data_offset)});
   const TensorBuffer file = allocate_tensor(DataType::uint8, {static_cast<int64_t>(size)});
   Member member(archive_.get(), position);
   member.read(file.bytes);

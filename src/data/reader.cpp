@@ -29,7 +29,8 @@ void warn(const Monitor& monitor, std::string_view message) {
 
 void check_tensor_size(DataType type, const Shape& shape) {
   const std::optional<size_t> count = checked_size(shape);
-  if (!count || byte_size(type, *count) > kMostTensorBytes) {
+  const size_t width = type == DataType::string ? sizeof(std::string) : byte_size(type, 1);
+  if (!count || width * *count > kMostTensorBytes) {
     fail("a {} tensor of shape {} is over the limit of {} for one sample; use smaller samples",
          type_name(type), format_shape(shape), format_bytes(kMostTensorBytes));
   }

@@ -17,8 +17,7 @@ struct Reader {
   size_t size = 0;
   std::function<Sample(size_t)> load;
   std::function<std::string(size_t)> describe;
-  /// The order says something, as in a folder of classes, so the first few are no fair choice.
-  bool draw_at_random = false;
+  bool holds_images = false;
 };
 
 /// Calls `work`, putting `place` in front of the message of an error.

@@ -96,6 +96,23 @@ Reader read_file(const SourceFile& file, const ImageOptions& images, const Input
 
 }  // namespace
 
+bool holds_samples_of(const fs::path& file, const fs::path& path) {
+  const auto is_the_file = [&](const fs::path& other) {
+    std::error_code ignored;
+    return fs::equivalent(file, other, ignored);
+  };
+  const auto is_the_sample = [&](const fs::path& entry) {
+    return (is_array_name(entry) || is_image_name(entry) || extension_of(entry) == ".pb") &&
+           is_the_file(entry);
+  };
+  std::vector<Stream> streams = parse_streams(path.string());
+  if (streams.empty()) streams.push_back({"", path});
+  return std::ranges::any_of(streams, [&](const Stream& stream) {
+    return is_folder(stream.path) ? std::ranges::any_of(list_tree(stream.path), is_the_sample)
+                                  : is_the_file(stream.path);
+  });
+}
+
 Reader read_path(const fs::path& path, const SampleOptions& options, const InputSpecs& inputs,
                  const Monitor& monitor) {
   const auto open = [&](const fs::path& source, const InputSpecs& wanted) {

@@ -9,4 +9,7 @@ namespace onnxq {
 Reader read_path(const std::filesystem::path& path, const SampleOptions& options,
                  const InputSpecs& inputs, const Monitor& monitor);
 
+/// Whether `read_path(path, ...)` might read `file`, which exists.
+bool holds_samples_of(const std::filesystem::path& file, const std::filesystem::path& path);
+
 }  // namespace onnxq

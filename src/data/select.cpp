@@ -39,17 +39,15 @@ std::vector<size_t> keep_readable(const Reader& reader, const std::vector<size_t
 }
 
 bool same_sample(const Sample& left, const Sample& right) {
-  return std::ranges::equal(left, right, [](const NamedTensor& a, const NamedTensor& b) {
-    return a.tensor.shape == b.tensor.shape &&
-           std::ranges::equal(a.tensor.bytes(), b.tensor.bytes());
-  });
+  return std::ranges::equal(left, right, is_identical, &NamedTensor::tensor, &NamedTensor::tensor);
 }
 
 }  // namespace
 
 Reader select_samples(const Reader& reader, const SampleOptions& options, const Monitor& monitor) {
   const size_t most = std::min(reader.size, options.max_samples.value_or(reader.size));
-  const bool draw = reader.draw_at_random && most < reader.size && options.state.empty();
+  // Images are often sorted by class, so the first few are no fair choice.
+  const bool draw = reader.holds_images && most < reader.size && options.state.empty();
   if (!draw && !options.skip_bad) return {most, reader.load, reader.describe};
 
   std::vector<size_t> order(reader.size);

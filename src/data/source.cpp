@@ -2,6 +2,7 @@
 
 #include "data/batch.h"
 #include "data/fit.h"
+#include "data/images.h"
 #include "data/recognise.h"
 #include "data/select.h"
 
@@ -53,6 +54,10 @@ Samples open_samples(const SampleInput& input, const SampleOptions& options,
   const InputSpecs specs(inputs.begin(), inputs.end());
   const auto* path = std::get_if<fs::path>(&input);
   Reader reader = path ? read_path(*path, options, specs, monitor) : read_source(input);
+  if (asks_for_images(options.images) && !reader.holds_images) {
+    note(monitor, fmt::format("image preprocessing is not applied to {}, which holds arrays",
+                              path ? quote_path(*path) : "the given set"));
+  }
   reader = select_samples(reader, options, monitor);
 
   const FixedBatch batch = find_fixed_batch(reader.load(0), specs);

@@ -86,7 +86,7 @@ Reader read_streams(const std::vector<Stream>& streams, const InputSpecs& inputs
     for (const Reader& part : parts) text += (text.empty() ? "" : " + ") + part.describe(index);
     return text;
   };
-  return {parts[0].size, load, describe, std::ranges::any_of(parts, &Reader::draw_at_random)};
+  return {parts[0].size, load, describe, std::ranges::any_of(parts, &Reader::holds_images)};
 }
 
 }  // namespace onnxq

@@ -1,7 +1,9 @@
 #include "data/text_file.h"
 
+#include <simdutf.h>
+
 #include <algorithm>
-#include <array>
+#include <bit>
 
 #include "data/limits.h"
 
@@ -19,32 +21,30 @@ std::optional<std::endian> utf16_order(std::string_view text) {
   return std::nullopt;
 }
 
-void append_utf8(std::string& text, uint32_t code) {
-  constexpr std::array<uint32_t, 4> kLeads = {0x00, 0xc0, 0xe0, 0xf0};
-  int following = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  text += static_cast<char>(kLeads[following] | code >> (6 * following));
-  while (following-- > 0) text += static_cast<char>(0x80 | (code >> (6 * following) & 0x3f));
-}
-
-/// Half a surrogate pair comes out as invalid UTF-8, which the parser reports with its line.
 void transcode(const std::filesystem::path& path, std::endian order, const ByteSink& sink) {
-  uint32_t high = 0;
-  read_blocks(path, [&](Bytes block) {
-    if (block.size() % 2 != 0) fail("the UTF-16 text ends in half a character; save it again");
-    std::string text;
-    for (size_t i = 0; i < block.size(); i += 2) {
-      const uint32_t unit = read_unsigned(block, i, 2, order);
-      const uint32_t kind = unit & 0xfc00;
-      if (high != 0 && kind == 0xdc00) {
-        append_utf8(text, 0x10000 + ((high & 0x3ff) << 10 | (unit & 0x3ff)));
-      } else {
-        if (high != 0) append_utf8(text, high);
-        if (kind != 0xd800) append_utf8(text, unit);
-      }
-      high = kind == 0xd800 ? unit : 0;
+  const MappedFile file = map_file(path);
+  if (file.bytes.size() % 2 != 0) fail("the UTF-16 text ends in half a character; save it again");
+  const bool is_little = order == std::endian::little;
+  const auto whole_characters = [&](const char16_t* piece, size_t units) {
+    return is_little ? simdutf::trim_partial_utf16le(piece, units)
+                     : simdutf::trim_partial_utf16be(piece, units);
+  };
+  const auto* const start = reinterpret_cast<const char16_t*>(file.bytes.data());
+  const size_t total = file.bytes.size() / 2;
+  constexpr size_t kPiece = size_t{1} << 17;
+  std::string text(3 * kPiece, '\0');
+  for (size_t done = 0, units = 0; done < total; done += units) {
+    units = total - done > kPiece ? whole_characters(start + done, kPiece) : total - done;
+    const simdutf::result result =
+        is_little ? simdutf::convert_utf16le_to_utf8_with_errors(start + done, units, text.data())
+                  : simdutf::convert_utf16be_to_utf8_with_errors(start + done, units, text.data());
+    if (result.error != simdutf::SUCCESS) {
+      const char16_t line_feed = is_little ? u'\n' : std::byteswap(u'\n');
+      fail("line {} is not valid UTF-16; save the file again as UTF-8",
+           std::count(start, start + done + result.count, line_feed) + 1);
     }
-    sink(std::as_bytes(std::span(text)));
-  });
+    sink(std::as_bytes(std::span(text).first(result.count)));
+  }
 }
 
 class LineIndexer {

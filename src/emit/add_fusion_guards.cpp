@@ -1,3 +1,5 @@
+#include <set>
+
 #include "emit/passes.h"
 #include "graph/edit.h"
 #include "graph/index.h"
@@ -44,7 +46,8 @@ bool would_be_fused(const Model& model, const Plan& plan, const MutableIndex& in
   if (!is_dequantized(index, node.input(0))) return false;
   if (!is_weighted(node)) {
     const Behavior behavior = behavior_of(model, node);
-    const bool computes = behavior.role == Role::arithmetic || !behavior.objection.empty();
+    const bool computes =
+        behavior.role == Role::arithmetic || !behavior.objection.empty() || node.is("DepthToSpace");
     return computes && is_quantized(index, node.output());
   }
   // The plan knows only the user's own nodes: with such a weight, the layer was quantized before.
@@ -53,28 +56,75 @@ bool would_be_fused(const Model& model, const Plan& plan, const MutableIndex& in
            (node.is("ConvTranspose") || plan.nodes.contains(weight->name)));
 }
 
+/// The runtime takes any constant that is added to an integer product for a bias with one value per
+/// column, even where it would broadcast the product. Gives the slot of such a product.
+std::optional<size_t> product_that_broadcasts(const Model& model, const MutableIndex& index,
+                                              const Node& add) {
+  const size_t slot = model.constant(add.input(0)) ? 1 : 0;
+  const Tensor* addend = add.is("Add") ? model.constant(add.input(1 - slot)) : nullptr;
+  const Node* product = addend ? index.producer(add.input(slot)) : nullptr;
+  for (const char* op : {"Mul", "Cast"})
+    product = product && product->is(op) ? index.producer(product->input(0)) : nullptr;
+  if (!product || !product->is("MatMulInteger")) return std::nullopt;
+  const Tensor* weight = model.constant(product->input(1));
+  const bool is_bias = weight && weight->rank() > 1 && addend->rank() > 0 &&
+                       addend->shape.back() == weight->shape.back() &&
+                       addend->rank() <= model.rank_of(add.input(slot)).value_or(1);
+  return is_bias ? std::nullopt : std::optional(slot);
+}
+
+/// From 1.26, the runtime turns a product with a dequantized weight into MatMulNBits unless it has
+/// an 8-bit kernel for it. That rounds the input to 8 bits, which the plan does not say.
+bool would_round_its_input(const Model& model, const MutableIndex& index, const Node& node,
+                           const NodePlan& decision) {
+  const Encoding* weight =
+      node.is_any({"Gemm", "MatMul"}) ? lookup(decision.constants, 1) : nullptr;
+  if (!weight || !is_dequantized(index, node.input(1))) return false;
+  const Node* source = index.producer(node.input(0));
+  const bool reads_codes =
+      decision.execution == Execution::integer && source && is_dequantize(*source);
+  const bool is_narrow = bit_width(weight->codes.type) == 4;
+  return reads_codes ? is_narrow || bit_width(code_type(model, *source)) > 8 : is_narrow;
+}
+
+/// Only where `expand_axes` could not do without them.
+bool lists_axes(const Node& node) {
+  return (node.is("Resize") && node.attributes.contains("axes")) ||
+         (node.is("Pad") && !node.input(3).empty());
+}
+
 }  // namespace
 
 void add_fusion_guards(Model& model, const Plan& plan) {
   const MutableIndex index(model.graph);
-  NameSet to_shield;
+  NameMap<std::set<size_t>> to_shield;  // The slots, by node name.
   for (const Node* node : index.nodes()) {
+    if (const std::optional<size_t> slot = product_that_broadcasts(model, index, *node))
+      to_shield[node->name].insert(*slot);
     const NodePlan* decision = lookup(plan.nodes, node->name);
     if (!decision) continue;
+    if (would_round_its_input(model, index, *node, *decision)) to_shield[node->name].insert(1);
     if (decision->execution == Execution::floating) {
       if (decision->coded_inputs.empty() && would_be_fused(model, plan, index, *node))
-        to_shield.insert(node->name);
+        to_shield[node->name].insert(0);
     } else if (is_weighted(*node) && index.consumers(node->output()).size() == 1) {
       Node* reader = index.consumers(node->output()).front();
       if (node->is("MatMul") && reader->is("Add")) keep_bias_apart(model, *reader, node->output());
       // It takes a clamp for part of the layer, and then fuses neither unless a Q follows.
-      if (!node->is("Conv") && reader->is_any({"Relu", "Clip"})) to_shield.insert(reader->name);
+      if (!node->is("Conv") && reader->is_any({"Relu", "Clip"})) to_shield[reader->name].insert(0);
     }
   }
   // A Sum of one input is a copy that the runtime does not see through.
   expand_nodes(model, [&](Node node, std::vector<Node>& nodes) {
-    if (to_shield.contains(node.name)) {
-      node.inputs[0] = append_node(model, nodes, "Sum", {node.input(0)}, node.input(0) + "_float");
+    for (const size_t slot : to_shield[node.name])
+      node.inputs[slot] =
+          append_node(model, nodes, "Sum", {node.input(slot)}, node.input(slot) + "_float");
+    // The layout pass misreads `axes`. It moves Transposes through a Sum, but not an Einsum.
+    if (!plan.activations.empty() && lists_axes(node) &&
+        model.type_of(node.output()).element == DataType::float32) {
+      node.inputs[0] =
+          append_node(model, nodes, "Einsum", {node.input(0)}, node.input(0) + "_copy");
+      nodes.back().attributes["equation"] = "...->...";
     }
     nodes.push_back(std::move(node));
   });

@@ -7,14 +7,6 @@
 namespace onnxq {
 namespace {
 
-std::string fingerprint(const Encoding& encoding) {
-  std::string key =
-      fmt::format("|{} {} {} {}|", static_cast<int>(encoding.codes.type), encoding.codes.highest,
-                  encoding.axis.value_or(-1), encoding.zero_point());
-  return key.append(reinterpret_cast<const char*>(encoding.scales.data()),
-                    encoding.scales.size() * sizeof(float));
-}
-
 /// Appends a Q or a DQ, and returns its output.
 std::string append_step(Model& model, const std::string& op, const std::string& stem,
                         const std::string& input, const Parameters& parameters,
@@ -30,6 +22,16 @@ std::string append_step(Model& model, const std::string& op, const std::string& 
 }
 
 }  // namespace
+
+std::string fingerprint(const Encoding& encoding) {
+  std::string key =
+      fmt::format("|{} {} {} {} {}|", static_cast<int>(encoding.codes.type), encoding.codes.lowest,
+                  encoding.codes.highest, encoding.axis.value_or(-1), encoding.block_size);
+  key.append(reinterpret_cast<const char*>(encoding.scales.data()),
+             encoding.scales.size() * sizeof(float));
+  return key.append(reinterpret_cast<const char*>(encoding.zero_points.data()),
+                    encoding.zero_points.size() * sizeof(int32_t));
+}
 
 Parameters add_parameters(Model& model, const std::string& stem, const Encoding& encoding,
                           const Shape& shape) {
@@ -99,7 +101,7 @@ std::string ConstantWriter::restored_at_load(const std::string& name, const Enco
 void ConstantWriter::gather_rows(Node gather, const Encoding& encoding, std::vector<Node>& nodes) {
   const std::string table = gather.input(0);
   const std::string output = gather.output();
-  std::string& scales = readings_["rows " + table];
+  std::string& scales = readings_["rows " + table + fingerprint(encoding)];
   if (scales.empty()) scales = add_broadcast(table, "_step", encoding, encoding.scales);
   const std::string steps =
       append_node(model_, nodes, "Gather", {scales, gather.input(1)}, output + "_step");

@@ -6,6 +6,9 @@
 
 namespace onnxq {
 
+/// Text that is the same only for equal encodings.
+std::string fingerprint(const Encoding& encoding);
+
 struct Parameters {
   std::string scale;
   std::string zero_point;

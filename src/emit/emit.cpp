@@ -40,9 +40,11 @@ Model emit(const Model& prepared, const Plan& plan) {
   Model model = prepared;
   write_weight_kernels(model, plan);
   write_pairs(model, plan);
+  check_pairs(model, plan);
   if (layout.format == Format::qlinear) lower_to_qlinear(model, plan);
   if (layout.dedicated_pairs) dedicate_pairs(model, plan);
   if (layout.guards_fusion) add_fusion_guards(model, plan);
+  if (layout.shares_codes) share_codes(model);
   remove_dead_code(model);
   if (layout.contrib_ops) {
     use_contrib_pairs(model);

@@ -12,6 +12,10 @@ void write_weight_kernels(Model& model, const Plan& plan);
 /// into integer kernels. Names follow ONNX Runtime's quantizer, so that its debugger reads them.
 void write_pairs(Model& model, const Plan& plan);
 
+/// Throws an internal error unless the pairs are what integer kernels take for granted. A runtime
+/// that fuses them checks none of it, and computes wrong numbers.
+void check_pairs(const Model& model, const Plan& plan);
+
 /// Fuses each integer node with its pairs, as ONNX Runtime would when it loads the model.
 void lower_to_qlinear(Model& model, const Plan& plan);
 
@@ -20,5 +24,8 @@ void dedicate_pairs(Model& model, const Plan& plan);
 
 /// ONNX Runtime rewrites a QDQ graph before it fuses it. These keep it from undoing the plan.
 void add_fusion_guards(Model& model, const Plan& plan);
+
+/// Stores once the codes that several constants hold, alike or transposed.
+void share_codes(Model& model);
 
 }  // namespace onnxq

@@ -68,10 +68,9 @@ class QdqWriter {
   void add_pair_node(const std::string& op, const std::string& tensor, const std::string& input,
                      const std::string& output) {
     const ActivationPlan& activation = plan_.activations.at(tensor);
-    if (!parameters_.contains(activation.owner)) {
-      parameters_[activation.owner] = add_parameters(model_, activation.owner, activation.encoding);
-    }
-    const Parameters& parameters = parameters_[activation.owner];
+    Parameters& parameters = parameters_[activation.owner + fingerprint(activation.encoding)];
+    if (parameters.scale.empty())
+      parameters = add_parameters(model_, activation.owner, activation.encoding);
     nodes_.push_back({.op = op,
                       .inputs = {input, parameters.scale, parameters.zero_point},
                       .outputs = {output},
@@ -146,6 +145,7 @@ class QdqWriter {
   ConstantWriter constants_{model_};
   NameSet only_codes_;  // Written by an integer kernel.
   NameMap<std::string> codes_;
+  // By owner and encoding: the two sides of a clamp have one owner, but may differ.
   NameMap<Parameters> parameters_;
   // For the graph being written:
   std::vector<Node> nodes_;

@@ -33,7 +33,9 @@ Node make_node(Model& model, std::string op, std::vector<std::string> inputs, st
   Node node{.op = std::move(op), .inputs = std::move(inputs)};
   node.name = model.node_names.fresh(origin ? origin->name : output, "_" + node.op);
   node.outputs.push_back(std::move(output));
-  if (origin) node.sources = origin->sources;
+  if (!origin) return node;
+  node.sources = origin->sources;
+  node.annotations = origin->annotations;
   return node;
 }
 
@@ -59,6 +61,7 @@ void move_to_contrib_domain(Model& model, Node& node) {
 
 void add_sources(Node& node, const Node& absorbed) {
   node.sources.insert(node.sources.end(), absorbed.sources.begin(), absorbed.sources.end());
+  if (node.annotations.empty()) node.annotations = absorbed.annotations;
 }
 
 void erase_marked_nodes(Model& model) {

@@ -45,6 +45,12 @@ void spread_up(const Graph& graph, NameSet& reached) {
 
 }  // namespace
 
+bool selects_values(const Node& node) {
+  return node.is_any({"DepthToSpace", "Expand", "Flatten", "Gather", "GatherElements", "GatherND",
+                      "Identity", "Reshape", "Slice", "SpaceToDepth", "Split", "Squeeze", "Tile",
+                      "Transpose", "Unsqueeze"});
+}
+
 NameSet tensors_downstream(const Model& model, NameSet tensors,
                            const std::function<bool(const Node&)>& starts) {
   spread_down(model.graph, tensors, starts);

@@ -8,6 +8,9 @@
 
 namespace onnxq {
 
+/// Whether each value that the node writes is a value of its first input.
+bool selects_values(const Node& node);
+
 /// `tensors`, the outputs of the nodes that `starts` accepts, and all that is computed from those.
 NameSet tensors_downstream(const Model& model, NameSet tensors,
                            const std::function<bool(const Node&)>& starts = {});

@@ -26,6 +26,7 @@ bool parse_file(const fs::path& path, google::protobuf::MessageLite& message) {
 
 Model finish_loading(onnx::ModelProto& proto, const fs::path& folder) {
   Model model = take_model(proto, folder);
+  settle_opset(model);
   check_model(model);
   read_provenance(model);
   return model;
@@ -65,7 +66,7 @@ Model load_model(const fs::path& path) {
     model.stored_bytes = fs::file_size(path);
     for (const std::string& name : data_files) {
       std::error_code error;
-      const uintmax_t size = fs::file_size(folder / name, error);
+      const uintmax_t size = fs::file_size(model.data_files.emplace_back(folder / name), error);
       if (!error) model.stored_bytes += size;
     }
     return model;
@@ -94,11 +95,28 @@ Tensor load_tensor(const fs::path& path) {
   }
 }
 
-uint64_t PendingModel::write(const Model& model, uint64_t inline_limit) {
+bool needs_data_file(const Model& model, uint64_t inline_limit) {
   uint64_t weight_bytes = 0;
   for (const auto& [name, tensor] : model.constants) weight_bytes += tensor.bytes().size();
-  const std::string data_name = path_.filename().string() + ".data";
-  if (weight_bytes > inline_limit) data_file_.emplace(path_.parent_path() / data_name);
+  return weight_bytes > inline_limit;
+}
+
+fs::path data_file_of(const fs::path& path) {
+  if (is_stream(path)) {
+    fail_usage("{} is a stream, so external data cannot lie beside it; write to a file",
+               quote_path(path));
+  }
+  std::error_code ignored;
+  return (fs::is_symlink(path, ignored) ? real_path(path) : path).native() + ".data";
+}
+
+uint64_t PendingModel::write(const Model& model, uint64_t inline_limit) {
+  std::string data_name;
+  if (needs_data_file(model, inline_limit)) {
+    const fs::path data_path = data_file_of(path_);
+    data_name = data_path.filename().string();
+    data_file_.emplace(data_path);
+  }
   uint64_t data_size = 0;
   const auto place = [&](const std::string&, const Tensor& tensor,
                          bool) -> std::optional<ExternalPlace> {
@@ -121,9 +139,9 @@ uint64_t PendingModel::write(const Model& model, uint64_t inline_limit) {
   return bytes.size() + data_size;
 }
 
-void PendingModel::commit() {
-  if (data_file_) data_file_->commit();
-  file_.commit();
+std::vector<PendingFile*> PendingModel::files() {
+  if (data_file_) return {&*data_file_, &file_};
+  return {&file_};
 }
 
 DetachedModel serialize_detached(const Model& model) {

@@ -18,14 +18,24 @@ Model parse_model(const std::string& text);
 /// Reads a serialized `TensorProto`, as in ONNX's test-data folders.
 Tensor load_tensor(const std::filesystem::path& path);
 
-/// A model file that appears on `commit`, with `NAME.data` beside it if protobuf cannot hold it.
+/// Protobuf holds no more than this.
+constexpr uint64_t kMostInlineBytes = 2'000'000'000;
+
+bool needs_data_file(const Model& model, uint64_t inline_limit);
+
+/// Where the weights of a model at `path` go: `NAME.data`, beside the file that a link leads to.
+std::filesystem::path data_file_of(const std::filesystem::path& path);
+
+/// A model file that appears on `commit`, with its data file if it needs one.
 class PendingModel {
  public:
   explicit PendingModel(std::filesystem::path path) : path_(std::move(path)), file_(path_) {}
 
   /// Returns the number of bytes. Weights go to the data file if they exceed `inline_limit`.
-  uint64_t write(const Model& model, uint64_t inline_limit = 2'000'000'000);
-  void commit();
+  uint64_t write(const Model& model, uint64_t inline_limit = kMostInlineBytes);
+  /// For `commit_together`.
+  std::vector<PendingFile*> files();
+  void commit() { commit_together(files()); }
 
  private:
   std::filesystem::path path_;

@@ -70,6 +70,20 @@ std::vector<float> bias_after_shift(const Layer& layer, std::span<const float> s
   return {sums.begin(), sums.end()};
 }
 
+NameMap<std::string> tied_weights(const Model& model) {
+  NameMap<std::vector<std::string>> copies;
+  for (const auto& [name, source] : model.transposed_from) {
+    if (model.float_constant(name)) copies[source].push_back(name);
+  }
+  NameMap<std::string> ties;
+  for (auto& [source, names] : copies) {
+    if (model.float_constant(source)) names.push_back(source);
+    if (names.size() < 2) continue;
+    for (const std::string& name : names) ties[name] = source;
+  }
+  return ties;
+}
+
 void replace_weight(Model& model, Node& node, Tensor weight) {
   node.inputs[1] = add_replacement(model, node.inputs[1], std::move(weight));
 }

@@ -5,6 +5,9 @@
 
 namespace onnxq {
 
+/// A constant with fewer elements saves too little in 8 bits to be worth further nodes.
+constexpr size_t kLargeWeight = 1024;
+
 inline bool is_weighted(const Node& node) {
   return node.is_any({"Conv", "ConvTranspose", "Gemm", "MatMul"});
 }
@@ -60,6 +63,9 @@ std::vector<float> bias_values(const Layer& layer);
 
 /// The bias with which the layer, reading x, gives what it now gives for x + shift.
 std::vector<float> bias_after_shift(const Layer& layer, std::span<const float> shift);
+
+/// For each constant that is the transpose of another in use, and for that other: one name for all.
+NameMap<std::string> tied_weights(const Model& model);
 
 /// Give the node a new weight or bias under a new name; other readers of the old one keep it.
 void replace_weight(Model& model, Node& node, Tensor weight);

@@ -1,6 +1,7 @@
 // An ONNX model as plain data. Copies are cheap in the weights, which they share.
 #pragma once
 
+#include <filesystem>
 #include <map>
 #include <optional>
 #include <string>
@@ -33,6 +34,9 @@ struct Node {
   std::vector<Subgraph> subgraphs;
   /// Provenance: the names of the nodes of the user's model that this one stands for.
   std::vector<std::string> sources;
+  /// If the user's node has metadata or device configurations: a serialized
+  /// `NodeProto` with those, and with its operator and tensors, which the last refer to.
+  std::string annotations;
 
   bool is(std::string_view standard_op) const { return domain.empty() && op == standard_op; }
   bool is_any(std::initializer_list<std::string_view> standard_ops) const {
@@ -61,6 +65,11 @@ struct Port {
   /// The serialized `ValueInfoProto`, which keeps what `type` omits, such as names of dimensions.
   std::string declaration;
   std::optional<Tensor> default_value;
+  /// For an Optional that holds a tensor, the tensor's type. `type` is then undefined.
+  std::optional<ValueType> optional_of;
+  /// The name that the port must have in a file, if its operator looks it up by that. `name`
+  /// differs from it where another graph of the model uses it too.
+  std::string fixed_name;
 };
 
 struct Graph {
@@ -68,6 +77,9 @@ struct Graph {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::vector<Node> nodes;  ///< In topological order.
+  /// A serialized `GraphProto` with the doc string, the metadata, and the quantization annotations
+  /// together with the initializers that they name.
+  std::string annotations;
 };
 
 struct Subgraph {
@@ -108,7 +120,13 @@ struct Model {
   /// The rest of the `ModelProto`, serialized: producer, doc string, version, uninlined functions.
   std::string header;
   std::map<std::string, TensorOrigin> origins;
+  /// For a matrix that was folded from a Transpose, the constant that it was made of. Such tied
+  /// weights can share their codes in a file.
+  NameMap<std::string> transposed_from;
+  /// The inputs that an old exporter declared for its weights, and that are constants here.
+  size_t demoted_inputs = 0;
   uint64_t stored_bytes = 0;  ///< The size of the files that it was loaded from.
+  std::vector<std::filesystem::path> data_files;  ///< Those of them that hold external data.
   NameTable tensor_names;
   NameTable node_names;
 

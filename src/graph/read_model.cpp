@@ -5,6 +5,7 @@
 #include <set>
 
 #include "core/text.h"
+#include "graph/annotations.h"
 #include "graph/edit.h"
 #include "graph/index.h"
 #include "graph/proto.h"
@@ -90,6 +91,24 @@ std::optional<Tensor> constant_value(const Node& node) {
   return std::nullopt;
 }
 
+/// Old exporters declare every weight as an input too. In other models, an input with an
+/// initializer is a deliberate one with a default value.
+bool lists_weights_as_inputs(const onnx::GraphProto& graph) {
+  NameSet inputs;
+  for (const auto& port : graph.input()) inputs.insert(port.name());
+  // Later tools may have added constants, so it is enough that most are listed, by count and size.
+  int64_t count_balance = 0;
+  double size_balance = 0;
+  for (const auto& tensor : graph.initializer()) {
+    const size_t size = checked_size({tensor.dims().begin(), tensor.dims().end()}).value_or(0);
+    if (tensor.dims_size() < 2 || size == 0) continue;
+    const int sign = inputs.contains(tensor.name()) ? 1 : -1;
+    count_balance += sign;
+    size_balance += sign * static_cast<double>(size);
+  }
+  return count_balance > 0 && size_balance > 0;
+}
+
 /// Reads graphs into `model`, giving a new name to whatever reuses one from another scope.
 class GraphReader {
  public:
@@ -131,26 +150,27 @@ class GraphReader {
   }
 
   static Port read_port(const onnx::ValueInfoProto& proto, std::string name) {
-    return {std::move(name), read_type(proto.type()), proto.SerializeAsString()};
+    Port port{std::move(name), read_type(proto.type()), proto.SerializeAsString()};
+    if (const onnx::TypeProto& held = proto.type().optional_type().elem_type();
+        held.has_tensor_type())
+      port.optional_of = read_type(held);
+    return port;
   }
 
-  void read_inputs(onnx::GraphProto& proto, Graph& graph) {
+  void read_inputs(onnx::GraphProto& proto, Graph& graph, bool fixes_names) {
     NameMap<onnx::TensorProto*> initializers;
     for (auto& tensor : *proto.mutable_initializer()) initializers[tensor.name()] = &tensor;
-    // Old exporters list every weight as an input. Where no weight is listed, an input with an
-    // initializer is a deliberate one with a default value.
-    const bool lists_weights =
-        model_.ir_version < 4 || std::ranges::any_of(
-                                     proto.input(),
-                                     [&](const auto& port) {
-                                       onnx::TensorProto* const* tensor =
-                                           lookup(initializers, port.name());
-                                       return tensor && (*tensor)->dims_size() >= 2;
-                                     });
+    const bool lists_weights = model_.ir_version < 4 || lists_weights_as_inputs(proto);
     for (const auto& port : proto.input()) {
       onnx::TensorProto* const* tensor = lookup(initializers, port.name());
-      if (tensor && (lists_weights || !in_main())) continue;
+      const std::optional<Shape> declared = read_type(port.type()).shape;
+      const bool has_free_size = declared && !checked_size(*declared) && model_.ir_version >= 4;
+      if (tensor && (!in_main() || (lists_weights && !has_free_size))) {
+        model_.demoted_inputs += in_main() && model_.ir_version >= 4 ? 1 : 0;
+        continue;
+      }
       graph.inputs.push_back(read_port(port, define(port.name())));
+      if (fixes_names) graph.inputs.back().fixed_name = port.name();
       if (tensor) graph.inputs.back().default_value = take_tensor(**tensor, files_);
       initializers.erase(port.name());
     }
@@ -213,6 +233,7 @@ class GraphReader {
           model_.node_names.fresh(proto.output().empty() ? "" : proto.output(0), "_" + node.op);
     }
     node.sources = {node.name};
+    node.annotations = read_annotations(proto);
     if (!node_names_.insert(node.name).second) node.name = model_.node_names.fresh(node.name);
     if (node.op.empty())
       fail("node {} has no operator type; export the model again", quote(node.name));
@@ -222,7 +243,10 @@ class GraphReader {
     }
     for (auto& attribute : *proto.mutable_attribute()) {
       if (attribute.has_g()) {
-        node.subgraphs.push_back({attribute.name(), read(*attribute.mutable_g())});
+        // ONNX's own operators bind a subgraph's ports by position. Others, such as BeamSearch,
+        // may go by name.
+        node.subgraphs.push_back(
+            {attribute.name(), read(*attribute.mutable_g(), !node.domain.empty())});
       } else {
         node.attributes[attribute.name()] = read_attribute(attribute);
       }
@@ -231,9 +255,10 @@ class GraphReader {
     return node;
   }
 
-  void read_outputs(const onnx::GraphProto& proto, Graph& graph) {
+  void read_outputs(const onnx::GraphProto& proto, Graph& graph, bool fixes_names) {
     for (const auto& port : proto.output()) {
       std::string name = resolve(port.name(), "a graph output");
+      const bool is_computed_here = !model_.constant(name) && scopes_.back().contains(port.name());
       if (const auto constant = model_.constants.find(name);
           in_main() && constant != model_.constants.end()) {
         // The output keeps its name, so the constant takes another.
@@ -241,17 +266,19 @@ class GraphReader {
         model_.constants.erase(name);
         rename_tensors(graph, {{name, value}});
         graph.nodes.insert(graph.nodes.begin(), make_node(model_, "Identity", {value}, name));
-      } else if (!in_main() && (model_.constant(name) || !scopes_.back().contains(port.name()))) {
+      } else if (!in_main() && !is_computed_here) {
         name = append_node(model_, graph.nodes, "Identity", {name}, name);
       }
       graph.outputs.push_back(read_port(port, std::move(name)));
+      if (fixes_names && is_computed_here) graph.outputs.back().fixed_name = port.name();
     }
   }
 
-  Graph read(onnx::GraphProto& proto) {
-    Graph graph{.name = proto.name().empty() ? "graph" : proto.name()};
+  Graph read(onnx::GraphProto& proto, bool fixes_names = false) {
+    Graph graph{.name = proto.name().empty() ? "graph" : proto.name(),
+                .annotations = read_annotations(proto)};
     scopes_.emplace_back();
-    read_inputs(proto, graph);
+    read_inputs(proto, graph, fixes_names);
     for (const int position : topological_order(proto)) {
       Node node = read_node(*proto.mutable_node(position));
       if (std::optional<Tensor> value = constant_value(node); value && !node.output().empty()) {
@@ -260,7 +287,7 @@ class GraphReader {
         graph.nodes.push_back(std::move(node));
       }
     }
-    read_outputs(proto, graph);
+    read_outputs(proto, graph, fixes_names);
     for (const auto& info : proto.value_info()) {
       const std::string* name = lookup(scopes_.back(), info.name());
       if (name) model_.types[*name] = read_type(info.type());
@@ -349,10 +376,7 @@ Model take_model(onnx::ModelProto& proto, const std::filesystem::path& folder) {
   model.graph = GraphReader(model, folder).read_main(*proto.mutable_graph());
   credit_calls(model, calls);
 
-  onnx::GraphProto described;
-  if (proto.graph().has_doc_string()) described.set_doc_string(proto.graph().doc_string());
-  *described.mutable_metadata_props() = proto.graph().metadata_props();
-  proto.mutable_graph()->Swap(&described);
+  proto.clear_graph();
   proto.clear_opset_import();
   proto.clear_metadata_props();
   proto.clear_training_info();  // It refers to float weights that are about to go.

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "core/text.h"
+#include "graph/annotations.h"
 #include "graph/proto.h"
 
 namespace onnxq {
@@ -17,7 +18,7 @@ const onnx::OpSchema* find_schema(const std::string& op, const std::string& doma
   return onnx::OpSchemaRegistry::Schema(op, opset, domain);
 }
 
-void check_node(const Node& node, const onnx::OpSchema& schema) {
+void check_node(const Model& model, const Node& node, const onnx::OpSchema& schema) {
   onnx::NodeProto proto;
   proto.set_op_type(node.op);
   proto.mutable_input()->Add(node.inputs.begin(), node.inputs.end());
@@ -33,6 +34,10 @@ void check_node(const Node& node, const onnx::OpSchema& schema) {
   try {
     schema.Verify(proto);
   } catch (const std::exception& error) {
+    if (node.domain.empty() && model.opset() > newest_known_opset()) {
+      fail("{} uses a feature of opset {}, and onnxq knows {} at most; export the model with that",
+           describe(node), model.opset(), newest_known_opset());
+    }
     fail("{} breaks ONNX's rules: {}; export the model again", describe(node),
          printable(error.what()));
   }
@@ -63,6 +68,30 @@ void distrust_declared_shapes(onnx::GraphProto& graph) {
   }
 }
 
+/// From this opset, a pool with `ceil_mode` leaves out a last window that starts in the padding.
+/// ONNX Runtime's kernels do so at any opset, while shape inference for older ones counts it.
+constexpr int kWindowsStartInsideOpset = 22;
+
+/// Inference that leaves unknown the sizes on which the two schemas differ.
+onnx::InferenceFunction agreed_sizes(const onnx::OpSchema& first, const onnx::OpSchema& second) {
+  return [infer = first.GetTypeAndShapeInferenceFunction(),
+          infer_again =
+              second.GetTypeAndShapeInferenceFunction()](onnx::InferenceContext& context) {
+    infer(context);
+    const ValueType before = read_type(*context.getOutputType(0));
+    for (size_t i = 0; i < context.getNumOutputs(); ++i) context.getOutputType(i)->Clear();
+    infer_again(context);
+    for (size_t i = 0; i < context.getNumOutputs() && before.shape; ++i) {
+      ValueType type = read_type(*context.getOutputType(i));
+      if (!type.shape || type.shape == before.shape || type.shape->size() != before.shape->size())
+        continue;
+      std::ranges::transform(*type.shape, *before.shape, type.shape->begin(),
+                             [](int64_t a, int64_t b) { return a == b ? a : -1; });
+      write_type(type, *context.getOutputType(i));
+    }
+  };
+}
+
 /// ONNX's schemas, with a Reshape that follows a computed shape at any opset and, failing that,
 /// takes at least its rank from the shape's length. Without ranks, most rewrites cannot apply.
 class SchemasForInference : public onnx::ISchemaRegistry {
@@ -80,15 +109,23 @@ class SchemasForInference : public onnx::ISchemaRegistry {
           result.shape = Shape(length[0], -1);
           write_type(result, *context.getOutputType(0));
         });
+    for (const char* op : {"AveragePool", "LpPool", "MaxPool"}) {
+      onnx::OpSchema& pool = pools_.emplace(op, *onnx::OpSchemaRegistry::Schema(op)).first->second;
+      pool.TypeAndShapeInferenceFunction(
+          agreed_sizes(pool, *find_schema(op, "", kWindowsStartInsideOpset - 1)));
+    }
   }
 
   const onnx::OpSchema* GetSchema(const std::string& op, int opset,
                                   const std::string& domain) const override {
+    const onnx::OpSchema* pool = domain.empty() ? lookup(pools_, op) : nullptr;
+    if (pool && opset < kWindowsStartInsideOpset) return pool;
     return op == "Reshape" && domain.empty() ? &reshape_ : find_schema(op, domain, opset);
   }
 
  private:
   onnx::OpSchema reshape_;
+  NameMap<onnx::OpSchema> pools_;
 };
 
 void collect_types(const onnx::GraphProto& graph, NameMap<ValueType>& types) {
@@ -113,6 +150,9 @@ const NameMap<int> kChangedMeaning{
     {"ScatterElements", 18},
     {"Pad", 19},
     {"Resize", 19},
+    {"AveragePool", kWindowsStartInsideOpset},
+    {"LpPool", kWindowsStartInsideOpset},
+    {"MaxPool", kWindowsStartInsideOpset},
 };
 constexpr int kReviewedOpset = 24;
 
@@ -121,6 +161,7 @@ bool changed_meaning(const Node& node, int from, int to) {
   if (!change || to >= *change || from < *change) return false;
   // Most of these changes only added a mode.
   const auto text = [&](const char* key) { return node.attribute<std::string>(key, ""); };
+  if (node.op.ends_with("Pool")) return node.attribute<int64_t>("ceil_mode", 0) != 0;
   if (node.is("Pad")) return text("mode") == "wrap";
   if (node.is("Resize")) return text("coordinate_transformation_mode") == "half_pixel_symmetric";
   if (node.op.starts_with("Scatter")) return is_one_of(text("reduction"), {"min", "max"});
@@ -162,6 +203,7 @@ bool means_the_same_at(const Model& model, const Node& node, int opset) {
   if (current == older) return true;
   if (current->since_version() > kReviewedOpset || changed_meaning(node, model.opset(), opset) ||
       std::cmp_greater(node.inputs.size(), older->max_input()) ||
+      (older->min_input() > 0 && node.input(older->min_input() - 1).empty()) ||
       std::cmp_greater(node.outputs.size(), older->max_output())) {
     return false;
   }
@@ -176,6 +218,7 @@ bool means_the_same_at(const Model& model, const Node& node, int opset) {
 }
 
 void lower_opset(Model& model, int floor) {
+  if (model.opset() > newest_known_opset()) return;  // Any operator may have changed since.
   int lowest = std::min(floor, model.opset());
   for_each_node(model.graph, [&](const Node& node) {
     if (!node.domain.empty()) return;
@@ -204,18 +247,31 @@ int64_t ir_version_for(const std::string& domain, int opset) {
 
 }  // namespace
 
+int newest_known_opset() {
+  return onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second;
+}
+
+void settle_opset(Model& model) {
+  const bool imports_onnx = !model.opsets.emplace("", kOldestOpset).second;
+  for_each_node(model.graph, [&](const Node& node) {
+    if (!node.domain.empty()) return;
+    if (!imports_onnx)
+      fail("it has {} but imports no ONNX opset; export the model again", describe(node));
+    if (model.opset() < kOldestOpset &&
+        find_schema(node.op, "", model.opset()) != find_schema(node.op, "", kOldestOpset)) {
+      fail("it uses opset {}, and ONNX Runtime needs {} or later; export it with a newer opset",
+           model.opset(), kOldestOpset);
+    }
+  });
+  model.opsets[""] = std::max(model.opset(), kOldestOpset);
+}
+
 void check_model(const Model& model) {
-  const int* opset = lookup(model.opsets, "");
-  if (!opset) fail("it imports no ONNX opset, so it has nothing that onnxq can quantize");
-  if (*opset < kOldestOpset) {
-    fail("it uses opset {}, and ONNX Runtime needs {} or later; export it with a newer opset",
-         *opset, kOldestOpset);
-  }
   if (model.graph.outputs.empty()) fail("its graph has no outputs; export the model again");
   for_each_node(model.graph, [&](const Node& node) {
     const int* version = lookup(model.opsets, node.domain);
     const onnx::OpSchema* schema = version ? find_schema(node.op, node.domain, *version) : nullptr;
-    if (schema && !schema->deprecated()) check_node(node, *schema);
+    if (schema && !schema->deprecated()) check_node(model, node, *schema);
     if (node.is_any({"Conv", "ConvTranspose"})) check_kernel(model, node);
   });
 }
@@ -242,7 +298,7 @@ void minimize_versions(Model& model, int floor) {
   std::set<std::string> used{""};
   for_each_node(model.graph, [&](const Node& node) { used.insert(node.domain); });
   std::erase_if(model.opsets, [&](const auto& entry) { return !used.contains(entry.first); });
-  int64_t needed = header.graph().metadata_props().empty() ? 0 : 10;
+  int64_t needed = std::min(ir_version_of_annotations(model), model.ir_version);
   for (const auto& [domain, opset] : model.opsets) {
     const int64_t version = ir_version_for(domain, opset);
     needed = std::max(needed, version == 0 ? model.ir_version : version);

@@ -5,7 +5,13 @@
 
 namespace onnxq {
 
-/// Throws if the opset is unsupported or a node breaks its schema, so that passes can rely on a
+/// Of ONNX's own operators, in the library that onnxq is built with.
+int newest_known_opset();
+
+/// Gives the model an opset that passes can work with, or throws if its operators are too old.
+void settle_opset(Model& model);
+
+/// Throws if a node breaks its schema, so that passes can rely on a
 /// standard operator's required inputs and attributes. Operators without a schema pass.
 void check_model(const Model& model);
 

@@ -1,5 +1,6 @@
 #include <tuple>
 
+#include "graph/annotations.h"
 #include "graph/proto.h"
 
 namespace onnxq {
@@ -32,9 +33,12 @@ void write_port(const Port& port, onnx::ValueInfoProto& proto) {
   proto.mutable_type()->mutable_tensor_type()->set_elem_type(static_cast<int>(port.type.element));
 }
 
+enum class Names { unique, as_in_files };
+
 class GraphWriter {
  public:
-  GraphWriter(const Model& model, const PlaceConstant& place) : model_(model), place_(place) {}
+  GraphWriter(const Model& model, const PlaceConstant& place, Names names)
+      : model_(model), place_(place), names_(names) {}
 
   void write_main(onnx::GraphProto& proto) {
     write(model_.graph, proto);
@@ -46,9 +50,22 @@ class GraphWriter {
       write_tensor(tensor, initializer,
                    place_ ? place_(name, tensor, scopes.size() > 1) : std::nullopt);
     }
+    for (const auto& [graph, written] : graphs_) write_annotations(*graph, *written);
   }
 
  private:
+  std::string shown(const std::string& name) const {
+    const std::string* fixed = lookup(fixed_names_, name);
+    return fixed ? *fixed : name;
+  }
+
+  void declare(const Port& port, onnx::ValueInfoProto& proto) {
+    if (names_ == Names::as_in_files && !port.fixed_name.empty())
+      fixed_names_[port.name] = port.fixed_name;
+    write_port(port, proto);
+    proto.set_name(shown(port.name));
+  }
+
   void note_reader_of(const std::string& constant) {
     const auto [entry, is_new] = common_scopes_.try_emplace(constant, scopes_);
     if (is_new) constants_in_order_.push_back(constant);
@@ -61,15 +78,15 @@ class GraphWriter {
     if (!node.name.empty()) proto.set_name(node.name);
     if (!node.domain.empty()) proto.set_domain(node.domain);
     for (const std::string& name : node.inputs) {
-      proto.add_input(name);
+      proto.add_input(shown(name));
       if (model_.constant(name)) note_reader_of(name);
     }
     for (const std::string& name : node.outputs) {
-      proto.add_output(name);
+      proto.add_output(shown(name));
       // Other tools cannot infer the type that an operator of another domain gives.
       const ValueType* type = node.domain.empty() ? nullptr : lookup(model_.types, name);
       if (!type || type->element == DataType::undefined || outputs_.contains(name)) continue;
-      write_port({name, *type}, *graph.add_value_info());
+      write_port({shown(name), *type}, *graph.add_value_info());
     }
     for (const auto& [name, value] : node.attributes)
       write_attribute(name, value, *proto.add_attribute());
@@ -79,20 +96,22 @@ class GraphWriter {
       attribute.set_type(onnx::AttributeProto::GRAPH);
       write(subgraph.graph, *attribute.mutable_g());
     }
+    write_annotations(node, proto);
   }
 
   void write(const Graph& graph, onnx::GraphProto& proto) {
     scopes_.push_back(&proto);
+    graphs_.emplace_back(&graph, &proto);
     proto.set_name(graph.name);
     for (const Port& port : graph.inputs) {
-      write_port(port, *proto.add_input());
+      declare(port, *proto.add_input());
       if (!port.default_value) continue;
       onnx::TensorProto& initializer = *proto.add_initializer();
       initializer.set_name(port.name);
       write_tensor(*port.default_value, initializer);
     }
     for (const Port& port : graph.outputs) {
-      write_port(port, *proto.add_output());
+      declare(port, *proto.add_output());
       outputs_.insert(port.name);
     }
     for (const Node& node : graph.nodes) write(node, proto);
@@ -101,11 +120,33 @@ class GraphWriter {
 
   const Model& model_;
   const PlaceConstant& place_;
+  Names names_;
+  NameMap<std::string> fixed_names_;
+  std::vector<std::pair<const Graph*, onnx::GraphProto*>> graphs_;
   std::vector<onnx::GraphProto*> scopes_;
   NameMap<std::vector<onnx::GraphProto*>> common_scopes_;
   std::vector<std::string> constants_in_order_;
   NameSet outputs_;
 };
+
+onnx::ModelProto write_with(const Model& model, const PlaceConstant& place, Names names) {
+  onnx::ModelProto proto;
+  std::ignore = proto.ParseFromString(model.header);
+  // Before IR version 4, every constant had to be an input too.
+  proto.set_ir_version(std::max<int64_t>(model.ir_version, 4));
+  for (const auto& [domain, version] : model.opsets) {
+    onnx::OperatorSetIdProto& opset = *proto.add_opset_import();
+    opset.set_domain(domain);
+    opset.set_version(version);
+  }
+  for (const auto& [key, value] : model.metadata) {
+    onnx::StringStringEntryProto& entry = *proto.add_metadata_props();
+    entry.set_key(key);
+    entry.set_value(value);
+  }
+  GraphWriter(model, place, names).write_main(*proto.mutable_graph());
+  return proto;
+}
 
 }  // namespace
 
@@ -151,30 +192,16 @@ void write_attribute(const std::string& name, const Attribute& value, onnx::Attr
 }
 
 onnx::ModelProto write_model(const Model& model, const PlaceConstant& place) {
-  onnx::ModelProto proto;
-  std::ignore = proto.ParseFromString(model.header);
-  // Before IR version 4, every constant had to be an input too.
-  proto.set_ir_version(std::max<int64_t>(model.ir_version, 4));
-  for (const auto& [domain, version] : model.opsets) {
-    onnx::OperatorSetIdProto& opset = *proto.add_opset_import();
-    opset.set_domain(domain);
-    opset.set_version(version);
-  }
-  for (const auto& [key, value] : model.metadata) {
-    onnx::StringStringEntryProto& entry = *proto.add_metadata_props();
-    entry.set_key(key);
-    entry.set_value(value);
-  }
-  GraphWriter(model, place).write_main(*proto.mutable_graph());
-  return proto;
+  return write_with(model, place, Names::as_in_files);
 }
 
 onnx::ModelProto write_skeleton(const Model& model) {
-  return write_model(model, [](const std::string&, const Tensor& tensor, bool) {
+  const auto place = [](const std::string&, const Tensor& tensor, bool) {
     // ONNX's checker takes a location that starts with # to mean "in memory".
     const bool large = tensor.bytes().size() > kInlineConstantBytes;
     return large ? std::optional(ExternalPlace{"#"}) : std::nullopt;
-  });
+  };
+  return write_with(model, place, Names::unique);
 }
 
 }  // namespace onnxq

@@ -15,6 +15,8 @@ std::vector<std::string> advise(const QuantizeReport& report, const SchemeOption
     advice.push_back(fmt::format(
         "--strip-inner-qdq removed {}, so ONNX Runtime runs the operators around them in float",
         count_of(*report.stripped_pairs, "Q/DQ pair")));
+  } else if (is_weights_only && report.pruned_initializers == 0) {
+    advice.emplace_back("the model has no weight that could be quantized");
   } else if (planned == 0 && !is_weights_only) {
     advice.emplace_back(
         "no Conv, Gemm or MatMul was quantized to run in integers, so expect no gain in speed");
@@ -53,16 +55,16 @@ std::vector<std::string> advise(const QuantizeReport& report, const SchemeOption
   constexpr double kTimingNoise = 0.03;
   const double speedup = checked.speed ? checked.speed->speedup : 1;
   if (speedup >= 1 - kTimingNoise) return advice;
-  if (is_weights_only && !options.fold_at_load) {
+  if (is_weights_only && options.dequantize_weights) {
     advice.push_back(fmt::format(
         "the result is slower than the float model here ({:.2f}x), since its weights are restored "
-        "on every run; try --fold-at-load with 8 bits",
+        "on every run; drop --dequantize-weights",
         speedup));
   } else if (planned > 0) {
     advice.push_back(fmt::format(
         "the result is slower than the float model here ({:.2f}x): in thin layers, conversions "
         "cost more than integers save; try {}, or `onnxq inspect` to see where the time goes",
-        speedup, options.dynamic ? "--weights-only --fold-at-load" : "--tune"));
+        speedup, options.dynamic ? "--weights-only" : "--tune"));
   }
   return advice;
 }

@@ -1,6 +1,7 @@
 #include "onnxq/calibrate.h"
 
 #include <list>
+#include <ranges>
 
 #include "calibrate/calibrate.h"
 #include "calibrate/shards.h"
@@ -9,6 +10,8 @@
 #include "graph/io.h"
 #include "graph/provenance.h"
 #include "graph/schema.h"
+#include "pipeline/blame.h"
+#include "pipeline/file_claims.h"
 #include "pipeline/inputs.h"
 #include "pipeline/job.h"
 #include "plan/plan.h"
@@ -36,18 +39,17 @@ std::map<std::string, Range> ranges_of_every_tensor(const Runtime& runtime, Mode
   return {ranges.begin(), ranges.end()};
 }
 
-}  // namespace
-
-CalibrateReport calibrate(const fs::path& model, const fs::path& output, CalibrateOptions options,
-                          const Monitor& monitor) {
-  const fs::path model_file = resolve_model(model, options.samples);
-  const RangeRule rule{options.method.value_or(Method::minmax), options.percentile};
-  require_samples(options.calibration);
-  check_percentile(options.percentile);
-  require_distinct({{"the model", model_file}, {"--output", output}});
-  const Job job(options.runtime, monitor);
+CalibrateReport run_calibration(const Job& job, FileClaims& claims, const fs::path& model_file,
+                                const fs::path& output, const CalibrateOptions& options) {
   const Runtime& runtime = job.runtime;
-  Model original = load_model(model_file);
+  const RangeRule rule{
+      choose_method(job, options.method, options.percentile).value_or(Method::minmax),
+      options.percentile};
+  if (options.tensorrt.empty() && (options.method || rule.method != Method::minmax))
+    job.note(
+        "--method and --percentile only shape the --tensorrt tables; statistics serve every "
+        "method");
+  Model original = claims.load("the model", model_file);
   forget_provenance(original);
   const Samples samples =
       open_model_samples(options.calibration, options.samples, original, runtime);
@@ -69,13 +71,28 @@ CalibrateReport calibrate(const fs::path& model, const fs::path& output, Calibra
     const auto ranges = ranges_of_every_tensor(runtime, original, *samples, rule);
     report.table_tensors = ranges.size();
     for (const auto& [name, content] : tensorrt_tables(ranges)) {
-      require_distinct({{"--output", output}, {"a TensorRT table", options.tensorrt / name}});
+      claims.write("a --tensorrt table", options.tensorrt / name);
       files.emplace_back(options.tensorrt / name).write(content);
     }
   }
-  for (PendingFile& file : files) file.finish();
-  for (PendingFile& file : files) file.commit();
+  commit_together(
+      {std::from_range, std::views::transform(files, [](auto& file) { return &file; })});
   return report;
+}
+
+}  // namespace
+
+CalibrateReport calibrate(const fs::path& model, const fs::path& output, CalibrateOptions options,
+                          const Monitor& monitor) {
+  const fs::path model_file = resolve_model(model, options.samples);
+  require_samples(options.calibration);
+  check_percentile(options.percentile);
+  FileClaims claims;
+  claims.write("--output", output);
+  claims.add_options(options);
+  const Job job(options.runtime, monitor);
+  return checking_blame(job.runtime, {model_file},
+                        [&] { return run_calibration(job, claims, model_file, output, options); });
 }
 
 }  // namespace onnxq

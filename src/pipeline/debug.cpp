@@ -4,14 +4,16 @@
 #include "core/text.h"
 #include "graph/io.h"
 #include "graph/provenance.h"
+#include "pipeline/blame.h"
 #include "pipeline/comparison.h"
+#include "pipeline/file_claims.h"
 #include "pipeline/inputs.h"
 
 namespace onnxq {
 namespace fs = std::filesystem;
 namespace {
 
-void validate(const fs::path& float_model, const fs::path& qdq_model, const DebugOptions& options) {
+void validate(const DebugOptions& options) {
   if (options.skip_weights && options.skip_activations)
     fail_usage("--skip-weights and --skip-activations leave nothing to compare; drop one");
   if (options.sensitivity && options.skip_activations)
@@ -22,10 +24,6 @@ void validate(const fs::path& float_model, const fs::path& qdq_model, const Debu
         "samples are needed to compare activations; give them with --calib-data-dir DATA, or add "
         "--skip-activations");
   }
-  require_distinct({{"--float-model", float_model},
-                    {"--qdq-model", qdq_model},
-                    {"--json-report", options.json_report},
-                    {"--html-report", options.html_report}});
 }
 
 void require_qdq_form(const Job& job, const Model& model, const fs::path& path) {
@@ -73,11 +71,13 @@ void require_same_ports(std::string_view kind, const std::vector<Port>& in_float
 
 DebugReport debug(const fs::path& float_model, const fs::path& qdq_model,
                   const DebugOptions& options, const Monitor& monitor) {
-  validate(float_model, qdq_model, options);
+  validate(options);
+  FileClaims claims;
+  claims.add_options(options);
   const Job job(options.runtime, monitor);
-  Model original = load_model(float_model);
+  Model original = claims.load("--float-model", float_model);
   forget_provenance(original);
-  Model quantized = load_model(qdq_model);
+  Model quantized = claims.load("--qdq-model", qdq_model);
   require_qdq_form(job, quantized, qdq_model);
   require_same_ports("inputs", original.graph.inputs, quantized.graph.inputs);
   require_same_ports("outputs", original.graph.outputs, quantized.graph.outputs);
@@ -94,14 +94,14 @@ DebugReport debug(const fs::path& float_model, const fs::path& qdq_model,
                      .float_bytes = original.stored_bytes,
                      .quantized_model = qdq_model,
                      .quantized_bytes = quantized.stored_bytes};
-  compare_models(job, std::move(original), std::move(quantized), samples.get(), options, report);
+  checking_blame(job.runtime, {float_model, qdq_model}, [&] {
+    compare_models(job, std::move(original), std::move(quantized), samples.get(), options, report);
+  });
 
-  // Both are on disk before either takes its name.
-  if (json_file) json_file->write(to_json(report));
-  if (html_file) html_file->write(to_html(report));
-  if (html_file) html_file->finish();
-  if (json_file) json_file->commit();
-  if (html_file) html_file->commit();
+  std::vector<PendingFile*> files;
+  if (json_file) files.emplace_back(&*json_file)->write(to_json(report));
+  if (html_file) files.emplace_back(&*html_file)->write(to_html(report));
+  commit_together(files);
   return report;
 }
 

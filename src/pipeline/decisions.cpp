@@ -4,6 +4,7 @@
 
 #include "core/text.h"
 #include "graph/index.h"
+#include "graph/layer.h"
 #include "plan/constants.h"
 #include "plan/operators.h"
 #include "plan/qdq_nodes.h"
@@ -64,6 +65,37 @@ std::vector<LayerReport> report_layers(const Draft& draft) {
     layers.push_back({user_name(*node), node->op, integer, bits, decision.reason});
   }
   return layers;
+}
+
+std::vector<FloatConstant> report_float_constants(const Model& quantized) {
+  const Index index(quantized.graph);
+  uint64_t total = 0;
+  std::vector<FloatConstant> found;
+  const auto consider = [&](const std::string& name, const Tensor& tensor) {
+    total += tensor.bytes().size();
+    // Scales have one long axis, or are read by a kernel along with codes.
+    const auto reads_scales = [&](const Node* reader) {
+      return reader->op == "MatMulNBits" || is_dequantize(*reader);
+    };
+    const bool is_flat =
+        std::ranges::count_if(tensor.shape, [](int64_t size) { return size > 1; }) < 2;
+    const bool may_be_scales =
+        name.ends_with("_step") || name.ends_with("_scale") || name.ends_with("_zero");
+    if (is_floating(tensor.type) && tensor.size() >= kLargeWeight && !(is_flat && may_be_scales) &&
+        std::ranges::none_of(index.consumers(name), reads_scales))
+      found.push_back({user_name(quantized, name), tensor.bytes().size()});
+  };
+  for (const auto& [name, tensor] : quantized.constants) consider(name, tensor);
+  for (const Port& port : quantized.graph.inputs) {
+    if (port.default_value) consider(port.name, *port.default_value);
+  }
+  constexpr uint64_t kNoticeableShare = 200;
+  std::erase_if(found,
+                [&](const FloatConstant& entry) { return entry.bytes * kNoticeableShare < total; });
+  std::ranges::sort(found, [](const FloatConstant& a, const FloatConstant& b) {
+    return std::tie(b.bytes, a.name) < std::tie(a.bytes, b.name);
+  });
+  return found;
 }
 
 std::vector<std::string> unscaled_tensors(const Overrides& given) {

@@ -8,6 +8,8 @@ namespace onnxq {
 
 std::vector<LayerReport> report_layers(const Draft& draft);
 
+std::vector<FloatConstant> report_float_constants(const Model& quantized);
+
 /// The tensors that `given` describes as they are in the user's model, rather than once equalized.
 std::vector<std::string> unscaled_tensors(const Overrides& given);
 

@@ -33,6 +33,14 @@ void check_percentile(double percentile) {
   }
 }
 
+std::optional<Method> choose_method(const Job& job, std::optional<Method> method,
+                                    double percentile) {
+  if (percentile == kDefaultPercentile) return method;
+  if (method && method != Method::percentile)
+    job.note(fmt::format("--percentile has no effect with --method {}", choice_name(*method)));
+  return method.value_or(Method::percentile);
+}
+
 Samples open_model_samples(const SampleInput& input, const SampleOptions& options,
                            const Model& model, const Runtime& runtime) {
   if (!is_given(input)) return nullptr;

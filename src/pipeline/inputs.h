@@ -2,8 +2,9 @@
 #pragma once
 
 #include "graph/model.h"
+#include "onnxq/method.h"
 #include "onnxq/samples.h"
-#include "runtime/runtime.h"
+#include "pipeline/job.h"
 
 namespace onnxq {
 
@@ -17,6 +18,10 @@ std::filesystem::path resolve_model(const std::filesystem::path& model, SampleOp
 bool is_given(const SampleInput& input);
 void require_samples(const SampleInput& calibration);
 void check_percentile(double percentile);
+
+/// A percentile other than the default, given without a method, asks for that method.
+std::optional<Method> choose_method(const Job& job, std::optional<Method> method,
+                                    double percentile);
 
 /// Samples that can be fed to `model` as they are, its state included. Null if none are given.
 Samples open_model_samples(const SampleInput& input, const SampleOptions& options,

@@ -5,6 +5,7 @@
 #include "graph/io.h"
 #include "graph/schema.h"
 #include "onnxq/error.h"
+#include "pipeline/file_claims.h"
 #include "pipeline/inputs.h"
 #include "pipeline/job.h"
 
@@ -12,9 +13,10 @@ namespace onnxq {
 
 InspectReport inspect(const std::filesystem::path& model, const InspectOptions& options,
                       const Monitor& monitor) {
-  require_distinct({{"the model", model}, {"--json-report", options.json_report}});
+  FileClaims claims;
+  claims.add_options(options);
   const Job job(options.runtime, monitor);
-  Model loaded = load_model(model);
+  Model loaded = claims.load("the model", model);
   infer_types(loaded);
   // Advice on the number of samples is beside the point when one is timed.
   Runtime quiet = job.runtime;

@@ -1,9 +1,7 @@
 #include "pipeline/job.h"
 
-#include <map>
+#include <algorithm>
 #include <thread>
-
-#include "core/text.h"
 
 namespace onnxq {
 
@@ -25,20 +23,6 @@ void Job::finish_stage(std::string stage) {
   const auto now = std::chrono::steady_clock::now();
   seconds.emplace_back(std::move(stage), std::chrono::duration<double>(now - stage_start_).count());
   stage_start_ = now;
-}
-
-void require_distinct(
-    const std::vector<std::pair<std::string_view, std::filesystem::path>>& files) {
-  std::map<std::filesystem::path, std::string_view> roles;
-  for (const auto& [role, path] : files) {
-    std::error_code error;
-    if (path.empty() || std::filesystem::is_other(path, error)) continue;
-    const auto [earlier, is_new] = roles.emplace(
-        std::filesystem::weakly_canonical(std::filesystem::absolute(path), error), role);
-    if (!is_new && !error)
-      fail_usage("{} and {} are both {}; give each its own file", earlier->second, role,
-                 quote_path(path));
-  }
 }
 
 }  // namespace onnxq

@@ -31,7 +31,4 @@ class Job {
   std::chrono::steady_clock::time_point stage_start_ = std::chrono::steady_clock::now();
 };
 
-/// Throws if two of the files that a command reads and writes, given with their flags, are one.
-void require_distinct(const std::vector<std::pair<std::string_view, std::filesystem::path>>& files);
-
 }  // namespace onnxq

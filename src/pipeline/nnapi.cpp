@@ -10,6 +10,8 @@
 #include "graph/io.h"
 #include "graph/provenance.h"
 #include "graph/schema.h"
+#include "pipeline/blame.h"
+#include "pipeline/file_claims.h"
 #include "pipeline/inputs.h"
 #include "pipeline/job.h"
 #include "prepare/prepare.h"
@@ -97,20 +99,15 @@ Feeds open_images(const Job& job, const Model& model, const NnapiOptions& option
   return {singles, open_samples(singles, {}, inputs, {})};
 }
 
-}  // namespace
-
-NnapiReport nnapi(const fs::path& model, const fs::path& table, const NnapiOptions& options,
-                  const Monitor& monitor) {
-  validate(options);
+NnapiReport write_nnapi_files(const Job& job, const fs::path& model, const fs::path& table,
+                              const NnapiOptions& options) {
   NnapiReport report{table, model.parent_path() / ("quant-" + model.filename().string())};
-  require_distinct(
-      {{"the model", model}, {"the table", table}, {"the quantized model", report.model}});
-  RuntimeOptions running = options.runtime;
-  running.threads = running.threads.value_or(options.num_workers);
-  Job job(running, monitor);
-  job.runtime.integers = Integers::simulated;
+  FileClaims claims;
+  claims.write("the table", table);
+  claims.write("the quantized model", report.model);
+  claims.add_options(options);
   const Runtime& runtime = job.runtime;
-  Model original = load_model(model);
+  Model original = claims.load("the model", model);
   forget_provenance(original);
   Model prepared = prepare(original, runtime);
   restore_constant_names(prepared);
@@ -148,7 +145,7 @@ NnapiReport nnapi(const fs::path& model, const fs::path& table, const NnapiOptio
   table_file.finish();
   Model retyped = emit_nnapi_model(prepared, plan);
   fix_input_sizes(retyped, feeds.singles->load(0));
-  model_file.write(retyped);
+  model_file.write(retyped, std::numeric_limits<uint64_t>::max());  // onnx2daq reads one file.
 
   if (!options.no_verify) {
     constexpr size_t kMostVerified = 200;
@@ -160,9 +157,23 @@ NnapiReport nnapi(const fs::path& model, const fs::path& table, const NnapiOptio
   report.quantized_nodes = region.nodes.size();
   report.float_nodes = prepared.graph.nodes.size() - region.nodes.size();
   report.warnings = job.warnings;
-  table_file.commit();
-  model_file.commit();
+  std::vector<PendingFile*> files = model_file.files();
+  files.push_back(&table_file);
+  commit_together(files);
   return report;
+}
+
+}  // namespace
+
+NnapiReport nnapi(const fs::path& model, const fs::path& table, const NnapiOptions& options,
+                  const Monitor& monitor) {
+  validate(options);
+  RuntimeOptions running = options.runtime;
+  running.threads = running.threads.value_or(options.num_workers);
+  Job job(running, monitor);
+  job.runtime.integers = Integers::simulated;
+  return checking_blame(job.runtime, {model},
+                        [&] { return write_nnapi_files(job, model, table, options); });
 }
 
 }  // namespace onnxq

@@ -3,22 +3,23 @@
 #include <cmath>
 #include <ranges>
 
+#include "analyze/contract.h"
 #include "analyze/model_form.h"
 #include "analyze/target_rules.h"
 #include "analyze/verify.h"
 #include "calibrate/calibrate.h"
 #include "calibrate/shards.h"
 #include "core/text.h"
-#include "data/folder.h"
 #include "emit/emit.h"
 #include "graph/io.h"
 #include "graph/provenance.h"
 #include "graph/schema.h"
 #include "pipeline/advice.h"
+#include "pipeline/blame.h"
 #include "pipeline/comparison.h"
 #include "pipeline/decisions.h"
 #include "pipeline/inputs.h"
-#include "pipeline/paddle.h"
+#include "pipeline/quantize_files.h"
 #include "pipeline/scheme.h"
 #include "plan/qdq_nodes.h"
 #include "prepare/prepare.h"
@@ -31,14 +32,11 @@ namespace onnxq {
 namespace fs = std::filesystem;
 namespace {
 
-/// Protobuf holds no more than this.
-constexpr uint64_t kLargeModelBytes = 2'000'000'000;
-
 bool searches(const QuantizeOptions& options) {
   return options.min_sqnr || options.min_agreement || options.metric || options.tune;
 }
 
-void validate(const fs::path& model, const fs::path& output, const QuantizeOptions& options) {
+void validate(const QuantizeOptions& options) {
   check_percentile(options.percentile);
   if (options.min_sqnr && !std::isfinite(*options.min_sqnr))
     fail_usage("--min-sqnr must be a finite number of dB");
@@ -57,44 +55,47 @@ void validate(const fs::path& model, const fs::path& output, const QuantizeOptio
   if ((searches(options) && !eval_serves) ||
       (!options.html_report.empty() && !is_given(options.eval)))
     require_samples(options.calibration);
-  for (const fs::path& stats : options.stats)
-    require_distinct({{"--stats", stats}, {"--output", output}});
-  require_distinct({{"--overrides", scheme.overrides}, {"--output", output}});
-  require_distinct({{"the model", model},
-                    {"--output", output},
-                    {"--save-float", options.save_float},
-                    {"--save-overrides", options.save_overrides},
-                    {"--json-report", options.json_report},
-                    {"--html-report", options.html_report}});
 }
 
-/// Opened before the long work, and named only once all are whole.
-struct Files {
-  PendingModel output;
-  std::optional<PendingModel> float_model;
-  std::optional<PendingFile> overrides;
-  std::optional<PendingFile> json;
-  std::optional<PendingFile> html;
+void note_idle_options(const Job& job, const QuantizeOptions& options, const Scheme& scheme) {
+  const auto note_if = [&](bool is_idle, std::string_view flags, std::string_view reason) {
+    if (is_idle) job.note(fmt::format("{} has no effect {}", flags, reason));
+  };
+  const bool has_samples = is_given(options.calibration);
+  const bool has_ranges = scheme.mode == Mode::calibrated;
+  const bool chooses_ranges = has_ranges && (has_samples || !options.stats.empty());
+  constexpr std::string_view kNoRanges = "where no activation is calibrated";
+  note_if(!chooses_ranges && options.percentile != kDefaultPercentile, "--percentile", kNoRanges);
+  note_if(!chooses_ranges && options.method, "--method", kNoRanges);
+  note_if(!has_ranges && !options.stats.empty(), "--stats", kNoRanges);
+  note_if(is_given(options.eval) && options.no_verify && !searches(options) &&
+              options.html_report.empty(),
+          "--eval", "with --no-verify");
+  if (has_samples || is_given(options.eval)) return;
+  const SampleOptions& reading = options.samples;
+  ImageOptions images = reading.images;
+  images.paddle_config.clear();  // A PaddleOCR folder sets it unasked.
+  note_if(images != ImageOptions(), "image preprocessing", "without samples");
+  note_if(reading.max_samples.has_value(), "--max-samples", "without samples");
+  note_if(reading.skip_bad, "--skip-bad", "without samples");
+  note_if(!reading.state.empty(), "--state", "without samples");
+}
 
-  Files(const fs::path& path, const QuantizeOptions& options) : output(path) {
-    if (!options.save_float.empty()) float_model.emplace(options.save_float);
-    if (!options.save_overrides.empty()) overrides.emplace(options.save_overrides);
-    if (!options.json_report.empty()) json.emplace(options.json_report);
-    if (!options.html_report.empty()) html.emplace(options.html_report);
+void mention_doubts(const Job& job, const Model& model) {
+  if (model.opset() > newest_known_opset()) {
+    job.warn(
+        fmt::format("the model has opset {}, and onnxq knows the operators of {} at most; rely on "
+                    "the result only once it is verified",
+                    model.opset(), newest_known_opset()));
   }
-
-  void commit() {
-    for (void (PendingFile::*step)() : {&PendingFile::finish, &PendingFile::commit}) {
-      for (std::optional<PendingFile>* file : {&overrides, &json, &html}) {
-        if (*file) (**file.*step)();
-      }
-    }
-    if (float_model) float_model->commit();
-    output.commit();
+  if (model.demoted_inputs > 0) {
+    job.note(fmt::format(
+        "the model lists its weights as inputs, as old exporters do; {} became constants",
+        count_of(model.demoted_inputs, "such input")));
   }
-};
+}
 
-/// Their tensors' names say it all, and in a small model names are a good share of the file.
+/// Drops the names of generated Q/DQ nodes, which are a good share of a small file.
 Model without_pair_names(Model model) {
   for_each_node(model.graph, [](Node& node) {
     if (node.sources.empty() && (is_quantize(node) || is_dequantize(node))) node.name.clear();
@@ -179,21 +180,17 @@ void describe_result(const Model& quantized, const Scheme& scheme,
                                                 : choice_name(ModelForm::weights_only);
   report.pruned_initializers = static_cast<size_t>(std::ranges::count_if(
       initializers, [&](const std::string& name) { return !quantized.constant(name); }));
+  report.float_constants = report_float_constants(quantized);
   report.violations = check_target(quantized, scheme.target);
 }
 
-}  // namespace
-
-QuantizeReport quantize(const fs::path& model, const fs::path& output,
-                        const QuantizeOptions& options, const Monitor& monitor) {
-  if (is_folder(model)) return quantize_paddle_folder(model, output, options, monitor);
-  validate(model, output, options);
-  Job job(options.runtime, monitor);
+QuantizeReport run_quantization(Job& job, QuantizeFiles& files, const QuantizeOptions& options) {
+  const fs::path& model = files.model_path;
   const Runtime& runtime = job.runtime;
   const Overrides overrides =
       options.scheme.overrides.empty() ? Overrides() : load_overrides(options.scheme.overrides);
   const bool has_data = is_given(options.calibration) || !options.stats.empty();
-  RefineOptions choices{.method = options.method,
+  RefineOptions choices{.method = choose_method(job, options.method, options.percentile),
                         .percentile = options.percentile,
                         .float_nodes = overrides.nodes,
                         .unscaled = {std::from_range, unscaled_tensors(overrides)},
@@ -202,13 +199,16 @@ QuantizeReport quantize(const fs::path& model, const fs::path& output,
   if (!has_data) choices.saved = statistics_of(overrides);
   Scheme& scheme = choices.scheme =
       resolve_scheme(job, options.scheme, overrides, has_data || !choices.saved.empty());
+  note_idle_options(job, options, scheme);
   job.runtime.integers = integers_for(scheme.target, runtime);
   if (options.tune && runtime.integers != Integers::native) {
     fail_usage("--tune times this machine, which is not --target {}; run it there, or drop it",
                choice_name(scheme.target.name));
   }
-  std::optional<Model> original = load_model(model);
+  std::optional<Model> original = files.load_model();
   forget_provenance(*original);
+  const Graph interface = interface_of(*original);
+  mention_doubts(job, *original);
   select_nodes(job, options.scheme, *original, scheme);
   // A mistake in the samples, or a place that cannot be written, shows before the long work.
   std::optional<SavedStatistics> saved;
@@ -219,14 +219,14 @@ QuantizeReport quantize(const fs::path& model, const fs::path& output,
   const Samples eval = is_given(options.eval)
                            ? open_model_samples(options.eval, options.samples, *original, runtime)
                            : samples;
-  Files files(output, options);
+  files.open();
   choices.effort = choose_effort(job, options, overrides, scheme, samples != nullptr);
   choices.budget = make_budget(model, options);
   const bool refines = choices.effort != Effort::plain || searches(options);
   const bool calibrates = samples && (refines || scheme.mode == Mode::calibrated);
   QuantizeReport report{.input = model,
                         .input_bytes = original->stored_bytes,
-                        .output = output,
+                        .output = files.output_path,
                         .effort = choices.effort,
                         .calibration_samples = saved        ? saved->samples
                                                : calibrates ? samples->size()
@@ -264,20 +264,19 @@ QuantizeReport quantize(const fs::path& model, const fs::path& output,
   Model quantized = finish(emit(draft.model, draft.plan));
   // The plain effort keeps to ONNX Runtime's names throughout.
   if (report.effort != Effort::plain) quantized = without_pair_names(std::move(quantized));
+  check_contract(interface, quantized);
   describe_result(quantized, scheme, initializers, report);
   job.finish_stage("emit");
 
-  // Inside the file, a large model's weights would be copied twice on their way there.
-  const bool is_large = report.input_bytes > kLargeModelBytes;
-  const uint64_t inline_limit = options.external_data || is_large ? 0 : kLargeModelBytes;
-  report.output_bytes = files.output.write(quantized, inline_limit);
-  if (files.float_model) files.float_model->write(finish(result.float_model), inline_limit);
+  report.output_bytes = files.write_output(job, quantized);
+  if (!options.save_float.empty()) files.write_float_model(finish(result.float_model));
   if (files.overrides)
     files.overrides->write(format_overrides(overrides_of(draft, report, scheme, overrides)));
   job.finish_stage("save");
 
   const bool has_twin = scheme.layout.format == Format::qlinear;
   if (!options.no_verify && !eval) {
+    const bool is_large = report.input_bytes > kMostInlineBytes;
     const Session loads(runtime, quantized, {is_large ? Optimization::none : Optimization::all});
     report.only_loaded = true;
   } else if (!options.no_verify) {
@@ -304,6 +303,18 @@ QuantizeReport quantize(const fs::path& model, const fs::path& output,
   }
   files.commit();
   return report;
+}
+
+}  // namespace
+
+QuantizeReport quantize(const fs::path& model, const fs::path& output,
+                        const QuantizeOptions& options, const Monitor& monitor) {
+  validate(options);
+  QuantizeOptions resolved = options;
+  QuantizeFiles files(model, output, resolved);
+  Job job(options.runtime, monitor);
+  return checking_blame(job.runtime, {files.model_path},
+                        [&] { return run_quantization(job, files, resolved); });
 }
 
 }  // namespace onnxq

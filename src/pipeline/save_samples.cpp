@@ -31,15 +31,6 @@ void require_written(bool succeeded, const fs::path& folder) {
        quote_path(folder));
 }
 
-/// A hidden folder on the same file system, from which finished files can be moved.
-TemporaryPath make_staging(const fs::path& folder) {
-  std::error_code error;
-  const fs::path target = fs::weakly_canonical(fs::absolute(folder) / ".", error).parent_path();
-  TemporaryPath staging = TemporaryPath::beside(is_folder(folder) ? folder / "" : target);
-  require_written(fs::create_directories(staging.path(), error), folder);
-  return staging;
-}
-
 }  // namespace
 
 size_t save_samples(const SampleInput& input, const fs::path& folder, SaveSamplesOptions options,
@@ -60,7 +51,10 @@ size_t save_samples(const SampleInput& input, const fs::path& folder, SaveSample
     samples = open_model_samples(input, options.samples, model, runtime);
   }
 
-  const TemporaryPath staging = make_staging(folder);
+  // On the same file system, so that the finished files can be moved.
+  const fs::path target = real_path(folder / ".").lexically_normal();
+  const fs::path parent = (target.has_filename() ? target : target.parent_path()).parent_path();
+  const TemporaryPath staging = TemporaryPath::folder_in(is_folder(folder) ? folder : parent);
   std::vector<std::string> names(samples->size());
   for_each_sample(runtime, *samples, "writing", [&](size_t index, const Sample& sample) {
     const bool single = sample.size() == 1;
@@ -71,6 +65,7 @@ size_t save_samples(const SampleInput& input, const fs::path& folder, SaveSample
     require_written(file.good(), folder);
     return Commit{};
   });
+  const auto uninterrupted = defer_interrupts();
   fs::create_directories(folder, error);
   for (const std::string& name : names) {
     fs::rename(staging.path() / name, folder / name, error);

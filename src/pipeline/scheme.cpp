@@ -51,6 +51,8 @@ void drop_idle_options(const Job& job, Mode mode, SchemeOptions& options) {
         {"activation-symmetry", options.activation_symmetry.has_value()},
         {"all-operators", options.all_operators},
         {"dedicated-pairs", options.dedicated_pairs},
+        {"float-bias", options.float_bias},
+        {"keep-clamps", options.keep_clamps},
         {"float-outputs", !options.float_outputs.empty()}}) {
     if (is_given) job.note(fmt::format("--{} has no effect with {}", flag, form));
   }
@@ -105,6 +107,8 @@ void check_form(const SchemeOptions& options, const Scheme& scheme) {
     fail_usage("--min-range is {}; it must be a finite number, 0 or more", *options.min_range);
   if (options.fold_at_load && (scheme.mode != Mode::weights_only || weight_bits == 4))
     fail_usage("--fold-at-load is for --weights-only with 8 or 16 bits; drop it");
+  if (options.dequantize_weights && (scheme.mode != Mode::weights_only || options.fold_at_load))
+    fail_usage("--dequantize-weights is for --weights-only without --fold-at-load; drop it");
   if (options.weight_pairs && (options.fold_at_load || options.dynamic || scheme.block_size != 0))
     fail_usage("--weight-pairs needs DequantizeLinear, which this form does not use; drop it");
   if (options.block_size && scheme.block_size == 0)
@@ -170,8 +174,8 @@ Scheme resolve_scheme(const Job& job, const SchemeOptions& given, const Override
   scheme.mode = choose_mode(job, options, has_ranges);
   drop_idle_options(job, scheme.mode, options);
   if (scheme.mode != Mode::calibrated) scheme.coverage = Coverage::regions;
-  scheme.layout = {options.format, target.is_onnx_runtime, options.dedicated_pairs,
-                   options.weight_pairs, options.contrib_ops};
+  scheme.layout = {options.format,       target.is_onnx_runtime, options.dedicated_pairs,
+                   options.weight_pairs, options.contrib_ops,    target.is_onnx_runtime};
   scheme.activation_type = options.activation_type.value_or(scheme.activation_type);
   scheme.weight_type = options.weight_type.value_or(scheme.weight_type);
   scheme.symmetric_activations |= options.activation_symmetry == Symmetry::symmetric;
@@ -189,7 +193,8 @@ Scheme resolve_scheme(const Job& job, const SchemeOptions& given, const Override
   scheme.float_bias |= options.float_bias;
   scheme.keep_clamps = options.keep_clamps;
   scheme.strip_inner_pairs = options.strip_inner_qdq;
-  scheme.fold_at_load = options.fold_at_load;
+  scheme.fold_at_load = target.is_onnx_runtime && scheme.mode == Mode::weights_only &&
+                        !options.dequantize_weights && !options.weight_pairs;
   check_against_target(options, scheme);
   check_form(options, scheme);
   std::vector<DataType> types = target.weight_types;

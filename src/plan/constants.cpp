@@ -1,5 +1,8 @@
 #include "plan/constants.h"
 
+#include <cmath>
+#include <limits>
+
 #include "core/text.h"
 #include "graph/layer.h"
 #include "plan/style.h"
@@ -36,9 +39,25 @@ Encoding encode_input(const Survey& survey, const Node& node, size_t slot, const
   return encode_constant(user_name(survey.model, name), *survey.model.constant(name), style, found);
 }
 
+/// The axis whose scales leave the least rounding noise, among those that need few of them.
+int quietest_axis(const Tensor& weight) {
+  constexpr size_t kFewestPerScale = 16;
+  std::vector<double> noise(weight.rank(), std::numeric_limits<double>::infinity());
+  for (int axis = 0; axis < weight.rank(); ++axis) {
+    const auto scales = static_cast<size_t>(weight.shape[axis]);
+    if (scales * kFewestPerScale > weight.size()) continue;
+    noise[axis] = 0;
+    for (const Range range : measure_ranges(weight, axis).channels)
+      noise[axis] += std::pow(range.magnitude(), 2) / static_cast<double>(scales);
+  }
+  return static_cast<int>(std::ranges::min_element(noise) - noise.begin());
+}
+
 int holder_axis(const Survey& survey, const Node& node, size_t slot) {
-  const int axis = survey.behavior(node).channel_axis;
-  return axis < 0 ? axis + survey.model.constant(node.input(slot))->rank() : axis;
+  const Tensor& weight = *survey.model.constant(node.input(slot));
+  const std::optional<int> axis = survey.behavior(node).channel_axis;
+  if (!axis) return quietest_axis(weight);
+  return *axis < 0 ? *axis + weight.rank() : *axis;
 }
 
 Demands layer_demands(const Survey& survey, const Node& node, bool reads_bytes) {
@@ -82,11 +101,12 @@ Restore choose_restore(const Survey& survey, const Node& node, Storage storage) 
     return index.graph_of(*other) != index.graph_of(node);
   };
   if (index.graph_of(node) != &survey.model.graph &&
-      std::ranges::any_of(index.consumers(node.input(1)), is_elsewhere))
+      (std::ranges::any_of(index.consumers(node.input(1)), is_elsewhere) ||
+       survey.tied_weights.contains(node.input(1))))
     return Restore::at_load;
   if (storage == Storage::by_chosen_axis) return Restore::dequantize;
   // Behind DequantizeLinear, the runtime restores a weight on every run, cannot pack an LSTM's, and
-  // might give a calibrated layer an integer kernel after all.
+  // might give the layer an integer kernel after all: from 1.26 it does so to any MatMul.
   const bool at_load = scheme.mode == Mode::weights_only
                            ? scheme.fold_at_load
                            : scheme.mode == Mode::dynamic || survey.options.long_regions ||

@@ -35,6 +35,18 @@ void leave_onnx_runtime(const Model& model, const Node& node, Behavior& behavior
   if (as_layer(model, node)) behavior.objection = {};
 }
 
+void avoid_faulty_kernels(const Scheme& scheme, const Model& model, const Node& node,
+                          Behavior& behavior) {
+  if (node.is("DepthToSpace") && scheme.activation_type != DataType::uint8)
+    behavior.objection = "the runtime moves only uint8 codes in this way";
+  if (!node.is("Softmax")) return;
+  const Shape shape = model.type_of(node.input(0)).shape.value_or(Shape());
+  auto axis = node.attribute<int64_t>("axis", -1);
+  if (axis < 0) axis += std::ssize(shape);
+  if (axis < 0 || axis >= std::ssize(shape) || shape[axis] < 2)
+    behavior.objection = "its axis may have one element, for which the integer kernel gives 0";
+}
+
 }  // namespace
 
 bool is_insisted_on(const Scheme& scheme, const Node& node) {
@@ -47,7 +59,11 @@ Behavior behavior_under(const Scheme& scheme, const Model& model, const Index& i
                         const Node& node) {
   const Target& target = scheme.target;
   Behavior behavior = behavior_of(model, node);
-  if (!target.is_onnx_runtime) leave_onnx_runtime(model, node, behavior);
+  if (target.is_onnx_runtime) {
+    avoid_faulty_kernels(scheme, model, node, behavior);
+  } else {
+    leave_onnx_runtime(model, node, behavior);
+  }
   const bool is_layer = behavior.role == Role::layer;
   if (is_insisted_on(scheme, node)) {
     const bool cannot_fold =

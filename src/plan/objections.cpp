@@ -61,6 +61,21 @@ Verdict object_to_any(const Survey& survey, const Node& node) {
   return std::nullopt;
 }
 
+/// A target that quantizes everything has nowhere else to run the node, and an override of its
+/// weight is the user's own decision.
+Verdict object_to_magnified(const Survey& survey, const Node& node) {
+  if (survey.scheme.coverage == Coverage::everything) return std::nullopt;
+  const auto is_overridden = [&](const std::string& name) {
+    return survey.model.constant(name) && constant_override(survey.model, survey.scheme, name);
+  };
+  for (const std::string& name : node.outputs) {
+    const std::string* reader = lookup(survey.needs.magnified, name);
+    if (reader && std::ranges::none_of(node.inputs, is_overridden))
+      return Objection{fmt::format("it feeds {}, which needs more than 8 bits", *reader)};
+  }
+  return std::nullopt;
+}
+
 bool was_measured(const Survey& survey, const Node& node) {
   const auto measured = [&](const std::string& name) {
     const TensorStatistics* seen = survey.statistics(name);
@@ -144,13 +159,17 @@ Verdict object_to_layer(const Survey& survey, const Node& node) {
   const std::optional<Layer> layer = as_layer(model, node);
   const Tensor* left = model.constant(node.input(0));
   const Tensor* right = model.constant(node.input(1));
+  const auto has_default = [&](const Port& port) {
+    return port.default_value && port.name == node.input(1);
+  };
+  if (std::ranges::any_of(model.graph.inputs, has_default))
+    return Objection{"its weight is an input, which callers may replace"};
   // An outer product with positions, as in rotary embeddings, needs every digit and saves nothing.
   const bool outer = (left && left->rank() > 0 && left->shape.back() == 1) ||
                      (layer && node.is("MatMul") && layer->in_channels == 1);
   for (const std::string& name : {node.input(0), node.input(1)}) {
     if (!model.constant(name) && !survey.signals.contains(name) && (outer || (!left && !right))) {
-      return Objection{
-          "an operand is neither a weight nor data, but a shape, position or the like"};
+      return Objection{"an operand is computed from constants, shapes or positions alone"};
     }
   }
   // Probabilities over many positions are each about one step of 8 bits.
@@ -189,14 +208,23 @@ Verdict object_to_table(const Survey& survey, const Node& node) {
   const bool embeds = table.rank() >= 2 && table.size() > 0 &&
                       (table.size() >= kLargeTable || survey.before_layers.contains(node.output()));
   if (survey.scheme.coverage == Coverage::everything && table.size() > 0) return std::nullopt;
-  if (!embeds) return Objection{"its table is not an embedding"};
+  constexpr int64_t kMostCoordinates = 8;
+  const bool has_short_rows = table.rank() >= 2 && table.shape.back() <= kMostCoordinates;
+  if (!embeds || (has_short_rows && (survey.needs.positions.contains(node.output()) ||
+                                     !survey.before_layers.contains(node.output()))))
+    return Objection{"its table is not an embedding"};
   if (!node.is("Gather") || node.attribute<int64_t>("axis", 0) != 0 || !survey.calibration)
     return std::nullopt;
   // With one scale for the table, a few loud rows can leave the others next to no codes.
   TensorRanges rows = measure_ranges(table, 0);
   const float whole = rows.whole().width();
   std::ranges::sort(rows.channels, {}, &Range::width);
-  if (!survey.options.long_regions && rows.channels[rows.channels.size() / 2].width() > whole / 8)
+  const bool is_shared =
+      survey.tied_weights.contains(node.input(0)) ||
+      std::ranges::any_of(survey.index.consumers(node.input(0)),
+                          [](const Node* reader) { return is_weighted(*reader); });
+  if (!survey.options.long_regions && !is_shared &&
+      rows.channels[rows.channels.size() / 2].width() > whole / 8)
     return std::nullopt;
   return Objection{"each row of its table has a scale of its own", Storage::by_row};
 }
@@ -209,6 +237,8 @@ Verdict object_to_ranges(const Survey& survey, const Node& node) {
     const TensorStatistics* seen = survey.statistics(name);
     if (seen && seen->is_masked()) return Objection{"it handles mask values"};
     const float width = width_of(survey, name);
+    if (width == 0 && survey.replaceable.contains(name))
+      return Objection{"the samples leave an input at a default that makes its operand zero"};
     if (width > 0) widths.push_back(width);
     if (survey.learned.contains(name)) widest_learned = std::max(widest_learned, width);
   }
@@ -244,6 +274,7 @@ Verdict object_to_ranges(const Survey& survey, const Node& node) {
 
 std::optional<Objection> find_objection(const Survey& survey, const Node& node) {
   if (Verdict verdict = object_to_any(survey, node)) return verdict;
+  if (Verdict verdict = object_to_magnified(survey, node)) return verdict;
   const Behavior& behavior = survey.behavior(node);
   if (behavior.role == Role::layer) return object_to_layer(survey, node);
   if (behavior.role == Role::table) return object_to_table(survey, node);

@@ -72,6 +72,11 @@ void refine_resize(const Model& /*model*/, const Node& node, Behavior& behavior)
       node.attribute<std::string>("coordinate_transformation_mode", "") == "tf_crop_and_resize") {
     behavior.objection = "it makes values outside its input's range";
   }
+  // The kernel for int8 cuts off negative codes.
+  if (behavior.interpolates && node.attribute<int64_t>("antialias", 0) != 0)
+    behavior.objection = "the integer kernels do not antialias as the float one does";
+  if (node.attributes.contains("axes"))
+    behavior.objection = "the runtime misreads its `axes` between integer kernels";
 }
 
 void refine_max_pool(const Model& /*model*/, const Node& node, Behavior& behavior) {

@@ -35,8 +35,8 @@ struct Behavior {
   bool needs_output_codes = true;
   /// Whether the second input is a weight, and a third its bias, although this is no layer.
   bool normalizes = false;
-  /// A holder's axis of output channels; negative from the end.
-  int channel_axis = -1;
+  /// A holder's axis of output channels; negative from the end. Unset where that is not known.
+  std::optional<int> channel_axis = -1;
   /// The output range that the kernel wants, whatever was observed.
   std::optional<Range> fixed_range;
 };

@@ -6,6 +6,7 @@
 #include "plan/activation_ranges.h"
 #include "plan/constants.h"
 #include "plan/qdq_nodes.h"
+#include "plan/shared_weights.h"
 #include "plan/style.h"
 #include "plan/uncalibrated.h"
 
@@ -147,9 +148,22 @@ class Planner {
         if (regions_.born_coded.contains(name))
           give_own_encoding(name, dictated_range(survey_, node));
       }
+      if (node.is_any({"AveragePool", "GlobalAveragePool"})) bound_scale_of_mean(node);
     } else {
       pass_encoding_on(node, plan_.activations.at(node.input(behavior.data[0])), decision);
     }
+  }
+
+  /// The kernel that averages a whole image refuses an output scale under 1/256 of the input's
+  /// divided by the image's size, and one far above it. A mean has no use for either.
+  void bound_scale_of_mean(const Node& node) {
+    const ActivationPlan* input = lookup(plan_.activations, node.input(0));
+    ActivationPlan& output = plan_.activations.at(node.output());
+    if (!input || output.preexisting || bit_width(output.encoding.codes.type) != 8) return;
+    constexpr float kMostRatio = 250;
+    const float given = input->encoding.scale();
+    float& scale = output.encoding.scales[0];
+    scale = std::clamp(scale, given / kMostRatio, given * kMostRatio);
   }
 
   void narrow_right_operand(const Node& node, NodePlan& decision) const {
@@ -279,6 +293,7 @@ Plan make_plan(const Model& model, const Calibration& calibration, const PlanOpt
   if (options.scheme.mode != Mode::calibrated) return plan_without_ranges(model, options);
   const Survey survey(model, &calibration, options);
   Plan plan = Planner(survey).plan();
+  share_encodings(survey, plan);
   if (options.scheme.strip_inner_pairs) strip_inner_pairs(survey, plan);
   return plan;
 }

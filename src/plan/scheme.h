@@ -16,6 +16,8 @@ struct Layout {
   bool dedicated_pairs = false;
   bool weight_pairs = false;
   bool contrib_ops = false;
+  /// Needs a runtime that folds a Transpose of integer codes.
+  bool shares_codes = false;
 };
 
 /// Names are those of the user's nodes.

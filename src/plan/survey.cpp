@@ -7,15 +7,41 @@
 #include "plan/coverage.h"
 
 namespace onnxq {
+namespace {
+
+/// The slots of the large constants that a node without weights of its own turns into a layer's
+/// weight, as a modulated convolution does, or picks rows from on their way to a layer.
+std::vector<size_t> indirect_weights(const Survey& survey, const Node& node) {
+  const bool picks = selects_values(node) && survey.before_layers.contains(node.output());
+  const bool computes = survey.needs.weights.contains(node.output()) &&
+                        node.is_any({"Add", "Concat", "Div", "Mul", "Sub", "Where"});
+  std::vector<size_t> slots;
+  for (size_t slot = 0; slot < node.inputs.size() && (picks || computes); ++slot) {
+    const Tensor* constant = survey.model.float_constant(node.input(slot));
+    if (constant && constant->size() >= kLargeWeight && constant->rank() >= 2 &&
+        !(node.is("Div") && slot == 1) && !survey.needs.positions.contains(node.input(slot)))
+      slots.push_back(slot);
+  }
+  return slots;
+}
+
+}  // namespace
 
 Survey::Survey(const Model& surveyed, const Calibration* measured, const PlanOptions& chosen)
     : model(surveyed),
       calibration(measured),
       options(chosen),
       index(surveyed.graph),
-      before_layers(tensors_feeding_layers(surveyed)) {
+      before_layers(tensors_feeding_layers(surveyed)),
+      tied_weights(onnxq::tied_weights(surveyed)),
+      needs(find_precision_needs(surveyed, index)) {
   for (const Node* node : std::views::reverse(index.nodes())) {
     behaviors[node] = behavior_under(scheme, model, index, *node);
+    if (behavior(*node).role != Role::table && scheme.coverage != Coverage::everything) {
+      if (std::vector<size_t> slots = indirect_weights(*this, *node); !slots.empty())
+        behaviors[node] = {
+            .role = Role::holder, .data = std::move(slots), .channel_axis = std::nullopt};
+    }
     if (const std::optional<Layer> layer = as_layer(model, *node))
       most_channels = std::max(most_channels, std::min(layer->in_channels, layer->out_channels));
     if (behavior(*node).role == Role::clamp && index.sole_consumer(node->input(0)) == node) {
@@ -44,11 +70,13 @@ Survey::Survey(const Model& surveyed, const Calibration* measured, const PlanOpt
   }
   NameSet inputs;
   for (const Port& port : model.graph.inputs) {
+    if (port.default_value) replaceable.insert(port.name);
     // Narrow integers are pixels or audio; wide ones are indices, lengths and masks.
     const DataType type = port.type.element;
     if (is_floating(type) || (type != DataType::boolean && bit_width(type) <= 16))
       inputs.insert(port.name);
   }
+  if (!replaceable.empty()) replaceable = tensors_downstream(model, std::move(replaceable));
   signals = tensors_downstream(model, std::move(inputs), is_learned);
 }
 

@@ -4,6 +4,7 @@
 #include "graph/index.h"
 #include "plan/operators.h"
 #include "plan/plan.h"
+#include "plan/precision.h"
 
 namespace onnxq {
 
@@ -29,10 +30,13 @@ struct Survey {
   Index index;
   std::unordered_map<const Node*, Behavior> behaviors;
   NameMap<std::string> clamp_outputs;
-  NameSet learned;           ///< Computed from a weighted operator or a table.
-  NameSet signals;           ///< Those, and what is computed from a float input.
-  NameSet before_layers;     ///< Reaching a weighted operator.
-  NameSet settings;          ///< Not learned, and only read as scales, bounds or the like.
+  NameSet learned;        ///< Computed from a weighted operator or a table.
+  NameSet signals;        ///< Those, and what is computed from a float input.
+  NameSet before_layers;  ///< Reaching a weighted operator.
+  NameSet settings;       ///< Not learned, and only read as scales, bounds or the like.
+  NameSet replaceable;    ///< Computed from an input that has a default, which callers may replace.
+  NameMap<std::string> tied_weights;
+  PrecisionNeeds needs;
   size_t most_channels = 0;  ///< That any layer both reads and writes.
 };
 

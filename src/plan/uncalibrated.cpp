@@ -2,6 +2,7 @@
 
 #include "graph/layer.h"
 #include "plan/constants.h"
+#include "plan/shared_weights.h"
 
 namespace onnxq {
 namespace {
@@ -14,10 +15,12 @@ std::string_view dynamic_obstacle(const Survey& survey, const Node& node) {
   constexpr std::string_view kUnusual = "its dynamic kernel lacks a feature that it uses";
   if (node.is_any({"Conv", "ConvTranspose"})) return "ConvInteger is slower than float";
   if (is_weighted(node)) {
-    const bool fits = node.is("Gemm") ? as_layer(model, node) && !is_set("transA")
-                                      : model.float_constant(node.input(1)) != nullptr;
+    const Tensor* weight = model.float_constant(node.input(1));
+    const bool fits =
+        node.is("Gemm") ? as_layer(model, node) && !is_set("transA") : weight && weight->rank() > 1;
     return fits ? "" : "its weight is not a plain right operand";
   }
+  if (!has_weights(node)) return "it only prepares a weight";
   if (node.is("LSTM"))
     return survey.behavior(node).data.size() != 2 || is_set("layout") ? kUnusual : "";
   if (node.op == "Attention") {
@@ -87,6 +90,7 @@ Plan plan_without_ranges(const Model& model, const PlanOptions& options) {
     if (role == Role::layer || role == Role::table || role == Role::holder)
       plan.nodes[node->name] = plan_node(survey, *node);
   }
+  share_encodings(survey, plan);
   return plan;
 }
 

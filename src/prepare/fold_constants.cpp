@@ -56,6 +56,10 @@ bool fold_static_shapes(Model& model) {
   return changed;
 }
 
+bool transposes_a_matrix(const Model& model, const Node& node) {
+  return node.is("Transpose") && model.rank_of(node.input(0)) == 2;
+}
+
 /// Decides which nodes to evaluate, from the sizes that their results will have.
 class FoldChooser {
  public:
@@ -70,7 +74,8 @@ class FoldChooser {
       known.insert(node->outputs.begin(), node->outputs.end());
     }
     for (const Node* node : std::views::reverse(index.nodes())) {
-      if (is_weighted(*node) || (candidates_.contains(node) && weights_.contains(node->output()))) {
+      if (is_weighted(*node) || node->is("Gather") ||
+          (candidates_.contains(node) && weights_.contains(node->output()))) {
         weights_.insert(node->inputs.begin(), node->inputs.end());
       }
     }
@@ -134,8 +139,12 @@ class FoldChooser {
     }
     // About what the node itself takes in the file.
     constexpr size_t kNegligibleBytes = 256;
-    // A weight will be stored in a quarter of its float size.
-    const bool shrinks_later = weights_.contains(node.output()) && written / sizeof(float) <= read;
+    // A weight will be stored in a quarter of its float size. So it may be widened, or copied if it
+    // is small or the copy can share its codes.
+    const bool may_copy = node.is("Cast") || transposes_a_matrix(model_, node) ||
+                          written < kLargeWeight * sizeof(float);
+    const bool shrinks_later =
+        weights_.contains(node.output()) && may_copy && written / sizeof(float) <= read;
     if (written > std::max(freed, kNegligibleBytes) && !shrinks_later) return false;
     for (const std::string& name : node.inputs) {
       const size_t spent = name.empty() ? 0 : std::min(credit(name), written);
@@ -178,14 +187,17 @@ bool fold_values(Model& model, const Runtime& runtime) {
   std::vector<Tensor> values;
   try {
     values = Session(on_cpu, part, {.optimization = Optimization::none}).run({});
-  } catch (const InferenceError&) {
-    return false;  // Perhaps in a branch that never runs. Otherwise calibration reports it.
+  } catch (const RuntimeFailure&) {
+    return false;  // Perhaps in a branch that never runs. Otherwise a later stage reports it.
   }
   for (size_t i = 0; i < values.size(); ++i) {
     model.constants[part.graph.outputs[i].name] =
         copy_tensor(values[i].type, values[i].shape, values[i].bytes());
   }
-  for (Node* node : chosen) mark_erased(*node);
+  for (Node* node : chosen) {
+    if (transposes_a_matrix(model, *node)) model.transposed_from[node->output()] = node->input(0);
+    mark_erased(*node);
+  }
   erase_marked_nodes(model);
   return true;
 }

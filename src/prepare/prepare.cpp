@@ -11,7 +11,9 @@ Model prepare(Model model, const Runtime& runtime) {
   raise_opset(model);
   infer_types(model);
   widen_float16(model);
+  widen_stored_weights(model);
   remove_identities(model);
+  if (expand_axes(model)) infer_types(model);
   fold_constants(model, runtime);
   split_sums(model);
   normalize_gemms(model);

@@ -188,6 +188,7 @@ void raise_opset(Model& model, int opset) {
   const int from = model.opset();
   if (from >= opset) return;
   infer_types(model);
+  replace_retired_operators(model);
   expand_nodes(model, [&](Node node, std::vector<Node>& nodes) {
     for (const Revision& revision : kRevisions) {
       if (from < revision.opset && revision.opset <= opset && node.is(revision.op))

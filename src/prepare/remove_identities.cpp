@@ -1,3 +1,5 @@
+#include <ranges>
+
 #include "graph/edit.h"
 #include "graph/index.h"
 #include "prepare/rewrites.h"
@@ -19,6 +21,11 @@ bool passes_its_input_on(const Model& model, const MutableIndex& index, const No
   if (node.is_any({"Mul", "Div"})) {
     return model.scalar(node.input(1)) == 1 &&
            model.rank_of(node.input(1)) <= model.rank_of(node.input(0)).value_or(0);
+  }
+  if (node.is("Transpose")) {
+    const auto order = node.attribute("perm", std::vector<int64_t>());
+    return !order.empty() &&
+           std::ranges::equal(order, std::views::iota(int64_t{0}, std::ssize(order)));
   }
   return node.is("Identity");
 }

@@ -14,13 +14,23 @@ constexpr int kWideCodesOpset = 21;
 /// Respells the operators of an older opset for `opset`, which is one of those two.
 void raise_opset(Model& model, int opset = kWorkingOpset);
 
+/// The part of that for ImageScaler, Crop and the other operators that ONNX no longer has.
+void replace_retired_operators(Model& model);
+
+/// Gives Resize and Pad a value for every axis, in place of a list of axes. Returns whether any had
+/// one.
+bool expand_axes(Model& model);
+
+/// Turns the bfloat16 constants that are only ever cast to float32 into float32 ones.
+void widen_stored_weights(Model& model);
+
 /// Computes in float32 what was float16. Inputs and outputs keep their types, behind Casts.
 void widen_float16(Model& model);
 
 /// Evaluates what depends only on constants and static shapes, unless the result is larger.
 void fold_constants(Model& model, const Runtime& runtime);
 
-/// Removes Identity, inference-time Dropout, and Casts and factors that change nothing.
+/// Removes Identity, inference-time Dropout, and Casts, Transposes and factors that change nothing.
 void remove_identities(Model& model);
 
 /// Sum has no integer kernel; Add has.

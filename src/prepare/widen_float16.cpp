@@ -18,7 +18,14 @@ bool is_half(const Model& model, const std::string& name) {
   return model.type_of(name).element == kHalf;
 }
 
-/// A user's own operator may exist for float16 only, so it keeps its types, between Casts.
+/// A user's own operator may exist for float16 only, a sequence or an optional has no Cast, and
+/// BitCast reads the bits.
+bool keeps_its_types(const Node& node) {
+  return !is_one_of(node.domain, {"", "com.microsoft"}) ||
+         (node.op.contains("Sequence") && !node.is("ReverseSequence")) ||
+         node.op.starts_with("Optional") || node.is("BitCast");
+}
+
 void wrap_in_casts(Model& model, Node node, std::vector<Node>& nodes) {
   std::vector<Node> after;
   for (std::string& name : node.inputs) {
@@ -47,13 +54,13 @@ void widen_attributes(Node& node) {
   }
 }
 
-void cast_at_the_boundary(Model& model) {
+void cast_at_the_boundary(Model& model, Graph& graph) {
   NameMap<std::string> inner_names;
   std::vector<Node> before;
   std::vector<Node> after;
   for (const bool is_input : {true, false}) {
-    for (const Port& port : is_input ? model.graph.inputs : model.graph.outputs) {
-      if (port.type.element != kHalf || inner_names.contains(port.name)) continue;
+    for (const Port& port : is_input ? graph.inputs : graph.outputs) {
+      if (model.type_of(port.name).element != kHalf || inner_names.contains(port.name)) continue;
       const std::string inner = inner_names[port.name] =
           model.tensor_names.fresh(port.name, "_float32");
       model.origins[inner] = {port.name};
@@ -62,9 +69,9 @@ void cast_at_the_boundary(Model& model) {
       if (!is_input) after.push_back(make_cast(model, inner, port.name, kHalf));
     }
   }
-  rename_tensors(model.graph, inner_names);
-  model.graph.nodes.insert(model.graph.nodes.begin(), before.begin(), before.end());
-  model.graph.nodes.insert(model.graph.nodes.end(), after.begin(), after.end());
+  rename_tensors(graph, inner_names);
+  graph.nodes.insert(graph.nodes.begin(), before.begin(), before.end());
+  graph.nodes.insert(graph.nodes.end(), after.begin(), after.end());
 }
 
 }  // namespace
@@ -73,13 +80,14 @@ void widen_float16(Model& model) {
   if (std::ranges::none_of(model.types,
                            [](const auto& entry) { return entry.second.element == kHalf; }))
     return;
+  std::vector<std::string> widened;
   expand_nodes(model, [&](Node node, std::vector<Node>& nodes) {
-    if (!is_one_of(node.domain, {"", "com.microsoft"}))
+    if (keeps_its_types(node)) {
+      for (Subgraph& subgraph : node.subgraphs) cast_at_the_boundary(model, subgraph.graph);
       return wrap_in_casts(model, std::move(node), nodes);
-    widen_attributes(node);
-    for (const std::string& name : node.outputs) {
-      if (is_half(model, name)) model.types[name].element = kFull;
     }
+    widen_attributes(node);
+    widened.append_range(node.outputs);
     for (Subgraph& subgraph : node.subgraphs) {
       for (auto* ports : {&subgraph.graph.inputs, &subgraph.graph.outputs}) {
         for (Port& port : *ports)
@@ -88,10 +96,13 @@ void widen_float16(Model& model) {
     }
     nodes.push_back(std::move(node));
   });
+  cast_at_the_boundary(model, model.graph);
+  for (const std::string& name : widened) {
+    if (is_half(model, name)) model.types[name].element = kFull;
+  }
   for (auto& [name, tensor] : model.constants) {
     if (tensor.type == kHalf) tensor = convert(tensor, kFull);
   }
-  cast_at_the_boundary(model);
   infer_types(model);
 }
 

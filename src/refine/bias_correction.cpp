@@ -1,11 +1,12 @@
 #include "refine/bias_correction.h"
 
-#include "core/parallel.h"
+#include "core/resources.h"
 #include "emit/emit.h"
 #include "graph/index.h"
 #include "graph/layer.h"
 #include "numerics/kernels.h"
 #include "runtime/lockstep.h"
+#include "runtime/sample_loop.h"
 
 namespace onnxq {
 namespace {
@@ -24,13 +25,19 @@ std::string private_bias(const Model& model, const Index& index, const Node& nod
   return fits && index.consumers(name).size() == 1 ? name : "";
 }
 
-/// From the statistics rather than the machine, so that the result is the same everywhere.
-size_t samples_that_fit(const Statistics& statistics) {
+/// From the statistics rather than the machine, so that the result is the same wherever it fits.
+size_t samples_that_fit(const Runtime& runtime, const Statistics& statistics) {
   constexpr uint64_t kBudgetBytes = 768'000'000;
   constexpr uint64_t kLiveTensors = 6;
   uint64_t largest = 1;
   for (const auto& [name, seen] : statistics) largest = std::max(largest, seen.count / seen.runs);
-  return std::clamp<uint64_t>(kBudgetBytes / (kLiveTensors * largest * sizeof(float)), 2, 32);
+  const uint64_t each = kLiveTensors * largest * sizeof(float);
+  const auto wanted = static_cast<int>(std::clamp<uint64_t>(kBudgetBytes / each, 2, 32));
+  constexpr uint64_t kStackBytes = 8'000'000;
+  const int affordable = affordable_workers(wanted, each + kStackBytes, spare_memory_bytes());
+  if (affordable < wanted && runtime.monitor.warning)
+    runtime.monitor.warning("memory is short, so biases were corrected on fewer samples");
+  return affordable;
 }
 
 ChannelMeans channel_means(const Shape& shape, const float* values, int axis, size_t channels,
@@ -112,15 +119,17 @@ BiasCorrector::BiasCorrector(const Runtime& runtime, const Model& model, const P
   Model probed = model;
   add_probes(probed, probes);
   const Session session(runtime, probed);
-  samples_.resize(std::min(samples.size(), samples_that_fit(statistics)));
+  samples_.resize(std::min(samples.size(), samples_that_fit(runtime, statistics)));
   float_means_.assign(sites_.size(), std::vector<Means>(samples_.size()));
-  parallel_for(samples_.size(), runtime.threads, [&](size_t i) {
+  for (size_t i = 0; i < samples_.size(); ++i)
     samples_[i] = samples.load(i * samples.size() / samples_.size());
-    session.run(samples_[i], [&](size_t site, std::span<const Tensor> seen) {
+  for_each_sample(runtime, *make_samples(samples_), "", [&](size_t i, const Sample& sample) {
+    session.run(sample, [&](size_t site, std::span<const Tensor> seen) {
       float_means_[site][i] =
           channel_means(seen[0].shape, seen[0].values<float>().data(), sites_[site].axis,
                         sites_[site].channels, sites_[site].window);
     });
+    return Commit{};
   });
 }
 

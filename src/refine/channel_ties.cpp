@@ -13,7 +13,7 @@ namespace {
 class TieFinder {
  public:
   TieFinder(const Model& model, const NodeTest& is_kept)
-      : model_(model), index_(model.graph), is_kept_(is_kept) {}
+      : model_(model), index_(model.graph), is_kept_(is_kept), tied_weights_(tied_weights(model)) {}
 
   ChannelTies find() && {
     for (const Node* node : index_.nodes()) {
@@ -119,7 +119,9 @@ class TieFinder {
   }
 
   /// A weight with several readers would have to be stored once for each.
-  bool can_scale(const Node& node) const { return index_.consumers(node.input(1)).size() == 1; }
+  bool can_scale(const Node& node) const {
+    return index_.consumers(node.input(1)).size() == 1 && !tied_weights_.contains(node.input(1));
+  }
 
   bool follow_layer(const Node& node, const Layer& layer) {
     if (!can_scale(node)) return false;
@@ -237,6 +239,7 @@ class TieFinder {
   const Model& model_;
   Index index_;
   const NodeTest& is_kept_;
+  NameMap<std::string> tied_weights_;
   ChannelTies ties_;
   NameMap<size_t> positions_;
   DisjointSets sets_;

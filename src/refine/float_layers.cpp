@@ -107,7 +107,9 @@ std::vector<Suspect> list_suspects(const Draft& draft) {
       suspects.push_back({layers, std::move(disturbance)});
     const std::map<size_t, Encoding>& encodings = draft.plan.of(node).constants;
     const std::optional<Layer> layer = as_layer(draft.model, node);
-    if (encodings.empty() || !(has_weights(node) || node.is("Gather")) ||
+    if (encodings.empty() ||
+        !(has_weights(node) || node.is("Gather") ||
+          draft.plan.execution(node) == Execution::floating) ||
         (layer && layer->is_channel_map()))
       return;
     Suspect& suspect = suspects.emplace_back(LayerSet{node.name}, Disturbance(), true);

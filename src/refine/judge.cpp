@@ -65,14 +65,14 @@ Score Judge::score(const Draft& draft) const {
   const Session session(runtime_, with_judged_outputs(emit_to_measure(runtime_, draft), judged_));
   std::vector<SampleTally> tallies(samples_->size());
   std::vector<double> by_sample(tallies.size());
-  parallel_for(tallies.size(), runtime_.threads, [&](size_t i) {
-    const Sample sample = samples_->load(i);
+  for_each_sample(runtime_, *samples_, "", [&](size_t i, const Sample& sample) {
     const std::vector<Tensor> wanted =
         i < remembered_.size() ? remembered_[i] : reference_->run(sample);
     const std::vector<Tensor> got = session.run(sample);
     tallies[i] = compare_outputs(judged_, sample, wanted, got);
     by_sample[i] = worst_db(judged_, compare_outputs(judged_, sample, with_logits(judged_, wanted),
                                                      with_logits(judged_, got)));
+    return Commit{};
   });
   return {std::accumulate(by_sample.begin(), by_sample.end(), 0.0) /
               static_cast<double>(by_sample.size()),

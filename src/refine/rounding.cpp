@@ -163,12 +163,14 @@ bool is_worth_rounding(const Node& node, const Layer& layer, const NodePlan& dec
 RoundedWeights round_weights(const Runtime& runtime, const Draft& draft,
                              const SampleSource& samples, const RoundingEffort& effort) {
   const Index index(draft.model.graph);
+  const NameMap<std::string> tied = tied_weights(draft.model);
   std::vector<Site> sites;
   std::vector<Probe> probes;
   for (const Node* node : index.nodes()) {
     const std::optional<Layer> layer = as_layer(draft.model, *node);
     if (!layer || !is_worth_rounding(*node, *layer, draft.plan.of(*node)) ||
-        index.consumers(node->input(1)).size() > 1)
+        index.consumers(node->input(1)).size() > 1 ||
+        (tied.contains(node->input(1)) && draft.plan.of(*node).constants.at(1).block_size == 0))
       continue;
     sites.push_back(make_site(*node, *layer, effort.widest_block));
     probes.push_back({node->input(0)});

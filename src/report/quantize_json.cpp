@@ -61,6 +61,9 @@ std::string to_json(const QuantizeReport& report) {
                       {"weight_bits", layer.weight_bits},
                       {"reason", layer.reason}});
   }
+  Json float_constants = Json::array();
+  for (const auto& [name, bytes] : report.float_constants)
+    float_constants.push_back({{"name", name}, {"bytes", bytes}});
   Json steps = Json::array();
   for (const StepReport& step : report.steps)
     steps.push_back({{"name", step.name}, {"kept", step.kept}, {"sqnr_db", step.sqnr_db}});
@@ -88,6 +91,7 @@ std::string to_json(const QuantizeReport& report) {
       {"verification", report.verification ? json_of(*report.verification) : Json()},
       {"steps", steps},
       {"layers", layers},
+      {"float_constants", float_constants},
       {"seconds", seconds},
       {"warnings", report.warnings},
   });

@@ -21,6 +21,18 @@ std::string float_layer_lines(const std::vector<LayerReport>& layers) {
   return text;
 }
 
+std::string float_constant_line(const std::vector<FloatConstant>& constants) {
+  if (constants.empty()) return "";
+  std::vector<std::string> names;
+  uint64_t bytes = 0;
+  for (const FloatConstant& constant : constants) {
+    names.push_back(constant.name);
+    bytes += constant.bytes;
+  }
+  return labelled("unshrunk", fmt::format("{} of float constants: {}", format_bytes(bytes),
+                                          quote_list(names, 6)));
+}
+
 std::string form_lines(const QuantizeReport& report) {
   std::map<int, size_t> by_bits;
   for (const LayerReport& layer : report.layers) ++by_bits[layer.weight_bits];
@@ -69,6 +81,7 @@ std::string to_text(const QuantizeReport& report) {
                                             checked->kernels->integer, checked->kernels->weighted));
   }
   text += float_layer_lines(report.layers);
+  text += float_constant_line(report.float_constants);
   if (report.only_loaded)
     return text + labelled("verified", "only checked to load; give --eval DATA to measure it");
   if (!checked) return text + labelled("verified", "no (--no-verify)");

@@ -19,6 +19,8 @@ Library open_library(const fs::path& path) {
   // A bare file name in the current folder would otherwise be sought on the library path.
   std::error_code error;
   const fs::path resolved = fs::exists(path, error) ? fs::absolute(path) : path;
+  // Official builds from 1.32 upload telemetry unless this is set before they start.
+  ::setenv("ORT_DISABLE_TELEMETRY", "1", /*overwrite=*/0);
   void* handle = ::dlopen(resolved.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (!handle) {
     fail("cannot load ONNX Runtime from {}: {}; give --runtime the path of libonnxruntime",
@@ -37,6 +39,7 @@ Library open_library(const fs::path& path) {
   }
   // Failures reach us as statuses, so the runtime's log would only repeat them.
   library.environment = library.get<OrtEnv*>(&OrtApi::CreateEnv, ORT_LOGGING_LEVEL_FATAL, "onnxq");
+  library.check(library.api->DisableTelemetryEvents(library.environment));
   library.cpu = library.get<OrtMemoryInfo*>(&OrtApi::CreateCpuMemoryInfo, OrtDeviceAllocator,
                                             OrtMemTypeDefault);
   return library;
@@ -81,6 +84,8 @@ void Library::check(OrtStatus* status) const {
   std::string message = api->GetErrorMessage(status);
   std::ranges::replace(message, '\n', ' ');
   message.erase(message.find_last_not_of(" .") + 1);
+  if (message.contains("bad_alloc") || message.contains("Failed to allocate memory"))
+    throw std::bad_alloc();
   throw Error(printable(message));
 }
 
@@ -91,14 +96,34 @@ Tensor Library::view(const OrtValue* value, const std::shared_ptr<const void>& o
       api->ReleaseTensorTypeAndShapeInfo);
   const auto type = static_cast<DataType>(
       get<ONNXTensorElementDataType>(&OrtApi::GetTensorElementType, info.get()));
-  if (bit_width(type) == 0) return {};
+  if (bit_width(type) == 0 && type != DataType::string) return {};
   Shape shape(get<size_t>(&OrtApi::GetDimensionsCount, info.get()));
   check(api->GetDimensions(info.get(), shape.data(), shape.size()));
+  if (type == DataType::string) {
+    std::vector<std::string> texts(*checked_size(shape));
+    for (size_t i = 0; i < texts.size(); ++i) {
+      texts[i].resize(get<size_t>(&OrtApi::GetStringTensorElementLength, value, i));
+      check(api->GetStringTensorElement(value, texts[i].size(), i, texts[i].data()));
+    }
+    return make_tensor(std::move(shape), std::move(texts));
+  }
   const void* data = get<void*>(&OrtApi::GetTensorMutableData, const_cast<OrtValue*>(value));
   return {type, std::move(shape), {owner, data}};
 }
 
 Owned<OrtValue> Library::wrap(const Tensor& tensor) const {
+  if (tensor.type == DataType::string) {
+    Owned<OrtValue> value(
+        get<OrtValue*>(&OrtApi::CreateTensorAsOrtValue,
+                       get<OrtAllocator*>(&OrtApi::GetAllocatorWithDefaultOptions),
+                       tensor.shape.data(), tensor.shape.size(),
+                       ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING),
+        api->ReleaseValue);
+    size_t i = 0;
+    for (const std::string& text : tensor.values<std::string>())
+      check(api->FillStringTensorElement(value.get(), text.c_str(), i++));
+    return value;
+  }
   return {get<OrtValue*>(&OrtApi::CreateTensorWithDataAsOrtValue, cpu,
                          const_cast<void*>(tensor.data.get()), tensor.bytes().size(),
                          tensor.shape.data(), tensor.shape.size(),

@@ -3,15 +3,17 @@
 #include <barrier>
 #include <mutex>
 #include <semaphore>
+#include <thread>
 #include <utility>
 
-#include "core/parallel.h"
+#include "core/text.h"
 
 namespace onnxq {
 
 void run_in_lockstep(const Runtime& runtime, size_t count,
                      const std::function<void(size_t, const Meet&)>& run) {
   std::counting_semaphore<> working(runtime.threads);
+  bool all_started = true;
   std::mutex mutex;
   std::function<void()> pending;
   std::exception_ptr error;
@@ -35,14 +37,28 @@ void run_in_lockstep(const Runtime& runtime, size_t count,
     meeting.arrive_and_wait();
     working.acquire();
   };
-  // No run can finish before all have started, so each gets its own thread.
-  parallel_for(count, static_cast<int>(count), [&](size_t index) {
+  const auto take_part = [&](size_t index) {
     meeting.arrive_and_wait();
     working.acquire();
-    attempt([&] { run(index, meet); });
+    if (all_started) attempt([&] { run(index, meet); });
     working.release();
     meeting.arrive_and_drop();  // After a failure, the others go on without this one.
-  });
+  };
+  {
+    std::vector<std::jthread> threads;
+    threads.reserve(count);
+    try {
+      while (threads.size() + 1 < count) threads.emplace_back(take_part, threads.size() + 1);
+    } catch (const std::exception&) {
+      all_started = false;
+      for (size_t i = threads.size() + 1; i < count; ++i) meeting.arrive_and_drop();
+    }
+    take_part(0);
+  }
+  if (!all_started) {
+    fail("cannot start {} threads; raise the limit on memory or processes, or use --effort plain",
+         count);
+  }
   if (error) std::rethrow_exception(error);
 }
 

@@ -10,8 +10,8 @@ std::vector<InputSpec> input_specs(const Model& model) {
   std::vector<InputSpec> specs;
   specs.reserve(model.graph.inputs.size());
   for (const Port& port : model.graph.inputs) {
-    specs.push_back(
-        {port.name, port.type.element, port.type.shape, port.default_value.has_value()});
+    const ValueType type = port.optional_of.value_or(port.type);
+    specs.push_back({port.name, type.element, type.shape, port.default_value || port.optional_of});
   }
   return specs;
 }
@@ -29,12 +29,16 @@ void for_each_sample(const Runtime& runtime, const SampleSource& samples, std::s
     try {
       return work(index, samples.load(index));
     } catch (const InferenceError& error) {
-      fail("inference failed on sample {}: {}; check that it suits the model, or remove it",
-           quote(samples.describe(index)), error.what());
+      throw RuntimeFailure(
+          fmt::format(
+              "inference failed on sample {}: {}; check that it suits the model, or remove it",
+              quote(samples.describe(index)), error.what()),
+          error.cause());
     }
   };
   const auto report = [&](size_t done) {
-    if (runtime.monitor.progress) runtime.monitor.progress(stage, done, samples.size());
+    if (runtime.monitor.progress && !stage.empty())
+      runtime.monitor.progress(stage, done, samples.size());
   };
   report(0);
   if (samples.size() == 0) return;

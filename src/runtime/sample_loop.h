@@ -13,7 +13,7 @@ std::vector<InputSpec> input_specs(const Model& model);
 using SampleWork = std::function<Commit(size_t index, const Sample& sample)>;
 
 /// Loads each sample and calls `work`, in parallel; the commits run in sample order. Reports
-/// progress as `stage`, and names the sample on which inference fails.
+/// progress as `stage`, unless that is empty, and names the sample on which inference fails.
 void for_each_sample(const Runtime& runtime, const SampleSource& samples, std::string_view stage,
                      const SampleWork& work);
 

@@ -73,18 +73,22 @@ Owned<OrtSessionOptions> configure(const Runtime& runtime, const SessionOptions&
 /// A runtime registers the probes' domain when it creates its first session, and two that do so at
 /// once can both try. So others wait for the first.
 OrtSession* create_session(const Library& library, const std::string& proto,
-                           const OrtSessionOptions* options) {
+                           const std::filesystem::path& file, const OrtSessionOptions* options) {
   static std::mutex mutex;
   static std::set<const Library*> registered;
   std::unique_lock lock(mutex);
   if (registered.contains(&library)) lock.unlock();
-  auto* session = library.get<OrtSession*>(&OrtApi::CreateSessionFromArray, library.environment,
-                                           proto.data(), proto.size(), options);
+  auto* session =
+      file.empty() ? library.get<OrtSession*>(&OrtApi::CreateSessionFromArray, library.environment,
+                                              proto.data(), proto.size(), options)
+                   : library.get<OrtSession*>(&OrtApi::CreateSession, library.environment,
+                                              file.c_str(), options);
   if (lock.owns_lock()) registered.insert(&library);
   return session;
 }
 
 Tensor aligned(const Tensor& tensor) {
+  if (tensor.type == DataType::string) return tensor;
   const auto address = reinterpret_cast<uintptr_t>(tensor.data.get());
   if (address != 0 && address % kTensorAlignment == 0) return tensor;
   return copy_tensor(tensor.type, tensor.shape, tensor.bytes());
@@ -122,19 +126,21 @@ Session::Session(const Runtime& runtime, const Model& model, const SessionOption
   for (const Port& port : model.graph.inputs) state_->inputs.insert(port.name);
   for (const Port& port : model.graph.outputs) state_->outputs.push_back(port.name);
   const Owned<OrtSessionOptions> settings = configure(runtime, options);
-  const DetachedModel detached = serialize_detached(model);
+  const DetachedModel detached = options.file.empty() ? serialize_detached(model) : DetachedModel();
   Bindings& constants = state_->constants;
   for (const auto& [name, tensor] : detached.constants) constants.add(library, name, tensor);
   try {
     library.check(library.api->AddExternalInitializers(
         settings.get(), constants.names.data(), constants.values.data(), constants.names.size()));
-    state_->session = {create_session(library, detached.proto, settings.get()),
+    state_->session = {create_session(library, detached.proto, options.file, settings.get()),
                        library.api->ReleaseSession};
   } catch (const Error& error) {
     const bool unknown_operator = std::string_view(error.what()).contains("not a registered");
-    fail("ONNX Runtime {} cannot load the model: {}; {}", runtime.version, error.what(),
-         unknown_operator ? "give --custom-ops the library that defines the operator"
-                          : "mend the model, or give --runtime a newer ONNX Runtime");
+    throw RuntimeFailure(
+        fmt::format("ONNX Runtime {} cannot load the model: {}; {}", runtime.version, error.what(),
+                    unknown_operator ? "give --custom-ops the library that defines the operator"
+                                     : "mend the model, or give --runtime a newer ONNX Runtime"),
+        {error.what()});
   }
 }
 
@@ -156,7 +162,7 @@ std::vector<Tensor> Session::run(const Sample& sample, const Observer& observer,
                                    inputs.values.data(), inputs.names.size(), names.data(),
                                    names.size(), values.data()));
   } catch (const Error& error) {
-    throw InferenceError(error.what());
+    throw InferenceError(error.what(), {error.what(), sample});
   }
   std::vector<Tensor> outputs;
   for (OrtValue* value : values) {

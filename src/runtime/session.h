@@ -9,10 +9,25 @@
 
 namespace onnxq {
 
-/// The runtime failed while running a model on a sample.
-class InferenceError : public Error {
+/// The runtime failed to load a model, or to run it on `sample`.
+class RuntimeFailure : public Error {
  public:
-  using Error::Error;
+  struct Cause {
+    std::string reason;  ///< In the runtime's own words.
+    std::optional<Sample> sample;
+  };
+  RuntimeFailure(const std::string& message, Cause cause)
+      : Error(message), cause_(std::make_shared<Cause>(std::move(cause))) {}
+  const Cause& cause() const { return *cause_; }
+
+ private:
+  std::shared_ptr<const Cause> cause_;  // Copying an exception must not throw.
+};
+
+/// A failure to run, before the sample has been named.
+class InferenceError : public RuntimeFailure {
+ public:
+  using RuntimeFailure::RuntimeFailure;
 };
 
 enum class Optimization {
@@ -28,6 +43,8 @@ struct SessionOptions {
   std::filesystem::path optimized_model;
   /// If set, the runtime profiles its runs into a file whose name starts with this.
   std::filesystem::path profile_prefix;
+  /// If set, the runtime reads this file itself, and the model only names its inputs and outputs.
+  std::filesystem::path file;
 };
 
 /// Each run uses only its caller's thread, so its result does not depend on the thread count, and

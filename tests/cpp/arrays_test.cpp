@@ -33,7 +33,7 @@ TEST(Npy, SaysWhyAFileIsRefused) {
     return [file = npy_file(dictionary, data)] { parse_npy(bytes_of(file)); };
   };
   EXPECT_THAT(parsing("{'descr': '|O', 'shape': (1,)}"), fails_with("pickled"));
-  EXPECT_THAT(parsing("{'descr': '<U3', 'shape': (1,)}"), fails_with("`<U3`"));
+  EXPECT_THAT(parsing("{'descr': '<M8', 'shape': (1,)}"), fails_with("`<M8`"));
   EXPECT_THAT(parsing("{'descr': [('a', '<f4')], 'shape': (1,)}"), fails_with("structured"));
   EXPECT_THAT(parsing("{'descr': '|u1', 'shape': (99999999999,)}"), fails_with("cut short"));
   EXPECT_THAT(parsing("{'descr': '|u1', 'shape': (1,)}", "ab"), fails_with("one array"));

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +15,12 @@ from models import Draw, Sample, draw_samples, save_samples
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("ONNXQ_BINARY", ROOT / "build/bin/onnxq")).resolve()
+# The build tree's module needs the environment's C++ library, which a wheel would hold itself.
+BARE_ENVIRONMENT = {
+    "PYTHONPATH": str(ROOT / "build/python"),
+    "LD_LIBRARY_PATH": f"{sys.prefix}/lib",
+    "ORT_DISABLE_TELEMETRY": "1",
+}
 # Every awkward model goes through each of these.
 EFFORTS = ["plain", "standard"]
 

@@ -1,11 +1,13 @@
 """Fixtures for the tests that drive the built command."""
 
 import itertools
+import os
 from collections.abc import Callable
 from pathlib import Path
 
 import pytest
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 pytest.register_assert_rewrite("command", "judge")
 
 from command import BINARY, EFFORTS, Job  # noqa: E402

@@ -119,7 +119,7 @@ def draw_samples(
         sample = draw(rng, index) if draw else {}
         sizes: dict[str, int] = {}
         for value in model.graph.input:
-            if value.name in defaulted or value.name in sample:
+            if value.name in defaulted | sample.keys() or value.type.HasField("optional_type"):
                 continue
             dtype = helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
             shape = [

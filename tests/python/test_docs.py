@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from command import BINARY, ROOT
+from command import BARE_ENVIRONMENT, BINARY, ROOT
 from models import cnn
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -20,7 +20,7 @@ def blocks(page, language):
 @pytest.fixture
 def in_a_clone(tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    paths = {"PATH": f"{BINARY.parent}:{os.defpath}", "PYTHONPATH": str(ROOT / "build/python")}
+    paths = {**BARE_ENVIRONMENT, "PATH": f"{BINARY.parent}:{os.defpath}"}
     return lambda *command: subprocess.run(command, cwd=tmp_path, env=paths, check=True)
 
 

@@ -189,3 +189,10 @@ def test_missing_arguments_are_wrong_usage(job):
     assert "--output" in onnxq("quantize", work.source, "-c", work.calibration, code=2).stderr
     assert "-c" in onnxq("quantize", work.source, "-o", work.output, "--tune", code=2).stderr
     assert not work.output.exists()
+
+
+def test_a_model_that_the_runtime_refuses_is_blamed(job):
+    broken = parse("(float[8,16] x) => (float[8,16] y) { y = MatMul(x, w[15,16]) }")
+    message = job(broken).fail()
+    assert "mend the model" in message
+    assert "internal error" not in message

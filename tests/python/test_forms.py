@@ -59,9 +59,7 @@ def test_without_samples_only_weights_are_quantized_and_it_says_so(job):
     result = work.quantize(calibrate=False, verify=True)
     assert "only the weights" in result.stderr
     assert "QuantizeLinear" not in operators(result.model)
-    weight = judge.Operand(result.model, "Conv_p", 1)
-    assert (weight.codes.dtype, weight.axis, weight.scale.size) == (np.int8, 0, 16)
-    assert np.abs(weight.codes).max() == 127
+    assert judge.kernels(result.path) == judge.kernels(work.source)
     assert result.sqnr()["y"] > 35
 
     bare = result.path.read_bytes()
@@ -69,6 +67,14 @@ def test_without_samples_only_weights_are_quantized_and_it_says_so(job):
     assert work.output.read_bytes() == bare
     assert "same model" in work.quantize("--weights-only", "--format", "qlinear").stderr
     assert work.output.read_bytes() == bare
+
+
+def test_weights_can_stay_behind_dequantize(job):
+    result = job(mobile_net()).quantize("--weights-only", "--dequantize-weights", verify=True)
+    weight = judge.Operand(result.model, "Conv_p", 1)
+    assert (weight.codes.dtype, weight.axis, weight.scale.size) == (np.int8, 0, 16)
+    assert np.abs(weight.codes).max() == 127
+    assert result.sqnr()["y"] > 35
 
 
 def test_folded_weights_leave_the_runtime_a_float_graph(job):

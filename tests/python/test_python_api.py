@@ -13,7 +13,7 @@ import judge
 import numpy as np
 import onnx
 import pytest
-from command import ROOT
+from command import BARE_ENVIRONMENT, ROOT
 from judge import Operand
 from models import cnn, mobile_net, nodes, transformer
 from onnxruntime import quantization
@@ -135,7 +135,7 @@ def test_the_users_exceptions_come_back_as_themselves(job):
         ({"calibration": []}, onnxq.Error, "no samples"),
         ({"calibration": iter([])}, onnxq.Error, "read before"),
         ({"calibration": [np.zeros((1, 5))]}, onnxq.Error, "sample 0"),
-        ({"calibration": [["text"]]}, onnxq.Error, "arrays of numbers"),
+        ({"calibration": [[1j]]}, onnxq.Error, "arrays of numbers"),
         ({"calibration": [(np.zeros(3), 7)]}, onnxq.UsageError, "without its label"),
     ],
 )
@@ -175,9 +175,8 @@ def test_other_threads_run_and_ctrl_c_cancels(job):
 def test_any_order_of_imports(job, order):
     use = "onnxruntime.InferenceSession(onnxq.quantize(onnx.load('model.onnx')).model)"
     script = f"import {order}; {use}"
-    environment = {"PYTHONPATH": str(ROOT / "build/python")}
     subprocess.run(
-        [sys.executable, "-c", script], cwd=job(cnn()).folder, env=environment, check=True
+        [sys.executable, "-c", script], cwd=job(cnn()).folder, env=BARE_ENVIRONMENT, check=True
     )
 
 
@@ -205,8 +204,7 @@ def test_a_script_for_onnx_runtime_runs_with_only_its_import_changed(tmp_path):
     models = []
     for source in (script, script.replace("from onnxq.ort", "from onnxruntime.quantization")):
         arguments = [ROOT / "examples/fashion", tmp_path / "int8.onnx"]
-        environment = {"PYTHONPATH": str(ROOT / "build/python")}
-        subprocess.run([sys.executable, "-c", source, *arguments], env=environment, check=True)
+        subprocess.run([sys.executable, "-c", source, *arguments], env=BARE_ENVIRONMENT, check=True)
         models.append(onnx.load(tmp_path / "int8.onnx"))
         assert judge.integer_layers(tmp_path / "int8.onnx") >= len(nodes(models[-1], "Conv"))
     assert [model.producer_name == "onnx.quantize" for model in models] == [False, True]

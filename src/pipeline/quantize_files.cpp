@@ -1,0 +1,76 @@
+#include "pipeline/quantize_files.h"
+
+#include "core/text.h"
+#include "data/folder.h"
+#include "pipeline/inputs.h"
+
+namespace onnxq {
+namespace fs = std::filesystem;
+
+QuantizeFiles::QuantizeFiles(const fs::path& model, const fs::path& output,
+                             QuantizeOptions& options)
+    : model_path(resolve_model(model, options.samples)), output_path(output), options_(options) {
+  claims_.read("the model", model_path);
+  if (is_folder(model)) claims_.read("the model's settings", model / kPaddleConfig);
+  if (is_folder(model) && lowercase(output.extension().string()) != ".onnx") {
+    output_path = output / kPaddleModel;
+    config_source_ = model / kPaddleConfig;
+    config_path_ = output / kPaddleConfig;
+  }
+  claims_.write("--output", output_path);
+  claims_.write("the settings in --output", config_path_);
+  claims_.add_options(options);
+}
+
+Model QuantizeFiles::load_model() {
+  Model model = claims_.load("the model", model_path);
+  // Inside the file, a large model's weights would be copied twice on their way there.
+  if (options_.external_data || model.stored_bytes > kMostInlineBytes) {
+    inline_limit_ = 0;
+    claim_data_file("--output", output_path);
+    claim_data_file("--save-float", options_.save_float);
+  }
+  return model;
+}
+
+void QuantizeFiles::claim_data_file(const std::string& flag, const fs::path& model) {
+  if (!model.empty()) claims_.write("the external data of " + flag, data_file_of(model));
+}
+
+void QuantizeFiles::open() {
+  output_.emplace(output_path);
+  if (!config_path_.empty()) config_.emplace(config_path_).write(map_file(config_source_).bytes);
+  if (!options_.save_float.empty()) float_model_.emplace(options_.save_float);
+  if (!options_.save_overrides.empty()) overrides.emplace(options_.save_overrides);
+  if (!options_.json_report.empty()) json.emplace(options_.json_report);
+  if (!options_.html_report.empty()) html.emplace(options_.html_report);
+}
+
+uint64_t QuantizeFiles::write_output(const Job& job, const Model& model) {
+  if (needs_data_file(model, inline_limit_)) {
+    claim_data_file("--output", output_path);
+    if (std::error_code ignored; fs::is_symlink(output_path, ignored)) {
+      job.note(
+          fmt::format("{} is a link, so the weights go beside its target; load the model as {}",
+                      quote_path(output_path), quote_path(real_path(output_path))));
+    }
+  }
+  return output_->write(model, inline_limit_);
+}
+
+void QuantizeFiles::write_float_model(const Model& model) {
+  if (needs_data_file(model, inline_limit_)) claim_data_file("--save-float", options_.save_float);
+  float_model_->write(model, inline_limit_);
+}
+
+void QuantizeFiles::commit() {
+  std::vector<PendingFile*> files;
+  for (std::optional<PendingFile>* file : {&overrides, &json, &html, &config_}) {
+    if (*file) files.push_back(&**file);
+  }
+  if (float_model_) files.append_range(float_model_->files());
+  files.append_range(output_->files());
+  commit_together(files);
+}
+
+}  // namespace onnxq

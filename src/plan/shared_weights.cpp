@@ -1,0 +1,51 @@
+#include "plan/shared_weights.h"
+
+#include "graph/layer.h"
+#include "plan/constants.h"
+
+namespace onnxq {
+namespace {
+
+struct WeightUse {
+  NodePlan* decision;
+  Encoding* encoding;
+  bool is_transposed;
+
+  bool is_in_kernel() const { return decision->execution != Execution::floating; }
+  bool is_by_row() const { return decision->restore == Restore::after_gather; }
+  int demands() const { return is_in_kernel() ? 2 : is_by_row() ? 1 : 0; }
+};
+
+void share(const std::vector<WeightUse>& uses) {
+  const WeightUse& leader = *std::ranges::max_element(uses, {}, &WeightUse::demands);
+  for (const WeightUse& use : uses) {
+    Encoding shared = *leader.encoding;
+    if (shared.axis && use.is_transposed != leader.is_transposed) shared.axis = 1 - *shared.axis;
+    // After a Gather, only a scale for each row can be applied.
+    const bool suits =
+        !use.is_by_row() ||
+        (shared.axis == 0 && std::ranges::none_of(shared.zero_points, std::identity()));
+    if (!use.is_in_kernel() && suits) *use.encoding = std::move(shared);
+  }
+}
+
+}  // namespace
+
+void share_encodings(const Survey& survey, Plan& plan) {
+  NameMap<std::vector<WeightUse>> uses;
+  for (const Node* node : survey.index.nodes()) {
+    NodePlan* decision = lookup(plan.nodes, node->name);
+    if (!decision) continue;
+    for (auto& [slot, encoding] : decision->constants) {
+      const std::string& name = node->input(slot);
+      if (bit_width(encoding.codes.type) != 8 ||
+          survey.model.constant(name)->size() < kLargeWeight || chosen_axis(survey, *node, slot))
+        continue;
+      const std::string* source = lookup(survey.tied_weights, name);
+      uses[source ? *source : name].push_back({decision, &encoding, source && *source != name});
+    }
+  }
+  for (const auto& [name, group] : uses) share(group);
+}
+
+}  // namespace onnxq
