@@ -48,3 +48,4 @@ dependencies:
   # The official build, which is what users deploy
   - pip:
       - onnxruntime[quantization]==1.32.0
+      - onnx-ir

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "onnxq/inspect.h"
+#include "onnxq/quantize.h"
 #include "onnxq/verification.h"
 
 namespace onnxq {
@@ -16,12 +17,14 @@ struct DebugOptions {
   std::filesystem::path json_report;
   std::filesystem::path html_report;
   RuntimeOptions runtime;
+  std::optional<TaskName> task;
 };
 
 void declare_options(DebugOptions& options, auto&& declare) {
   declare(options.calib_data_dir,
           Option{"calib-data-dir", "DATA",
                  "Samples to run both models on; 5 of them, unless --max-samples says", 'c'});
+  declare(options.task, kTaskOption);
   declare(options.op_types,
           Option{"op-types", "A,B", "Only the Q/DQ pairs next to these operators (default: all)"});
   declare(options.top, Option{"top", "N", "Print the N worst rows of each table; 0 for all"});
@@ -117,9 +120,15 @@ struct DebugReport {
   std::optional<InspectReport> float_profile;
   std::optional<InspectReport> quantized_profile;
   std::vector<std::string> warnings;
+  std::optional<TaskScore> task;
+  std::vector<ChoiceAgreement> choices;
+  std::vector<std::string> unchecked_layers;
+  std::optional<Speed> speed;     ///< For the web page.
+  std::vector<StepReport> steps;  ///< For the web page of `quantize`.
 };
 
-/// Compares a QDQ model from any tool with the float model that it was made from.
+/// Compares a quantized model, in any form and from any tool, with the float model that it was made
+/// from.
 DebugReport debug(const std::filesystem::path& float_model, const std::filesystem::path& qdq_model,
                   const DebugOptions& options, const Monitor& monitor = {});
 

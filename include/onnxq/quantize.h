@@ -46,12 +46,16 @@ struct QuantizeOptions {
   std::filesystem::path json_report;
   std::filesystem::path html_report;
   RuntimeOptions runtime;
+  std::optional<TaskName> task;
+  std::optional<double> min_score;
+  std::optional<double> max_kl;
 };
 
 void declare_options(QuantizeOptions& options, auto&& declare) {
   declare(options.calibration, Option{"calibration", "DATA", "Samples to calibrate on", 'c'});
   declare(options.eval,
-          Option{"eval", "DATA", "Other samples, to verify on (default: the calibration samples)"});
+          Option{"eval", "DATA",
+                 "Other samples, to verify on (default: held-out calibration samples)"});
   declare(options.stats,
           Option{"stats", "FILE,...", "Take the ranges from what `onnxq calibrate` saved"});
   declare(options.effort, Option{"effort", "LEVEL", "How hard to work for accuracy"});
@@ -62,6 +66,12 @@ void declare_options(QuantizeOptions& options, auto&& declare) {
   declare(
       options.percentile,
       Option{"percentile", "P", "The percentage of values to keep; implies --method percentile"});
+  declare(options.task, kTaskOption);
+  declare(options.min_score,
+          Option{"min-score", "X", "Return layers to float until the task's score is this good"});
+  declare(options.max_kl,
+          Option{"max-kl", "X",
+                 "Return layers to float until a language model's KL divergence is this low"});
   declare(options.min_sqnr,
           Option{"min-sqnr", "DB", "Return layers to float until the worst output has this SQNR"});
   declare(options.min_agreement,

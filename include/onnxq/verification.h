@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "onnxq/task.h"
+
 namespace onnxq {
 
 struct PartError {
@@ -29,6 +31,14 @@ struct OutputError {
   std::optional<double> exact_agreement;
 };
 
+/// A node that makes a discrete choice, such as NonMaxSuppression. What follows it is compared with
+/// the float model's choice in both models.
+struct ChoiceAgreement {
+  std::string node;
+  std::string op;
+  double agreement = 1;  ///< The share of its picks that the quantized model makes by itself.
+};
+
 /// One run on one thread, on the first sample.
 struct Speed {
   double float_ms = 0;
@@ -46,13 +56,18 @@ struct KernelCount {
 struct Verification {
   std::string runtime_version;
   size_t samples = 0;
-  bool on_eval_samples = false;  ///< Otherwise on the calibration samples, which flatters.
+  bool on_eval_samples = false;  ///< Otherwise on the calibration samples.
   std::vector<OutputError> outputs;
   /// The target is another runtime or CPU, so its integer kernels were not the ones that ran.
   bool simulated = false;
   std::optional<Speed> speed;  ///< Not if simulated.
   /// Only on the CPU provider.
   std::optional<KernelCount> kernels;
+  bool on_held_out_samples = false;  ///< Calibration samples that nothing was fitted to.
+  std::optional<TaskScore> task;
+  std::vector<ChoiceAgreement> choices;
+  /// Quantized layers on which nothing that was compared depends, with these samples.
+  std::vector<std::string> unchecked_layers;
 };
 
 /// A rule of a target, and the nodes or tensors of a model that break it.

@@ -2,9 +2,9 @@
 
 #include <deque>
 
-#include "analyze/output_error.h"
 #include "analyze/range_use.h"
 #include "graph/channels.h"
+#include "measure/output_error.h"
 #include "runtime/sample_loop.h"
 #include "runtime/session.h"
 
@@ -73,32 +73,13 @@ PairTally tally_pair(const Pair& pair, int channel_axis, std::span<const Tensor>
   return tally;
 }
 
-/// The criteria, unless the quantized model lacks an inner tensor that they judge.
-Criteria shared_criteria(const Counterparts& models) {
-  Criteria criteria = choose_criteria(models.original);
-  const auto is_shared = [&](const Criterion& criterion) {
-    return models.quantized_index.graph_of(criterion.tensor) ||
-           models.quantized_index.graph_of(criterion.tensor + "_DequantizeLinear_Output");
-  };
-  if (!std::ranges::all_of(criteria.judged, is_shared)) criteria.judged.clear();
-  return criteria;
-}
-
 }  // namespace
 
 void compare_activations(const Runtime& runtime, const Counterparts& models,
-                         std::span<const Pair> pairs, const SampleSource& samples,
-                         DebugReport& report) {
-  Criteria criteria = shared_criteria(models);
-  if (criteria.judged.empty() && runtime.monitor.warning) {
-    runtime.monitor.warning(
-        "the outputs were not compared: their shapes depend on the data, and the two models name "
-        "the tensors before them differently");
-  }
-  Model quantized = with_judged_outputs(models.quantized, criteria.judged);
-  const Session deployed(runtime, quantized);
-
-  // What follows a selection such as NonMaxSuppression is in neither of the judged models.
+                         std::span<const Pair> pairs, Criteria criteria,
+                         const SampleSource& samples, DebugReport& report) {
+  // With the float model's choices, the tensors after them line up too.
+  Model quantized = with_judged_outputs(models.quantized, criteria);
   std::vector<const Pair*> probed;
   std::vector<Probe> quantized_probes;
   std::vector<Probe> float_probes;
@@ -107,11 +88,7 @@ void compare_activations(const Runtime& runtime, const Counterparts& models,
     const Index in_float(criteria.reference.graph);
     const Index in_quantized(quantized.graph);
     for (const Pair& pair : pairs) {
-      std::string after = pair.dequantize->output();
-      // A judged inner tensor is read back by a DQ of its own, which takes the pair's place.
-      const Node* reader = in_quantized.sole_consumer(pair.quantize->output());
-      if (!in_quantized.producer(after) && reader && reader->inputs == pair.dequantize->inputs)
-        after = reader->output();
+      const std::string& after = pair.dequantize->output();
       if (!in_quantized.producer(after) || (pair.origin && !in_float.graph_of(pair.label.name))) {
         report.unmatched.push_back({pair.label.name, "no output that can be judged depends on it"});
         continue;
@@ -132,7 +109,6 @@ void compare_activations(const Runtime& runtime, const Counterparts& models,
   const NameSet channels_first_here = channels_first_tensors(models.quantized);
 
   std::vector<PairTally> totals(probed.size());
-  std::vector<SampleTally> deployed_tallies(samples.size());
   std::vector<SampleTally> simulated_tallies(samples.size());
   for_each_sample(runtime, samples, "comparing", [&](size_t index, const Sample& sample) -> Commit {
     // A tensor in a loop comes once per iteration, in the same order in both models.
@@ -153,17 +129,13 @@ void compare_activations(const Runtime& runtime, const Counterparts& models,
       if (!waiting.empty()) waiting.pop_front();
     };
     simulated_tallies[index] =
-        compare_outputs(criteria.judged, sample, wanted, simulated.run(sample, compare));
-    deployed_tallies[index] =
-        compare_outputs(criteria.judged, sample, wanted, deployed.run(sample));
+        compare_outputs(criteria.judged, sample, wanted,
+                        simulated.run(with_choices(sample, criteria, wanted), compare));
     return [&totals, parts = std::move(tallies)] {
       for (size_t i = 0; i < parts.size(); ++i) add(totals[i], parts[i]);
     };
   });
 
-  report.samples = samples.size();
-  report.outputs = summarize(criteria.judged, deployed_tallies,
-                             [&](size_t index) { return samples.describe(index); });
   report.simulated_sqnr_db = worst_sqnr_db(summarize(criteria.judged, simulated_tallies));
   report.activations.emplace();
   for (size_t i = 0; i < probed.size(); ++i) {

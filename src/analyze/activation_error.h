@@ -2,13 +2,14 @@
 #pragma once
 
 #include "analyze/pairs.h"
+#include "measure/criteria.h"
 #include "runtime/runtime.h"
 
 namespace onnxq {
 
-/// Fills the report's outputs and activations, and adds to what it lists as unmatched.
+/// Fills in the report's `activations` and `simulated_sqnr_db`. `criteria` are `models.original`'s.
 void compare_activations(const Runtime& runtime, const Counterparts& models,
-                         std::span<const Pair> pairs, const SampleSource& samples,
-                         DebugReport& report);
+                         std::span<const Pair> pairs, Criteria criteria,
+                         const SampleSource& samples, DebugReport& report);
 
 }  // namespace onnxq

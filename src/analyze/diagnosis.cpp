@@ -124,42 +124,14 @@ std::vector<std::pair<const TensorError*, std::optional<double>>> suspects(
   return found;
 }
 
-/// The longest piece of a name that `--keep-fp32` can take from a terminal.
-std::string as_pattern(std::string_view name) {
-  std::string_view longest;
-  for (size_t start = 0, end = 0; start < name.size(); start = end + 1) {
-    for (end = start; end < name.size() && name[end] > ' ' && name[end] < 127 && name[end] != ',';)
-      ++end;
-    if (end - start > longest.size()) longest = name.substr(start, end - start);
-  }
-  return std::string(longest);
-}
-
 }  // namespace
 
-void diagnose(DebugReport& report, const std::string& samples) {
+void diagnose(DebugReport& report) {
   if (std::optional<Finding> saturation = find_saturation(report))
     report.findings.push_back(std::move(*saturation));
-  std::vector<std::string> keep;
-  bool has_outliers = false;
-  if (!(worst_sqnr_db(report.outputs) >= kHealthyDb)) {
-    for (const auto& [tensor, output_db] : suspects(report)) {
-      const Finding& finding = report.findings.emplace_back(explain(*tensor, output_db));
-      has_outliers |= finding.cause == "outliers";
-      // A new calibration mends the other causes, and onnxq gives weights a scale per channel.
-      const bool needs_float = finding.cause == "rounding" ||
-                               (finding.cause == "uneven channels" && tensor->qdq_sqnr_db);
-      const std::string pattern = as_pattern(finding.layer);
-      if (needs_float && tensor->op != "input" && !pattern.empty()) keep.push_back(pattern);
-    }
-  }
-  if (report.findings.empty()) return;
-  std::filesystem::path output = report.quantized_model;
-  output.replace_extension(".retry.onnx");
-  report.command = fmt::format(
-      "onnxq quantize {} -c {} -o {}{}{}", shell_word(report.float_model.string()),
-      shell_word(samples), shell_word(output.string()), has_outliers ? " --method mse" : "",
-      keep.empty() ? "" : " " + shell_word(fmt::format("--keep-fp32={}", fmt::join(keep, ","))));
+  if (worst_sqnr_db(report.outputs) >= kHealthyDb) return;
+  for (const auto& [tensor, output_db] : suspects(report))
+    report.findings.push_back(explain(*tensor, output_db));
 }
 
 }  // namespace onnxq

@@ -5,8 +5,7 @@
 
 namespace onnxq {
 
-/// Fills the report's findings and command from its figures. `samples` is how the command gives
-/// the calibration samples.
-void diagnose(DebugReport& report, const std::string& samples);
+/// Adds the findings that the report's figures support.
+void diagnose(DebugReport& report);
 
 }  // namespace onnxq

@@ -1,7 +1,7 @@
 #include "analyze/model_form.h"
 
-#include "analyze/fused_kernels.h"
 #include "analyze/stored_constants.h"
+#include "measure/fused_kernels.h"
 #include "plan/qdq_nodes.h"
 
 namespace onnxq {

@@ -3,8 +3,8 @@
 #include <cmath>
 #include <ranges>
 
-#include "analyze/output_error.h"
 #include "analyze/switchboard.h"
+#include "measure/output_error.h"
 #include "runtime/sample_loop.h"
 
 namespace onnxq {
@@ -54,8 +54,10 @@ class Experiment {
       : runtime_(runtime),
         samples_(samples),
         criteria_(choose_criteria(model)),
-        board_(runtime, criteria_.reference, disturbances),
-        undisturbed_(samples.size()) {}
+        board_(runtime, with_judged_outputs(model, criteria_), disturbances),
+        undisturbed_(samples.size()) {
+    if (!criteria_.are_plain_outputs) reference_.emplace(runtime, criteria_.reference);
+  }
 
   bool has_effect(size_t disturbance) const { return board_.has_effect(disturbance); }
 
@@ -63,12 +65,14 @@ class Experiment {
     std::vector<SampleTally> tallies(trials.size());
     const Batches batches(samples_, trials, runtime_.threads);
     for_each_sample(runtime_, batches, "sensitivity", [&](size_t batch, const Sample& sample) {
-      const std::vector<Tensor> reference = board_.run(sample, {});
+      const std::vector<Tensor> reference =
+          reference_ ? reference_->run(sample) : board_.run(sample, {});
+      const Sample fed = with_choices(sample, criteria_, reference);
       const auto compare = [&](std::span<const Tensor> outputs) {
         return compare_outputs(criteria_.judged, sample, reference, outputs);
       };
       for (const size_t trial : batches.members[batch])
-        tallies[trial] = compare(board_.run(sample, trials[trial].active));
+        tallies[trial] = compare(board_.run(fed, trials[trial].active));
       return Commit([this, index = batches.sample_of[batch], tally = compare(reference)] {
         undisturbed_[index] = tally;
       });
@@ -111,6 +115,7 @@ class Experiment {
   const SampleSource& samples_;
   Criteria criteria_;
   Switchboard board_;
+  std::optional<Session> reference_;  // If it gives more than the board does.
   std::vector<SampleTally> undisturbed_;
 };
 

@@ -59,6 +59,12 @@ void add_shard(SavedStatistics& total, const SavedStatistics& part) {
 
 }  // namespace
 
+std::string sample_fingerprint(const Sample& sample) {
+  Checksum checksum;
+  for (const NamedTensor& input : sample) checksum.add(input.tensor.bytes());
+  return checksum.text();
+}
+
 std::vector<fs::path> split_lists(const std::vector<fs::path>& given) {
   std::vector<fs::path> paths;
   for (const fs::path& path : given) {

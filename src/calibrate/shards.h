@@ -6,11 +6,15 @@
 #include "calibrate/statistics_file.h"
 #include "graph/model.h"
 #include "onnxq/monitor.h"
+#include "onnxq/samples.h"
 
 namespace onnxq {
 
 /// Tells models apart by their file and their external weights. `model` is as loaded from `path`.
 std::string model_fingerprint(const std::filesystem::path& path, const Model& model);
+
+/// Tells samples apart by their values.
+std::string sample_fingerprint(const Sample& sample);
 
 /// The statistics of the `observed` tensors of a prepared model, under names that depend on what
 /// each tensor is in the user's model and not on what the rewrites call it.

@@ -91,6 +91,27 @@ void convert_elements(const From* from, std::span<To> to, DataType type) {
   }
 }
 
+template <class T>
+Tensor transpose_words(const Tensor& tensor) {
+  Shape shape = tensor.shape;
+  const auto rows = static_cast<size_t>(shape[shape.size() - 2]);
+  const auto columns = static_cast<size_t>(shape.back());
+  std::swap(shape[shape.size() - 2], shape.back());
+  const TensorBuffer buffer = allocate_tensor(tensor.type, shape);
+  const auto* from = static_cast<const T*>(tensor.data.get());
+  const std::span<T> to = buffer.values<T>();
+  constexpr size_t kStrip = 32;  // Rows at a time, so that writes fill whole cache lines.
+  for (size_t start = 0; start < to.size(); start += rows * columns) {
+    for (size_t first = 0; first < rows; first += kStrip) {
+      for (size_t column = 0; column < columns; ++column) {
+        for (size_t row = first; row < std::min(first + kStrip, rows); ++row)
+          to[start + column * rows + row] = from[start + row * columns + column];
+      }
+    }
+  }
+  return buffer.tensor;
+}
+
 }  // namespace
 
 size_t Tensor::size() const {
@@ -174,6 +195,12 @@ Tensor copy_tensor(DataType type, Shape shape, std::span<const std::byte> bytes)
   return std::move(buffer.tensor);
 }
 
+Tensor detached_copy(const Tensor& tensor) {
+  // Strings are never views, and an undefined tensor has no elements.
+  return bit_width(tensor.type) == 0 ? tensor
+                                     : copy_tensor(tensor.type, tensor.shape, tensor.bytes());
+}
+
 bool is_identical(const Tensor& a, const Tensor& b) {
   if (a.type != b.type || a.shape != b.shape) return false;
   return a.type == DataType::string
@@ -183,6 +210,15 @@ bool is_identical(const Tensor& a, const Tensor& b) {
 
 Tensor reshaped(const Tensor& tensor, Shape shape) {
   return make_tensor(tensor.type, std::move(shape), tensor.data, tensor.size());
+}
+
+Tensor transposed(const Tensor& tensor) {
+  switch (bit_width(tensor.type)) {
+    case 8: return transpose_words<uint8_t>(tensor);
+    case 16: return transpose_words<uint16_t>(tensor);
+    case 32: return transpose_words<uint32_t>(tensor);
+    default: fail("{} values cannot be transposed", type_name(tensor.type));
+  }
 }
 
 Tensor convert(const Tensor& tensor, DataType type) {

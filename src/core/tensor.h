@@ -49,10 +49,16 @@ Tensor make_vector(std::vector<T> values) {
   return make_tensor({size}, std::move(values));
 }
 
+/// A copy that keeps nothing else alive, such as the session that wrote the tensor.
+Tensor detached_copy(const Tensor& tensor);
+
 /// Whether the two have one type and shape, and the same bits or text.
 bool is_identical(const Tensor& a, const Tensor& b);
 
 Tensor reshaped(const Tensor& tensor, Shape shape);
+
+/// With its last two axes swapped.
+Tensor transposed(const Tensor& tensor);
 
 /// Converts between numeric types. Floats round to the nearest; a value that an integer or boolean
 /// type cannot hold exactly is an error.

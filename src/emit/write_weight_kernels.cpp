@@ -8,28 +8,6 @@
 namespace onnxq {
 namespace {
 
-/// With its last two axes swapped.
-template <class T>
-Tensor transposed(const Tensor& tensor) {
-  Shape shape = tensor.shape;
-  const auto rows = static_cast<size_t>(shape[shape.size() - 2]);
-  const auto columns = static_cast<size_t>(shape.back());
-  std::swap(shape[shape.size() - 2], shape.back());
-  const TensorBuffer buffer = allocate_tensor(tensor.type, shape);
-  const auto* from = static_cast<const T*>(tensor.data.get());
-  const std::span<T> to = buffer.values<T>();
-  constexpr size_t kStrip = 32;  // Rows at a time, so that writes fill whole cache lines.
-  for (size_t start = 0; start < to.size(); start += rows * columns) {
-    for (size_t first = 0; first < rows; first += kStrip) {
-      for (size_t column = 0; column < columns; ++column) {
-        for (size_t row = first; row < std::min(first + kStrip, rows); ++row)
-          to[start + column * rows + row] = from[start + row * columns + column];
-      }
-    }
-  }
-  return buffer.tensor;
-}
-
 /// A matrix of 4-bit codes as MatMulNBits reads it: unsigned, two to a byte, and each row padded to
 /// a multiple of `multiple` codes.
 Tensor pack_rows(const Tensor& codes, int32_t lowest, int64_t multiple) {
@@ -98,9 +76,9 @@ class KernelWriter {
     const std::string& name = node.input(slot);
     const Tensor codes = quantize(*model_.constant(name), *encoding);
     const Parameters parameters = add_parameters(model_, name, *encoding);
-    return coded = {add_constant(model_, name, "_quantized",
-                                 transposes ? transposed<uint8_t>(codes) : codes),
-                    parameters.scale, parameters.zero_point};
+    return coded = {
+               add_constant(model_, name, "_quantized", transposes ? transposed(codes) : codes),
+               parameters.scale, parameters.zero_point};
   }
 
   Coded store_blocks(const Node& node, const Layer& layer, const Encoding& encoding) {
@@ -111,9 +89,9 @@ class KernelWriter {
     Tensor scales = make_tensor(blocks, encoding.scales);
     Tensor zero_points = convert(make_tensor(blocks, encoding.zero_points), codes.type);
     if (layer.inputs_first) {
-      codes = transposed<uint8_t>(codes);
-      scales = transposed<float>(scales);
-      zero_points = transposed<uint8_t>(zero_points);
+      codes = transposed(codes);
+      scales = transposed(scales);
+      zero_points = transposed(zero_points);
     }
     const int32_t lowest = full_range(encoding.codes.type).lowest;
     const std::string& name = node.input(1);

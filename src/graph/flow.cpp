@@ -29,14 +29,16 @@ void spread_down(const Graph& graph, NameSet& reached,
   }
 }
 
-void spread_up(const Graph& graph, NameSet& reached) {
+void spread_up(const Graph& graph, NameSet& reached, const std::function<bool(const Node&)>& starts,
+               const std::function<bool(const Node&)>& stops) {
   for (const Node& node : std::views::reverse(graph.nodes)) {
-    bool flows = is_weighted(node) || (reads_values(node) && any_in(node.outputs, reached));
+    if (stops && stops(node)) continue;
+    bool flows = (starts && starts(node)) || (reads_values(node) && any_in(node.outputs, reached));
     for (const Subgraph& subgraph : node.subgraphs) {
       for (const Port& port : subgraph.graph.outputs) {
         if (flows) reached.insert(port.name);
       }
-      spread_up(subgraph.graph, reached);
+      spread_up(subgraph.graph, reached, starts, stops);
       for (const Port& port : subgraph.graph.inputs) flows |= reached.contains(port.name);
     }
     if (flows) reached.insert(node.inputs.begin(), node.inputs.end());
@@ -57,9 +59,15 @@ NameSet tensors_downstream(const Model& model, NameSet tensors,
   return tensors;
 }
 
+NameSet tensors_upstream(const Model& model, NameSet tensors,
+                         const std::function<bool(const Node&)>& stops) {
+  spread_up(model.graph, tensors, {}, stops);
+  return tensors;
+}
+
 NameSet tensors_feeding_layers(const Model& model) {
   NameSet reached;
-  spread_up(model.graph, reached);
+  spread_up(model.graph, reached, is_weighted, {});
   return reached;
 }
 

@@ -15,6 +15,10 @@ bool selects_values(const Node& node);
 NameSet tensors_downstream(const Model& model, NameSet tensors,
                            const std::function<bool(const Node&)>& starts = {});
 
+/// `tensors` and all that they are computed from, but not by way of the nodes that `stops` accepts.
+NameSet tensors_upstream(const Model& model, NameSet tensors,
+                         const std::function<bool(const Node&)>& stops);
+
 /// The tensors whose values reach a weighted operator.
 NameSet tensors_feeding_layers(const Model& model);
 

@@ -95,6 +95,12 @@ struct TensorOrigin {
   std::vector<float> scale;
 };
 
+/// Provenance of a whole model: enough of the run that made it to suggest a better one.
+struct RunRecord {
+  std::vector<std::string> flags;  ///< Those that chose its form and target.
+  std::string first_sample;        ///< A checksum, if the result was fitted to samples.
+};
+
 /// Hands out names that have never been used, not even by something since removed.
 class NameTable {
  public:
@@ -120,6 +126,7 @@ struct Model {
   /// The rest of the `ModelProto`, serialized: producer, doc string, version, uninlined functions.
   std::string header;
   std::map<std::string, TensorOrigin> origins;
+  RunRecord run;
   /// For a matrix that was folded from a Transpose, the constant that it was made of. Such tied
   /// weights can share their codes in a file.
   NameMap<std::string> transposed_from;

@@ -51,7 +51,9 @@ void write_provenance(Model& model) {
     entry["axis"] = origin.axis;
     entry["scale"] = encode_floats(origin.scale);
   }
-  const json document{{"version", kVersion}, {"nodes", nodes}, {"tensors", tensors}};
+  json document{{"version", kVersion}, {"nodes", nodes}, {"tensors", tensors}};
+  if (!model.run.flags.empty()) document["flags"] = model.run.flags;
+  if (!model.run.first_sample.empty()) document["first_sample"] = model.run.first_sample;
   model.metadata[kProvenanceKey] = document.dump(-1, ' ', false, json::error_handler_t::replace);
 }
 
@@ -63,6 +65,8 @@ void read_provenance(Model& model) {
     if (const int version = document.at("version"); version > kVersion) {
       fail("a newer onnxq wrote it (provenance version {}); upgrade onnxq", version);
     }
+    model.run = {document.value("flags", std::vector<std::string>()),
+                 document.value("first_sample", "")};
     const json& nodes = document.at("nodes");
     for_each_node(model.graph, [&](Node& node) {
       if (nodes.contains(node.name)) nodes[node.name].get_to(node.sources);
@@ -80,6 +84,7 @@ void read_provenance(Model& model) {
 void forget_provenance(Model& model) {
   if (model.metadata.erase(kProvenanceKey) == 0) return;
   model.origins.clear();
+  model.run = {};
   for_each_node(model.graph, [](Node& node) { node.sources = {node.name}; });
 }
 

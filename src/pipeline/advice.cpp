@@ -1,10 +1,27 @@
 #include "pipeline/advice.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/text.h"
+#include "report/verdict.h"
+#include "task/task.h"
 
 namespace onnxq {
+
+std::string suggest_budget(const std::vector<OutputError>& outputs,
+                           const std::optional<TaskScore>& task) {
+  if (task && task->is_decisive &&
+      task_row(task->name).is_worse(task->score, task_row(task->name).close)) {
+    const bool is_language = task->name == TaskName::language_model;
+    // A quarter of the divergence is within reach of a few layers, as 6 dB is below.
+    if (is_language) return fmt::format("--max-kl {:.2g}", task->score / 4);
+    return fmt::format("--min-score {}", task_row(task->name).close);
+  }
+  const std::optional<double> sqnr = worst_sqnr_db(outputs);
+  if (!sqnr) return "--min-agreement 0.98";
+  return fmt::format("--min-sqnr {}", std::max(20.0, std::round(*sqnr) + 6));
+}
 
 std::vector<std::string> advise(const QuantizeReport& report, const SchemeOptions& options) {
   std::vector<std::string> advice;
@@ -28,23 +45,20 @@ std::vector<std::string> advise(const QuantizeReport& report, const SchemeOption
   if (!report.verification) return advice;
   const Verification& checked = *report.verification;
 
-  // Below these, tasks tend to lose accuracy that their users notice.
-  constexpr double kLowSqnr = 20;
-  constexpr double kLowAgreement = 0.95;
-  const std::optional<double> sqnr = worst_sqnr_db(checked.outputs);
-  const std::optional<double> agreement = worst_top1_agreement(checked.outputs);
-  if (sqnr.value_or(kLowSqnr) < kLowSqnr) {
+  if (const Verdict verdict = verdict_of(checked); verdict.level == "poor") {
     advice.push_back(fmt::format(
-        "the result is far off the float model ({:.1f} dB{}); check it on your task, "
-        "and try {}--min-sqnr {} to return layers to float, or `onnxq debug` to see "
-        "where it is lost",
-        *sqnr,
-        agreement && *agreement < kLowAgreement
-            ? fmt::format(", top-1 agreement {:.1f}%", 100 * *agreement)
-            : "",
+        "the result is far off the float model ({}); {}try {}{} to return layers to float, or "
+        "`onnxq debug` to see where it is lost",
+        verdict.evidence, checked.task ? "" : "check it with --task, and ",
         report.effort == Effort::plain && report.calibration_samples > 0 ? "--effort standard, "
                                                                          : "",
-        kLowSqnr));
+        suggest_budget(checked.outputs, checked.task)));
+  }
+  if (!checked.unchecked_layers.empty()) {
+    advice.push_back(
+        fmt::format("on these samples nothing that was compared depends on {}, so they are "
+                    "quantized unchecked; give samples that reach them",
+                    quote_list(checked.unchecked_layers)));
   }
   if (checked.kernels && checked.kernels->integer < planned && report.violations.empty()) {
     advice.push_back(

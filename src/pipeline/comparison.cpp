@@ -6,11 +6,16 @@
 #include "analyze/diagnosis.h"
 #include "analyze/inspection.h"
 #include "analyze/layer_sensitivity.h"
+#include "analyze/lift_to_qdq.h"
 #include "core/text.h"
 #include "graph/edit.h"
 #include "graph/schema.h"
+#include "measure/verify.h"
+#include "pipeline/retry.h"
 #include "prepare/prepare.h"
 #include "prepare/rewrites.h"
+#include "runtime/timing.h"
+#include "task/infer.h"
 
 namespace onnxq {
 namespace {
@@ -21,16 +26,47 @@ void sort_worst_first(std::vector<TensorError>& errors) {
   });
 }
 
+/// The user's names of the nodes that read a quantized weight.
+std::vector<std::string> quantized_readers(const Counterparts& models) {
+  std::vector<std::string> names;
+  const Index& index = models.quantized_index;
+  for (const StoredConstant& constant : find_stored_constants(models.quantized, index)) {
+    for (const Node* reader : models.readers(constant.restored()))
+      names.push_back(models.layer_name(*reader));
+  }
+  return names;
+}
+
+/// The outputs of the model as it ships.
+void compare_outputs_as_shipped(const Runtime& runtime, const Counterparts& models,
+                                const Model& shipped, const Samples& samples, const Task& task,
+                                bool is_timed, DebugReport& report) {
+  const Session original(runtime, models.original);
+  const Evaluator evaluator(runtime, models.original, samples, task, original);
+  const Contestant contestant = evaluator.load(shipped);
+  Evaluation evaluation = evaluator.evaluate(contestant);
+  report.unchecked_layers = unchecked_among(quantized_readers(models), evaluation);
+  report.outputs = std::move(evaluation.outputs);
+  report.choices = std::move(evaluation.choices);
+  report.task = std::move(evaluation.task);
+  if (!is_timed) return;
+  const std::vector<double> times =
+      time_sessions(runtime, std::array{original, contestant.as_shipped()}, samples->load(0));
+  report.speed = {times[0], times[1], times[0] / times[1]};
+}
+
 }  // namespace
 
-void compare_models(const Job& job, Model original, Model quantized, const SampleSource* samples,
-                    const DebugOptions& options, DebugReport& report) {
+void compare_models(const Job& job, Model original, Model shipped, const Samples& samples,
+                    const Task& task, const DebugOptions& options, DebugReport& report) {
   const Runtime& runtime = job.runtime;
   report.runtime_version = runtime.version;
+  infer_types(shipped);
+  Model quantized = lift_to_qdq(shipped, original);
   infer_types(quantized);
   if (samples && !options.html_report.empty()) {
     report.float_profile = inspect_model(runtime, original, samples->load(0));
-    report.quantized_profile = inspect_model(runtime, quantized, samples->load(0));
+    report.quantized_profile = inspect_model(runtime, shipped, samples->load(0));
   }
 
   // Activations are compared with the float model as it is, which has every tensor that any tool
@@ -59,7 +95,15 @@ void compare_models(const Job& job, Model original, Model quantized, const Sampl
           fmt::format("no Q/DQ pair is next to --op-types {}; write them as ONNX does, like Conv",
                       quote_list(options.op_types)));
     }
-    compare_activations(runtime, models, pairs, *samples, report);
+    report.samples = samples->size();
+    // A finished run has measured this already, on more samples.
+    if (report.outputs.empty())
+      compare_outputs_as_shipped(runtime, models, shipped, samples, task,
+                                 !options.html_report.empty(), report);
+    report.activations.emplace();
+    if (!pairs.empty())
+      compare_activations(runtime, models, pairs, choose_criteria(original, task.name), *samples,
+                          report);
     sort_worst_first(*report.activations);
     if (options.sensitivity)
       report.sensitivity = rank_layers(runtime, models, *prepared, pairs, weights, *samples);
@@ -70,24 +114,31 @@ void compare_models(const Job& job, Model original, Model quantized, const Sampl
           "changed, which may make up for much of a weight's effect");
     }
   }
-  const auto* path = std::get_if<std::filesystem::path>(&options.calib_data_dir);
-  diagnose(report, path ? path->string() : "SAMPLES");
+  diagnose(report);
   report.warnings = job.warnings;
 }
 
 std::string quantization_page(const Job& job, const Model& original, const Model& quantized,
-                              const SampleSource& samples, const SampleInput& calibration,
+                              const SampleSource& samples, const QuantizeOptions& given,
                               const QuantizeReport& run) {
-  const DebugOptions options{.calib_data_dir = calibration, .html_report = "page"};
+  const DebugOptions options{.html_report = "page"};
   std::vector<Sample> first(std::min(samples.size(), *options.samples.max_samples));
   for (size_t i = 0; i < first.size(); ++i) first[i] = samples.load(i);
   DebugReport report{.float_model = run.input,
                      .float_bytes = run.input_bytes,
                      .quantized_model = run.output,
                      .quantized_bytes = run.output_bytes};
-  compare_models(job, original, quantized, make_samples(std::move(first)).get(), options, report);
-  // The page then agrees with the printed summary, which had all the samples.
-  if (run.verification) report.outputs = run.verification->outputs;
+  report.steps = run.steps;
+  if (const std::optional<Verification>& checked = run.verification) {
+    report.outputs = checked->outputs;
+    report.task = checked->task;
+    report.choices = checked->choices;
+    report.unchecked_layers = checked->unchecked_layers;
+    report.speed = checked->speed;
+  }
+  const Task task = choose_task(given.task, original, run.input, given.samples.images);
+  compare_models(job, original, quantized, make_samples(std::move(first)), task, options, report);
+  report.command = retry_command(given, report);
   return to_html(report);
 }
 

@@ -5,16 +5,17 @@
 #include "onnxq/debug.h"
 #include "onnxq/quantize.h"
 #include "pipeline/job.h"
+#include "task/task.h"
 
 namespace onnxq {
 
 /// Fills in `report`, which names the two files. `samples` is null if activations are skipped.
-void compare_models(const Job& job, Model original, Model quantized, const SampleSource* samples,
-                    const DebugOptions& options, DebugReport& report);
+void compare_models(const Job& job, Model original, Model shipped, const Samples& samples,
+                    const Task& task, const DebugOptions& options, DebugReport& report);
 
 /// The web page for a finished run, from the first few of `samples`.
 std::string quantization_page(const Job& job, const Model& original, const Model& quantized,
-                              const SampleSource& samples, const SampleInput& calibration,
+                              const SampleSource& samples, const QuantizeOptions& given,
                               const QuantizeReport& run);
 
 }  // namespace onnxq

@@ -8,6 +8,8 @@
 #include "pipeline/comparison.h"
 #include "pipeline/file_claims.h"
 #include "pipeline/inputs.h"
+#include "pipeline/retry.h"
+#include "task/infer.h"
 
 namespace onnxq {
 namespace fs = std::filesystem;
@@ -26,27 +28,15 @@ void validate(const DebugOptions& options) {
   }
 }
 
-void require_qdq_form(const Job& job, const Model& model, const fs::path& path) {
-  const std::string instead = fmt::format(
-      "`onnxq inspect {}` shows how it runs; to debug, quantize the float model in the QDQ format",
-      shell_word(path.string()));
-  switch (form_of(model)) {
-    case ModelForm::qdq: return;
-    case ModelForm::weights_only:
-      return job.warn(fmt::format(
-          "{} has no Q/DQ pairs: only its weights are quantized, so no activations are compared",
-          quote_path(path)));
-    case ModelForm::floating:
-      fail("{} has no Q/DQ pairs: it is a float model; give --qdq-model the quantized one",
-           quote_path(path));
-    case ModelForm::dynamic:
-      fail("{} has no Q/DQ pairs: it is dynamically quantized, with new ranges on every run. {}",
-           quote_path(path), instead);
-    case ModelForm::qlinear:
-      fail(
-          "{} is a QLinear model: its operators pass codes to each other, so the values before "
-          "rounding exist nowhere. {}",
-          quote_path(path), instead);
+void require_quantized(const Job& job, const Model& model, const fs::path& path) {
+  const ModelForm form = form_of(model);
+  if (form == ModelForm::floating)
+    fail("{} has no Q/DQ pairs: it is a float model; give --qdq-model the quantized one",
+         quote_path(path));
+  if (form == ModelForm::weights_only) {
+    job.warn(fmt::format(
+        "{} has no Q/DQ pairs: only its weights are quantized, so no activations are compared",
+        quote_path(path)));
   }
 }
 
@@ -74,11 +64,13 @@ DebugReport debug(const fs::path& float_model, const fs::path& qdq_model,
   validate(options);
   FileClaims claims;
   claims.add_options(options);
+  for (const fs::path& file : task_files(float_model, options.samples.images))
+    claims.read("the model's settings", file);
   const Job job(options.runtime, monitor);
   Model original = claims.load("--float-model", float_model);
   forget_provenance(original);
   Model quantized = claims.load("--qdq-model", qdq_model);
-  require_qdq_form(job, quantized, qdq_model);
+  require_quantized(job, quantized, qdq_model);
   require_same_ports("inputs", original.graph.inputs, quantized.graph.inputs);
   require_same_ports("outputs", original.graph.outputs, quantized.graph.outputs);
   const Samples samples =
@@ -94,9 +86,11 @@ DebugReport debug(const fs::path& float_model, const fs::path& qdq_model,
                      .float_bytes = original.stored_bytes,
                      .quantized_model = qdq_model,
                      .quantized_bytes = quantized.stored_bytes};
+  const Task task = choose_task(options.task, original, float_model, options.samples.images);
   checking_blame(job.runtime, {float_model, qdq_model}, [&] {
-    compare_models(job, std::move(original), std::move(quantized), samples.get(), options, report);
+    compare_models(job, std::move(original), quantized, samples, task, options, report);
   });
+  report.command = retry_command(quantized, options, samples.get(), report);
 
   std::vector<PendingFile*> files;
   if (json_file) files.emplace_back(&*json_file)->write(to_json(report));

@@ -1,6 +1,5 @@
 #include "onnxq/nnapi.h"
 
-#include "analyze/verify.h"
 #include "calibrate/calibrate.h"
 #include "core/text.h"
 #include "emit/emit.h"
@@ -10,6 +9,7 @@
 #include "graph/io.h"
 #include "graph/provenance.h"
 #include "graph/schema.h"
+#include "measure/verify.h"
 #include "pipeline/blame.h"
 #include "pipeline/file_claims.h"
 #include "pipeline/inputs.h"
@@ -150,8 +150,7 @@ NnapiReport write_nnapi_files(const Job& job, const fs::path& model, const fs::p
   if (!options.no_verify) {
     constexpr size_t kMostVerified = 200;
     const Samples checked = spread_of(feeds.singles, kMostVerified);
-    report.verification =
-        verify(runtime, original, prepared, emit(prepared, plan), *checked, *checked);
+    report.verification = verify(runtime, {original, prepared, emit(prepared, plan), checked});
   }
   report.batches = feeds.batches->size();
   report.quantized_nodes = region.nodes.size();

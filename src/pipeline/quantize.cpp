@@ -6,7 +6,6 @@
 #include "analyze/contract.h"
 #include "analyze/model_form.h"
 #include "analyze/target_rules.h"
-#include "analyze/verify.h"
 #include "calibrate/calibrate.h"
 #include "calibrate/shards.h"
 #include "core/text.h"
@@ -14,12 +13,14 @@
 #include "graph/io.h"
 #include "graph/provenance.h"
 #include "graph/schema.h"
+#include "measure/verify.h"
 #include "pipeline/advice.h"
 #include "pipeline/blame.h"
 #include "pipeline/comparison.h"
 #include "pipeline/decisions.h"
 #include "pipeline/inputs.h"
 #include "pipeline/quantize_files.h"
+#include "pipeline/retry.h"
 #include "pipeline/scheme.h"
 #include "plan/qdq_nodes.h"
 #include "prepare/prepare.h"
@@ -27,13 +28,15 @@
 #include "refine/holdout.h"
 #include "refine/refine.h"
 #include "runtime/state.h"
+#include "task/infer.h"
 
 namespace onnxq {
 namespace fs = std::filesystem;
 namespace {
 
 bool searches(const QuantizeOptions& options) {
-  return options.min_sqnr || options.min_agreement || options.metric || options.tune;
+  return options.min_sqnr || options.min_agreement || options.min_score || options.max_kl ||
+         options.metric || options.tune;
 }
 
 void validate(const QuantizeOptions& options) {
@@ -44,13 +47,16 @@ void validate(const QuantizeOptions& options) {
     fail_usage("--min-agreement is {}; it must be a fraction from 0 to 1, such as 0.99",
                *options.min_agreement);
   }
+  for (const auto& [flag, value] :
+       {std::pair{"min-score", options.min_score}, {"max-kl", options.max_kl}}) {
+    if (value && !(*value >= 0 && std::isfinite(*value)))
+      fail_usage("--{} is {}; it must be a finite number, 0 or more", flag, *value);
+  }
   if (!(options.max_drop >= 0))
     fail_usage("max_drop is {}; it must be 0 or more", options.max_drop);
   const SchemeOptions& scheme = options.scheme;
   if (options.tune && (scheme.weights_only || scheme.dynamic))
     fail_usage("--tune chooses among calibrated layers; drop it, or --weights-only and --dynamic");
-  if (!options.html_report.empty() && scheme.dynamic)
-    fail_usage("--html-report shows Q/DQ pairs, which a --dynamic model lacks; drop one");
   const bool eval_serves = is_given(options.eval) && (scheme.weights_only || scheme.dynamic);
   if ((searches(options) && !eval_serves) ||
       (!options.html_report.empty() && !is_given(options.eval)))
@@ -71,7 +77,9 @@ void note_idle_options(const Job& job, const QuantizeOptions& options, const Sch
   note_if(is_given(options.eval) && options.no_verify && !searches(options) &&
               options.html_report.empty(),
           "--eval", "with --no-verify");
+  note_if(options.task && options.no_verify && !has_samples, "--task", "with --no-verify");
   if (has_samples || is_given(options.eval)) return;
+  note_if(options.task && !options.no_verify, "--task", "without samples");
   const SampleOptions& reading = options.samples;
   ImageOptions images = reading.images;
   images.paddle_config.clear();  // A PaddleOCR folder sets it unasked.
@@ -133,8 +141,15 @@ Effort choose_effort(const Job& job, const QuantizeOptions& options, const Overr
   return Effort::plain;
 }
 
-Budget make_budget(const fs::path& model, const QuantizeOptions& options) {
-  Budget budget{options.min_sqnr, options.min_agreement};
+Budget make_budget(const fs::path& model, const QuantizeOptions& options, const Task& task) {
+  if (options.min_score && task.name == TaskName::none)
+    fail_usage("--min-score needs a task, and the model does not tell its own; give --task NAME");
+  if (options.max_kl && task.name != TaskName::language_model)
+    fail_usage("--max-kl is for language models; give --task language-model, or use --min-score");
+  if (options.min_score > 1 && task.name != TaskName::audio)
+    fail_usage("--min-score is {}; for this task it must be a fraction from 0 to 1",
+               *options.min_score);
+  Budget budget{options.min_sqnr, options.min_agreement, options.min_score, options.max_kl};
   if (!options.metric) return budget;
   const double baseline = options.metric(model);
   if (!std::isfinite(baseline)) fail("the metric gave {} for the float model", baseline);
@@ -221,7 +236,8 @@ QuantizeReport run_quantization(Job& job, QuantizeFiles& files, const QuantizeOp
                            : samples;
   files.open();
   choices.effort = choose_effort(job, options, overrides, scheme, samples != nullptr);
-  choices.budget = make_budget(model, options);
+  choices.task = choose_task(options.task, *original, model, options.samples.images);
+  choices.budget = make_budget(model, options, choices.task);
   const bool refines = choices.effort != Effort::plain || searches(options);
   const bool calibrates = samples && (refines || scheme.mode == Mode::calibrated);
   QuantizeReport report{.input = model,
@@ -256,12 +272,15 @@ QuantizeReport run_quantization(Job& job, QuantizeFiles& files, const QuantizeOp
   const Draft& draft = result.draft;
   warn_of_idle_overrides(job, overrides, draft);
   report.method = result.method;
-  report.held_out_samples = result.held_out;
+  report.held_out_samples = result.held_out ? result.held_out->size() : 0;
   report.steps = std::move(result.steps);
   report.layers = report_layers(draft);
   if (scheme.strip_inner_pairs) report.stripped_pairs = draft.plan.stripped_pairs;
 
-  Model quantized = finish(emit(draft.model, draft.plan));
+  Model quantized = emit(draft.model, draft.plan);
+  quantized.run = record_run(options, scheme, report, samples.get());
+  if (overrides.replay && overrides.replay->flags) quantized.run.flags = *overrides.replay->flags;
+  quantized = finish(std::move(quantized));
   // The plain effort keeps to ONNX Runtime's names throughout.
   if (report.effort != Effort::plain) quantized = without_pair_names(std::move(quantized));
   check_contract(interface, quantized);
@@ -270,8 +289,11 @@ QuantizeReport run_quantization(Job& job, QuantizeFiles& files, const QuantizeOp
 
   report.output_bytes = files.write_output(job, quantized);
   if (!options.save_float.empty()) files.write_float_model(finish(result.float_model));
-  if (files.overrides)
-    files.overrides->write(format_overrides(overrides_of(draft, report, scheme, overrides)));
+  if (files.overrides) {
+    Overrides decisions = overrides_of(draft, report, scheme, overrides);
+    decisions.replay->flags = quantized.run.flags;
+    files.overrides->write(format_overrides(decisions));
+  }
   job.finish_stage("save");
 
   const bool has_twin = scheme.layout.format == Format::qlinear;
@@ -284,22 +306,31 @@ QuantizeReport run_quantization(Job& job, QuantizeFiles& files, const QuantizeOp
     // More of the samples that it was fitted to would say no more. A stream needs all its steps.
     constexpr size_t kMostReused = 32;
     const bool uses_all = is_given(options.eval) || !options.samples.state.empty();
-    const Samples checked = uses_all ? eval : spread_of(eval, kMostReused);
+    const Samples checked = uses_all          ? eval
+                            : result.held_out ? result.held_out
+                                              : spread_of(eval, kMostReused);
     const Samples drifting = record_state(runtime, measured, checked,
                                           parse_state_links(options.samples.state, measured));
-    report.verification = verify(runtime, *original, prepared, measured, *checked, *drifting);
+    report.verification =
+        verify(runtime, {*original, prepared, measured, checked, choices.task,
+                         quantized_nodes(draft), drifting == checked ? nullptr : drifting});
+    report.verification->on_held_out_samples =
+        !is_given(options.eval) && (!calibrates || checked == result.held_out);
     report.verification->on_eval_samples = is_given(options.eval);
     job.finish_stage("verify");
   }
+  if (report.verification && !report.verification->task &&
+      options.task.value_or(TaskName::none) != TaskName::none)
+    job.warn(
+        "the samples gave --task nothing to score, so the verdict goes by SQNR; give samples on "
+        "which the float model finds something");
   for (const std::string& message : advise(report, options.scheme)) job.warn(message);
   report.seconds = job.seconds;
   report.warnings = job.warnings;
 
   if (files.json) files.json->write(to_json(report));
   if (files.html) {
-    const Model paired = has_twin ? finish(emit_qdq(draft.model, draft.plan)) : quantized;
-    files.html->write(
-        quantization_page(job, *original, paired, *eval, options.calibration, report));
+    files.html->write(quantization_page(job, *original, quantized, *eval, options, report));
   }
   files.commit();
   return report;

@@ -3,6 +3,7 @@
 #include "core/text.h"
 #include "data/folder.h"
 #include "pipeline/inputs.h"
+#include "task/infer.h"
 
 namespace onnxq {
 namespace fs = std::filesystem;
@@ -20,6 +21,8 @@ QuantizeFiles::QuantizeFiles(const fs::path& model, const fs::path& output,
   claims_.write("--output", output_path);
   claims_.write("the settings in --output", config_path_);
   claims_.add_options(options);
+  for (const fs::path& file : task_files(model_path, {}))
+    claims_.read("the model's settings", file);
 }
 
 Model QuantizeFiles::load_model() {

@@ -166,6 +166,12 @@ bool has_weights(const Node& node) {
   return rule && (rule->role == Role::layer || rule->role == Role::holder);
 }
 
+bool holds_weights(const Model& model, const Node& node) {
+  return has_weights(node) || std::ranges::any_of(node.inputs, [&](const std::string& name) {
+           return model.float_constant(name) && model.rank_of(name) >= 2;
+         });
+}
+
 Behavior behavior_of(const Model& model, const Node& node) {
   const Rule* rule = find_rule(node);
   if (!rule) return {};

@@ -46,4 +46,7 @@ Behavior behavior_of(const Model& model, const Node& node);
 /// Whether the operator is a layer or a holder, wherever this node's weights come from.
 bool has_weights(const Node& node);
 
+/// That, or any other node that reads a float matrix or table.
+bool holds_weights(const Model& model, const Node& node);
+
 }  // namespace onnxq

@@ -99,7 +99,7 @@ TensorOverride read_tensor(const Json& entry) {
 }
 
 Replay read_replay(const Json& entry) {
-  require_keys(entry, {"effort", "steps", "unscaled"});
+  require_keys(entry, {"effort", "steps", "unscaled", "flags"});
   const auto read_names = [&](const char* key) {
     const Json names = entry.value(key, Json::array());
     if (!names.is_array() || !std::ranges::all_of(names, &Json::is_string))
@@ -107,7 +107,8 @@ Replay read_replay(const Json& entry) {
     return names.get<std::vector<std::string>>();
   };
   return {read_choice<Effort>("effort", entry.value("effort", Json())), read_names("steps"),
-          read_names("unscaled")};
+          read_names("unscaled"),
+          entry.contains("flags") ? std::optional(read_names("flags")) : std::nullopt};
 }
 
 /// JSON itself lets the last of two equal keys win, which would hide an edit.
@@ -194,10 +195,12 @@ std::string format_overrides(const Overrides& overrides) {
   std::string text =
       fmt::format("{{\n  \"format\": \"{}\",\n  \"version\": {},\n", kFormat, kVersion);
   if (const std::optional<Replay>& replay = overrides.replay) {
-    text += fmt::format("  \"replay\": {},\n", Json{{"effort", choice_name(replay->effort)},
-                                                    {"steps", replay->steps},
-                                                    {"unscaled", replay->unscaled}}
-                                                   .dump());
+    Json entry{{"effort", choice_name(replay->effort)},
+               {"steps", replay->steps},
+               {"unscaled", replay->unscaled}};
+    if (replay->flags) entry["flags"] = *replay->flags;
+    text += fmt::format("  \"replay\": {},\n",
+                        entry.dump(-1, ' ', true, Json::error_handler_t::replace));
   }
   const auto format_node = [](NodeOverride node) { return Json(choice_name(node)).dump(); };
   return text + fmt::format("  \"nodes\": {},\n  \"tensors\": {}\n}}\n",

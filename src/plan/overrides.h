@@ -38,6 +38,7 @@ struct Replay {
   Effort effort = Effort::plain;
   std::vector<std::string> steps;     ///< Those that were kept.
   std::vector<std::string> unscaled;  ///< The tensors that equalization had to leave alone.
+  std::optional<std::vector<std::string>> flags;  ///< As the model recorded them.
 
   bool operator==(const Replay&) const = default;
 };

@@ -3,17 +3,53 @@
 #include <fmt/ranges.h>
 
 #include "core/text.h"
+#include "measure/verify.h"
 
 namespace onnxq {
 namespace {
 
 /// Class scores agree by their best class, and integer outputs element by element.
-std::optional<double> worst_agreement(const Score& score) {
+std::optional<double> worst_agreement(const Evaluation& score) {
   std::optional<double> worst = worst_top1_agreement(score.outputs);
   for (const OutputError& output : score.outputs) {
     if (output.exact_agreement) worst = std::min(worst.value_or(1), *output.exact_agreement);
   }
+  if (worst) return worst;
+  for (const ChoiceAgreement& choice : score.choices)
+    worst = std::min(worst.value_or(1), choice.agreement);
   return worst;
+}
+
+/// A budget that is measured on the outputs says nothing about a layer that they do not depend on.
+void require_evidence(const Candidate& candidate) {
+  const std::vector<std::string> unchecked =
+      unchecked_among(quantized_nodes(candidate.draft), candidate.score);
+  if (unchecked.empty()) return;
+  throw BudgetError(
+      fmt::format("the budget cannot be checked: on these samples nothing that is compared depends "
+                  "on {}; nothing was written; "
+                  "give samples that reach every layer, or leave those out with --exclude-nodes",
+                  quote_list(unchecked)));
+}
+
+void add_task_shortfalls(const Budget& budget, const std::optional<TaskScore>& task,
+                         std::vector<std::string>& reached) {
+  if (!budget.min_score && !budget.max_kl) return;
+  if (!task) {
+    throw BudgetError(
+        "the budget cannot be checked: the samples gave the task nothing to score; nothing was "
+        "written; "
+        "give samples on which the float model finds something");
+  }
+  if (budget.max_kl && !(task->score <= *budget.max_kl))
+    reached.push_back(
+        fmt::format("a KL divergence of {:.3g} against --max-kl {}", task->score, *budget.max_kl));
+  if (!budget.min_score) return;
+  const double score = task->top1_agreement.value_or(task->score);
+  const bool is_distance = task->lower_is_better && !task->top1_agreement;
+  if (!(is_distance ? score <= *budget.min_score : score >= *budget.min_score))
+    reached.push_back(
+        fmt::format("a score of {:.4f} against --min-score {}", score, *budget.min_score));
 }
 
 struct Step {
@@ -48,9 +84,10 @@ Recipe with_steps(Recipe recipe, std::span<const Step> steps) {
 }  // namespace
 
 std::string Budget::shortfall(const Candidate& candidate) const {
-  const Score& score = candidate.score;
+  const Evaluation& score = candidate.score;
   const std::optional<double> sqnr = worst_sqnr_db(score.outputs);
   const std::optional<double> agreement = worst_agreement(score);
+  if (min_sqnr_db || min_agreement || min_score || max_kl) require_evidence(candidate);
   if (min_sqnr_db && !sqnr)
     fail_usage("--min-sqnr needs a float output that is not all zero; use --min-agreement");
   if (min_agreement && !agreement)
@@ -64,6 +101,7 @@ std::string Budget::shortfall(const Candidate& candidate) const {
     reached.push_back(
         fmt::format("agreement {:.4f} against --min-agreement {}", *agreement, *min_agreement));
   }
+  add_task_shortfalls(*this, score.task, reached);
   // The user's metric may take long, so it is only asked when it decides.
   const double own = metric && reached.empty() ? metric(candidate.draft) : min_metric;
   if (!(own >= min_metric))
@@ -72,7 +110,7 @@ std::string Budget::shortfall(const Candidate& candidate) const {
 }
 
 Candidate meet_budget(const Recipe& start, const Remedies& remedies, const Budget& budget,
-                      const Judge& judge) {
+                      const Evaluator& judge) {
   std::vector<Step> steps = list_steps(remedies);
   const auto attempt = [&](size_t count) {
     return build(with_steps(start, std::span(steps).first(count)), judge);

@@ -1,8 +1,8 @@
 // Building and scoring the candidates among which refining chooses.
 #pragma once
 
+#include "measure/evaluator.h"
 #include "refine/bias_correction.h"
-#include "refine/judge.h"
 #include "refine/rounding.h"
 
 namespace onnxq {
@@ -26,12 +26,12 @@ struct Recipe {
 struct Candidate {
   Recipe recipe;
   Draft draft;
-  Score score;
+  Evaluation score;
 };
 
 /// The draft as far as its speed goes: without the steps that only change constants.
 Draft sketch(const Recipe& recipe);
 
-Candidate build(Recipe recipe, const Judge& judge);
+Candidate build(Recipe recipe, const Evaluator& judge);
 
 }  // namespace onnxq

@@ -2,6 +2,7 @@
 
 #include "emit/emit.h"
 #include "graph/layer.h"
+#include "plan/operators.h"
 
 namespace onnxq {
 
@@ -16,6 +17,17 @@ Draft make_draft(const Model& model, const Calibration& calibration, const PlanO
         make_vector(bias_after_shift(*layer, std::vector(layer->in_channels, input->shortfall)));
   });
   return draft;
+}
+
+std::vector<std::string> quantized_nodes(const Draft& draft) {
+  std::vector<std::string> names;
+  for_each_node(draft.model.graph, [&](const Node& node) {
+    const NodePlan& decision = draft.plan.of(node);
+    if (holds_weights(draft.model, node) &&
+        (decision.execution != Execution::floating || !decision.constants.empty()))
+      names.push_back(user_name(node));
+  });
+  return names;
 }
 
 Model emit_to_measure(const Runtime& runtime, const Draft& draft) {

@@ -49,7 +49,7 @@ class Refiner {
         options_(options),
         // Agreement is a count, so a budget on it needs more samples than a choice between steps.
         split_(split_samples(samples, options.budget.is_set() ? 200 : 24)),
-        judge_(runtime, prepared, split_.held_out),
+        judge_(runtime, prepared, split_.held_out, options.task),
         base_(rewrites() ? prepare_for_integers(prepared, options.scheme.target.is_onnx_runtime)
                          : prepared) {
     // Clipping buys precision that 16 bits do not need.
@@ -115,9 +115,10 @@ class Refiner {
 
   /// Returns whether it changed anything.
   bool meet(const Samples& eval) {
-    const std::optional<Judge> on_eval =
-        eval ? std::optional<Judge>(std::in_place, runtime_, prepared_, eval) : std::nullopt;
-    const Judge& judge = on_eval ? *on_eval : judge_;
+    const std::optional<Evaluator> on_eval =
+        eval ? std::optional<Evaluator>(std::in_place, runtime_, prepared_, eval, options_.task)
+             : std::nullopt;
+    const Evaluator& judge = on_eval ? *on_eval : judge_;
     if (options_.budget.holds(eval ? build(best_.recipe, judge) : best_)) return false;
     best_ = meet_budget(best_.recipe, remedies(Search::every_layer), options_.budget, judge);
     steps_.push_back({"budget", true, best_.score.typical_db});
@@ -129,7 +130,7 @@ class Refiner {
     return {std::move(best_.draft),
             variant.is_equalized ? apply_factors(base_, ties_, factors_, Ceilings::exact)
                                  : variant.model,
-            variant.method, split_.held_out == split_.fit ? 0 : split_.held_out->size(),
+            variant.method, split_.held_out == split_.fit ? nullptr : split_.held_out,
             std::move(steps_)};
   }
 
@@ -158,7 +159,11 @@ class Refiner {
     const auto& replayed = options_.replayed_steps;
     if (replayed && !std::ranges::contains(*replayed, step)) return;
     Candidate candidate = build(make(), judge_);
-    const bool helps = replayed || candidate.score.typical_db > best_.score.typical_db + least_gain;
+    // The task's score is what matters, but on few samples it seldom tells two candidates apart.
+    const int by_task = compare_scores(options_.task.name, candidate.score.task_by_sample,
+                                       best_.score.task_by_sample);
+    const bool gains = candidate.score.typical_db > best_.score.typical_db + least_gain;
+    const bool helps = replayed || by_task > 0 || (by_task == 0 && gains);
     steps_.push_back({std::move(step), helps, candidate.score.typical_db});
     if (helps) best_ = std::move(candidate);
   }
@@ -279,7 +284,7 @@ class Refiner {
   const Model& prepared_;
   const RefineOptions& options_;
   Split split_;
-  Judge judge_;
+  Evaluator judge_;
   Model base_;
   Candidate best_;
   ChannelTies ties_;

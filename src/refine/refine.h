@@ -19,6 +19,7 @@ struct RefineOptions {
   /// If set, exactly these steps are kept, whether they help or not.
   std::optional<std::vector<std::string>> replayed_steps;
   Budget budget;
+  Task task;
   bool tune = false;
   /// Statistics from more samples than there are here, by the prepared model's tensors.
   Statistics saved;
@@ -29,7 +30,7 @@ struct Refined {
   /// The float model that the draft approximates, tensor for tensor.
   Model float_model;
   Method method = Method::minmax;
-  size_t held_out = 0;
+  Samples held_out;  ///< Those that nothing was fitted to; null if there were too few.
   std::vector<StepReport> steps;
 };
 

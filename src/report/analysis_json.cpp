@@ -124,7 +124,10 @@ Json debug_json(const DebugReport& report, bool with_histograms) {
           {"float_model", file(report.float_model, report.float_bytes)},
           {"quantized_model", file(report.quantized_model, report.quantized_bytes)},
           {"samples", report.samples},
-          {"verdict", {{"level", verdict.level}, {"text", verdict.text}}},
+          {"verdict", {{"level", verdict.level}, {"text", verdict.sentence()}}},
+          {"task", json_of(report.task)},
+          {"choices", json_of(report.choices)},
+          {"unchecked_layers", report.unchecked_layers},
           {"outputs", json_of(report.outputs)},
           {"simulated_sqnr_db", or_null(report.simulated_sqnr_db)},
           {"weights", list_of(weights, tensor)},
@@ -148,6 +151,8 @@ std::string to_html(const DebugReport& report) {
   data.erase("activation_sqnr_db");
   data["float_profile"] = or_null(report.float_profile.transform(inspection_json));
   data["quantized_profile"] = or_null(report.quantized_profile.transform(inspection_json));
+  data["speed"] = report.speed ? json_of(*report.speed) : Json();
+  data["steps"] = json_of(report.steps);
   // Without a "<", nothing in the data can end its script element or start a comment.
   std::string inert;
   for (const char c : dump(data, -1)) inert += c == '<' ? "\\u003c" : std::string(1, c);

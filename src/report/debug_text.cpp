@@ -72,7 +72,8 @@ std::string to_text(const DebugReport& report, size_t top) {
               });
   }
   text += unmatched_list(report.unmatched);
-  text += fmt::format("\n{}\n{}", verdict_of(report).text, output_lines(report.outputs));
+  text += fmt::format("\n{}\n{}", verdict_of(report).sentence(), output_lines(report.outputs));
+  text += coverage_lines(report.choices, report.unchecked_layers);
   if (!report.findings.empty()) text += "\nDiagnosis\n";
   for (const Finding& finding : report.findings) {
     text +=

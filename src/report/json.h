@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <optional>
 
-#include "onnxq/verification.h"
+#include "onnxq/quantize.h"
 
 namespace onnxq {
 
@@ -21,6 +21,10 @@ void set_if_present(Json& object, const char* key, const std::optional<T>& value
 }
 
 Json json_of(const std::vector<OutputError>& outputs);
+Json json_of(const std::optional<TaskScore>& task);
+Json json_of(const std::vector<ChoiceAgreement>& choices);
+Json json_of(const std::vector<StepReport>& steps);
+Json json_of(const Speed& speed);
 Json json_of(const std::vector<Violation>& violations);
 
 }  // namespace onnxq

@@ -1,6 +1,7 @@
 #include "onnxq/process.h"
 #include "onnxq/quantize.h"
 #include "report/json.h"
+#include "report/verdict.h"
 
 namespace onnxq {
 namespace {
@@ -12,12 +13,13 @@ Json json_of(const Verification& verification) {
   set_if_present(result, "worst_sqnr_db", worst_sqnr_db(verification.outputs));
   result["outputs"] = onnxq::json_of(verification.outputs);
   result["simulated"] = verification.simulated;
-  if (const std::optional<Speed>& speed = verification.speed) {
-    result["speed"] = {{"float_ms", speed->float_ms},
-                       {"quantized_ms", speed->quantized_ms},
-                       {"speedup", speed->speedup},
-                       {"threads", 1}};
-  }
+  result["held_out"] = verification.on_eval_samples || verification.on_held_out_samples;
+  const Verdict verdict = verdict_of(verification);
+  result["verdict"] = {{"level", verdict.level}, {"text", verdict.sentence()}};
+  result["task"] = onnxq::json_of(verification.task);
+  result["choices"] = onnxq::json_of(verification.choices);
+  result["unchecked_layers"] = verification.unchecked_layers;
+  if (verification.speed) result["speed"] = onnxq::json_of(*verification.speed);
   if (const std::optional<KernelCount>& kernels = verification.kernels) {
     result["kernels"] = {{"weighted", kernels->weighted}, {"integer", kernels->integer}};
   }
@@ -25,6 +27,41 @@ Json json_of(const Verification& verification) {
 }
 
 }  // namespace
+
+Json json_of(const std::optional<TaskScore>& task) {
+  if (!task) return nullptr;
+  Json entry{{"name", choice_name(task->name)},
+             {"metric", task->metric},
+             {"score", task->score},
+             {"lower_is_better", task->lower_is_better},
+             {"uncertainty", task->uncertainty},
+             {"samples", task->samples},
+             {"decisive", task->is_decisive},
+             {"inferred", !task->inferred_from.empty()}};
+  set_if_present(entry, "top1_agreement", task->top1_agreement);
+  return entry;
+}
+
+Json json_of(const std::vector<ChoiceAgreement>& choices) {
+  Json list = Json::array();
+  for (const ChoiceAgreement& choice : choices)
+    list.push_back({{"node", choice.node}, {"op", choice.op}, {"agreement", choice.agreement}});
+  return list;
+}
+
+Json json_of(const std::vector<StepReport>& steps) {
+  Json list = Json::array();
+  for (const StepReport& step : steps)
+    list.push_back({{"name", step.name}, {"kept", step.kept}, {"sqnr_db", step.sqnr_db}});
+  return list;
+}
+
+Json json_of(const Speed& speed) {
+  return {{"float_ms", speed.float_ms},
+          {"quantized_ms", speed.quantized_ms},
+          {"speedup", speed.speedup},
+          {"threads", 1}};
+}
 
 Json json_of(const std::vector<Violation>& violations) {
   Json list = Json::array();
@@ -64,9 +101,6 @@ std::string to_json(const QuantizeReport& report) {
   Json float_constants = Json::array();
   for (const auto& [name, bytes] : report.float_constants)
     float_constants.push_back({{"name", name}, {"bytes", bytes}});
-  Json steps = Json::array();
-  for (const StepReport& step : report.steps)
-    steps.push_back({{"name", step.name}, {"kept", step.kept}, {"sqnr_db", step.sqnr_db}});
   Json seconds = Json::object();
   for (const auto& [stage, time] : report.seconds) seconds[stage] = time;
   return dump({
@@ -89,7 +123,7 @@ std::string to_json(const QuantizeReport& report) {
         {"held_out", report.held_out_samples},
         {"method", choice_name(report.method)}}},
       {"verification", report.verification ? json_of(*report.verification) : Json()},
-      {"steps", steps},
+      {"steps", json_of(report.steps)},
       {"layers", layers},
       {"float_constants", float_constants},
       {"seconds", seconds},

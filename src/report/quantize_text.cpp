@@ -3,6 +3,7 @@
 #include "core/text.h"
 #include "onnxq/quantize.h"
 #include "report/text.h"
+#include "report/verdict.h"
 
 namespace onnxq {
 namespace {
@@ -59,15 +60,57 @@ std::string step_lines(const QuantizeReport& report) {
   return text;
 }
 
+std::string quality_line(const QuantizeReport& report) {
+  if (report.only_loaded)
+    return labelled("quality", "unknown: only checked to load; give --eval DATA to measure it");
+  if (!report.verification) return labelled("quality", "unknown (--no-verify)");
+  const Verdict verdict = verdict_of(*report.verification);
+  return labelled("quality", fmt::format("{}: {}", verdict.judgement, verdict.evidence));
+}
+
+std::string speed_line(const QuantizeReport& report) {
+  if (!report.verification) return labelled("speed", "not measured");
+  const std::optional<Speed>& speed = report.verification->speed;
+  if (!speed)
+    return labelled("speed", fmt::format("not measured: {} was simulated on this machine",
+                                         choice_name(report.target)));
+  return labelled("speed", fmt::format("{:.2f}x float ({:.3g} ms -> {:.3g} ms on one thread)",
+                                       speed->speedup, speed->float_ms, speed->quantized_ms));
+}
+
+std::string verification_lines(const Verification& checked) {
+  const char* kind = checked.on_eval_samples       ? "--eval sample"
+                     : checked.on_held_out_samples ? "held-out calibration sample"
+                                                   : "calibration sample";
+  const bool has_compared = verdict_of(checked.outputs, checked.task, 0).level != "unknown";
+  const bool is_fair = checked.on_eval_samples || checked.on_held_out_samples;
+  std::string text =
+      labelled(has_compared ? "verified" : "ran",
+               fmt::format("on {} in ONNX Runtime {}{}", count_of(checked.samples, kind),
+                           printable(checked.runtime_version),
+                           is_fair ? "" : "; unseen samples are a fairer test"));
+  if (!checked.task) {
+    text += labelled(
+        "task", "not scored; --task NAME judges the model as a detector, a recognizer or the like");
+  } else {
+    const std::string& source = checked.task->inferred_from;
+    text += labelled("task", fmt::format("{}{}", choice_name(checked.task->name),
+                                         source.empty() ? "" : ", inferred from " + source));
+  }
+  return text + output_lines(checked.outputs, checked.task ? 0 : 3) +
+         coverage_lines(checked.choices, checked.unchecked_layers);
+}
+
 }  // namespace
 
 std::string to_text(const QuantizeReport& report) {
   std::string text = fmt::format("Wrote {}\n", printable(report.output.string()));
+  text += quality_line(report) + speed_line(report);
   text += labelled("size", fmt::format("{} -> {} ({:.2f}x)", format_bytes(report.input_bytes),
                                        format_bytes(report.output_bytes),
                                        static_cast<double>(report.output_bytes) /
                                            static_cast<double>(report.input_bytes)));
-  text += form_lines(report);
+  text += "\n" + form_lines(report);
   const bool is_calibrated = report.form == "qdq" || report.form == "qlinear";
   if (is_calibrated)
     text +=
@@ -82,25 +125,7 @@ std::string to_text(const QuantizeReport& report) {
   }
   text += float_layer_lines(report.layers);
   text += float_constant_line(report.float_constants);
-  if (report.only_loaded)
-    return text + labelled("verified", "only checked to load; give --eval DATA to measure it");
-  if (!checked) return text + labelled("verified", "no (--no-verify)");
-  text += labelled(
-      "verified",
-      fmt::format("on {} in ONNX Runtime {}{}",
-                  count_of(checked->samples,
-                           checked->on_eval_samples ? "--eval sample" : "calibration sample"),
-                  printable(checked->runtime_version),
-                  checked->on_eval_samples ? "" : "; unseen samples are a fairer test"));
-  text += output_lines(checked->outputs);
-  if (!checked->speed) {
-    return text + labelled("speed", fmt::format("not measured: {} was simulated on this machine",
-                                                choice_name(report.target)));
-  }
-  const Speed& speed = *checked->speed;
-  return text +
-         labelled("speed", fmt::format("{:.2f}x float ({:.3g} ms -> {:.3g} ms on one thread)",
-                                       speed.speedup, speed.float_ms, speed.quantized_ms));
+  return checked ? text + verification_lines(*checked) : text;
 }
 
 }  // namespace onnxq

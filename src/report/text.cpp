@@ -36,7 +36,7 @@ std::string labelled(std::string_view label, std::string_view text) {
   return fmt::format("  {:<10} {}\n", label, text);
 }
 
-std::string output_lines(const std::vector<OutputError>& outputs) {
+std::string output_lines(const std::vector<OutputError>& outputs, size_t most_parts) {
   constexpr size_t kMostShown = 8;
   std::vector<OutputError> shown = outputs;
   if (shown.size() > kMostShown) {
@@ -51,11 +51,34 @@ std::string output_lines(const std::vector<OutputError>& outputs) {
         output.stands_for.empty() ? "" : " (judged for " + quote_list(output.stands_for) + ")";
     text += labelled("output",
                      fmt::format("{}{}: {}", quote(output.name), purpose, figures_of(output)));
-    for (const PartError& part : output.parts)
+    std::vector<PartError> parts = output.parts;
+    std::ranges::stable_sort(parts, {}, &PartError::sqnr_db);
+    parts.resize(std::min(parts.size(), most_parts));
+    for (const PartError& part : parts)
       text += labelled("", fmt::format("  part {}: {:.1f} dB", quote(part.name), part.sqnr_db));
   }
   if (shown.size() < outputs.size())
     text += labelled("", fmt::format("and {} better outputs", outputs.size() - shown.size()));
+  return text;
+}
+
+std::string coverage_lines(std::vector<ChoiceAgreement> choices,
+                           const std::vector<std::string>& unchecked_layers) {
+  constexpr size_t kMostShown = 3;
+  std::ranges::stable_sort(choices, {}, &ChoiceAgreement::agreement);
+  std::string text;
+  for (const ChoiceAgreement& choice :
+       std::span(choices).first(std::min(choices.size(), kMostShown))) {
+    text += labelled(text.empty() ? "choices" : "",
+                     fmt::format("{} {} agrees on {:.1f}%", printable(choice.op),
+                                 quote(choice.node), 100 * choice.agreement));
+  }
+  if (choices.size() > kMostShown)
+    text += labelled("", fmt::format("and {} that agree more", choices.size() - kMostShown));
+  if (!choices.empty())
+    text +=
+        labelled("", "what follows a choice was compared with the float model's choice in both");
+  if (!unchecked_layers.empty()) text += labelled("unchecked", quote_list(unchecked_layers, 6));
   return text;
 }
 

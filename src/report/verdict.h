@@ -1,32 +1,30 @@
 // A comparison's result in one sentence.
 #pragma once
 
-#include <fmt/format.h>
-
 #include "onnxq/debug.h"
 
 namespace onnxq {
 
 struct Verdict {
-  std::string level;  ///< "good", "fair", "poor" or "unknown".
-  std::string text;
+  std::string level;      ///< "good", "fair", "poor" or "unknown".
+  std::string judgement;  ///< Such as "close to the float model".
+  std::string evidence;   ///< The figure behind it.
+
+  std::string sentence() const;
 };
 
-inline Verdict verdict_of(const DebugReport& report) {
-  const std::optional<double> sqnr = worst_sqnr_db(report.outputs);
-  if (!sqnr) {
-    return {"unknown", report.outputs.empty()
-                           ? "The outputs were not compared."
-                           : "No output has a float signal to measure noise by."};
-  }
-  const auto say = [&](const char* level, std::string_view judgement) {
-    return Verdict{level,
-                   fmt::format("The quantized model is {}: its worst output keeps {:.1f} dB.",
-                               judgement, *sqnr)};
-  };
-  if (*sqnr >= 30) return say("good", "close to the float one");
-  if (*sqnr >= 20) return say("fair", "near the float one, but check it on your task");
-  return say("poor", "far off the float one");
+/// By the task's score where there is one, else by the worst output.
+Verdict verdict_of(const std::vector<OutputError>& outputs, const std::optional<TaskScore>& task,
+                   size_t unchecked_layers);
+
+inline Verdict verdict_of(const Verification& checked) {
+  return verdict_of(checked.outputs, checked.task, checked.unchecked_layers.size());
 }
+inline Verdict verdict_of(const DebugReport& report) {
+  return verdict_of(report.outputs, report.task, report.unchecked_layers.size());
+}
+
+/// "F1 0.98 ± 0.01 on 64 samples".
+std::string describe(const TaskScore& task);
 
 }  // namespace onnxq

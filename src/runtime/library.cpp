@@ -111,6 +111,29 @@ Tensor Library::view(const OrtValue* value, const std::shared_ptr<const void>& o
   return {type, std::move(shape), {owner, data}};
 }
 
+Tensor Library::flatten(const OrtValue* value, const std::shared_ptr<const void>& owner) const {
+  if (!value || get<int>(&OrtApi::HasValue, value) == 0) return {};
+  const auto kind = get<ONNXType>(&OrtApi::GetValueType, value);
+  if (kind != ONNX_TYPE_SEQUENCE && kind != ONNX_TYPE_MAP) return view(value, owner);
+  auto* allocator = get<OrtAllocator*>(&OrtApi::GetAllocatorWithDefaultOptions);
+  const auto element = [&](size_t i) {
+    const std::shared_ptr<OrtValue> copy(
+        get<OrtValue*>(&OrtApi::GetValue, value, static_cast<int>(i), allocator),
+        api->ReleaseValue);
+    return flatten(copy.get(), copy);
+  };
+  if (kind == ONNX_TYPE_MAP) return element(1);  // The keys are element 0.
+  std::vector<Tensor> parts(get<size_t>(&OrtApi::GetValueCount, value));
+  std::vector<std::byte> bytes;
+  for (size_t i = 0; i < parts.size(); ++i) bytes.append_range((parts[i] = element(i)).bytes());
+  if (parts.empty() || !is_numeric(parts[0].type)) return {};
+  Shape shape = parts[0].shape;
+  const bool stacks = std::ranges::count(parts, shape, &Tensor::shape) == std::ssize(parts);
+  shape.insert(shape.begin(), std::ssize(parts));
+  if (!stacks) shape = {static_cast<int64_t>(bytes.size() / byte_size(parts[0].type, 1))};
+  return copy_tensor(parts[0].type, shape, bytes);
+}
+
 Owned<OrtValue> Library::wrap(const Tensor& tensor) const {
   if (tensor.type == DataType::string) {
     Owned<OrtValue> value(

@@ -35,6 +35,8 @@ struct Library {
   /// A tensor that refers to the value's elements and keeps `owner` alive. Its type is undefined
   /// for a sequence or a map. Strings are copied, here and in `wrap`.
   Tensor view(const OrtValue* value, const std::shared_ptr<const void>& owner = {}) const;
+  /// The same, but the numbers in a sequence or a map are joined: stacked if they have one shape.
+  Tensor flatten(const OrtValue* value, const std::shared_ptr<const void>& owner) const;
   /// A value that refers to the tensor's elements.
   Owned<OrtValue> wrap(const Tensor& tensor) const;
 };

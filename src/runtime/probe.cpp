@@ -21,10 +21,12 @@ struct ProbeOperator : OrtCustomOp {
   OrtCustomOpDomain* domain = nullptr;
 };
 
+enum class ProbeKind : int64_t { observes, filters, normal_noise, uniform_noise };
+
 struct Kernel {
   const Library* library;
-  int64_t probe;
-  bool filters;
+  int64_t probe;  ///< Or the seed of noise.
+  ProbeKind kind;
 };
 
 void define_operator(ProbeOperator& op) {
@@ -46,16 +48,20 @@ void define_operator(ProbeOperator& op) {
   op.CreateKernelV2 = [](const OrtCustomOp* self, const OrtApi* api, const OrtKernelInfo* info,
                          void** kernel) {
     int64_t probe = kSilent;
-    int64_t filters = 0;
+    int64_t kind = 0;
     OrtStatus* status = api->KernelInfoGetAttribute_int64(info, "probe", &probe);
-    if (!status) status = api->KernelInfoGetAttribute_int64(info, "filters", &filters);
+    if (!status) status = api->KernelInfoGetAttribute_int64(info, "kind", &kind);
     if (!status)
-      *kernel = new Kernel{static_cast<const ProbeOperator*>(self)->library, probe, filters != 0};
+      *kernel = new Kernel{static_cast<const ProbeOperator*>(self)->library, probe,
+                           static_cast<ProbeKind>(kind)};
     return status;
   };
   op.KernelComputeV2 = [](void* state, OrtKernelContext* context) -> OrtStatus* {
     const Kernel& kernel = *static_cast<Kernel*>(state);
-    if (current_scope && kernel.filters) {
+    if (current_scope && kernel.kind >= ProbeKind::normal_noise) {
+      current_scope->draw_noise(*kernel.library, static_cast<uint64_t>(kernel.probe),
+                                kernel.kind == ProbeKind::normal_noise, context);
+    } else if (current_scope && kernel.kind == ProbeKind::filters) {
       current_scope->pass_through(*kernel.library, static_cast<size_t>(kernel.probe), context);
     } else if (current_scope && kernel.probe != kSilent) {
       current_scope->notify(*kernel.library, static_cast<size_t>(kernel.probe), context);
@@ -65,11 +71,20 @@ void define_operator(ProbeOperator& op) {
   op.KernelDestroy = [](void* kernel) { delete static_cast<Kernel*>(kernel); };
 }
 
-Node make_probe(Model& model, const Probe& tensors, int64_t number) {
+Node make_probe(Model& model, const Probe& tensors, int64_t number,
+                ProbeKind kind = ProbeKind::observes) {
   Node node = make_node(model, kOperator, tensors, model.tensor_names.fresh("onnxq_probe"));
   node.domain = kDomain;
-  node.attributes = {{"probe", number}, {"filters", int64_t{0}}};
+  node.attributes = {{"probe", number}, {"kind", static_cast<int64_t>(kind)}};
   return node;
+}
+
+std::span<float> output_like(const Library& library, const Tensor& input,
+                             OrtKernelContext* context) {
+  auto* output = library.get<OrtValue*>(&OrtApi::KernelContext_GetOutput, context, size_t{0},
+                                        input.shape.data(), input.shape.size());
+  return {static_cast<float*>(library.get<void*>(&OrtApi::GetTensorMutableData, output)),
+          input.size()};
 }
 
 }  // namespace
@@ -103,12 +118,17 @@ void add_filters(Model& model, std::span<const std::string> tensors) {
     if (number) node.outputs[0] = model.tensor_names.fresh(name, "_unfiltered");
     nodes.push_back(std::move(node));
     if (!number) return;
-    Node filter = make_probe(model, {nodes.back().output()}, *number);
+    Node filter = make_probe(model, {nodes.back().output()}, *number, ProbeKind::filters);
     filter.outputs = {name};
-    filter.attributes["filters"] = int64_t{1};
     nodes.push_back(std::move(filter));
   });
   model.opsets[kDomain] = 1;
+}
+
+Node make_noise_node(Model& model, const std::string& like, bool is_normal, uint64_t seed) {
+  model.opsets[kDomain] = 1;
+  return make_probe(model, {like}, static_cast<int64_t>(seed),
+                    is_normal ? ProbeKind::normal_noise : ProbeKind::uniform_noise);
 }
 
 void register_probe_operator(const Library& library, OrtSessionOptions* options) {
@@ -126,8 +146,8 @@ void register_probe_operator(const Library& library, OrtSessionOptions* options)
   library.check(library.api->AddCustomOpDomain(options, op.domain));
 }
 
-ObserverScope::ObserverScope(const Observer& observer, const Filter& filter)
-    : observer_(observer), filter_(filter) {
+ObserverScope::ObserverScope(const Observer& observer, const Filter& filter, uint64_t seed)
+    : observer_(observer), filter_(filter), seed_(seed) {
   current_scope = this;
 }
 
@@ -153,13 +173,25 @@ void ObserverScope::pass_through(const Library& library, size_t filter,
   try {
     const Tensor input = library.view(
         library.get<const OrtValue*>(&OrtApi::KernelContext_GetInput, context, size_t{0}));
-    auto* output = library.get<OrtValue*>(&OrtApi::KernelContext_GetOutput, context, size_t{0},
-                                          input.shape.data(), input.shape.size());
-    const std::span values(
-        static_cast<float*>(library.get<void*>(&OrtApi::GetTensorMutableData, output)),
-        input.size());
+    const std::span<float> values = output_like(library, input, context);
     std::ranges::copy(input.values<float>(), values.begin());
     if (filter_ && !error_) filter_(filter, input.shape, values);
+  } catch (...) {
+    error_ = std::current_exception();
+  }
+}
+
+void ObserverScope::draw_noise(const Library& library, uint64_t seed, bool is_normal,
+                               OrtKernelContext* context) noexcept {
+  try {
+    const Tensor like = library.view(
+        library.get<const OrtValue*>(&OrtApi::KernelContext_GetInput, context, size_t{0}));
+    // A node in a loop goes on with its own stream.
+    std::mt19937_64& random = streams_.try_emplace(seed, seed ^ seed_).first->second;
+    std::normal_distribution<float> normal;
+    std::uniform_real_distribution<float> uniform;
+    for (float& value : output_like(library, like, context))
+      value = is_normal ? normal(random) : uniform(random);
   } catch (...) {
     error_ = std::current_exception();
   }

@@ -26,4 +26,8 @@ using Filter = std::function<void(size_t filter, const Shape& shape, std::span<f
 /// Puts a filter between each of these float tensors and the node of the main graph that writes it.
 void add_filters(Model& model, std::span<const std::string> tensors);
 
+/// A node that writes floats in the shape of `like`: standard normal ones, or uniform from 0 to 1.
+/// They follow from `seed` and the sample.
+Node make_noise_node(Model& model, const std::string& like, bool is_normal, uint64_t seed);
+
 }  // namespace onnxq

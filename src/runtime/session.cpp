@@ -6,6 +6,7 @@
 #include "core/text.h"
 #include "graph/io.h"
 #include "runtime/library.h"
+#include "runtime/noise.h"
 #include "runtime/probe_operator.h"
 
 namespace onnxq {
@@ -87,6 +88,14 @@ OrtSession* create_session(const Library& library, const std::string& proto,
   return session;
 }
 
+DetachedModel serialize_for(const Model& model, const SessionOptions& options) {
+  if (!options.file.empty()) return {};
+  // Who looks at the graph or its kernels wants the model's own.
+  const bool is_examined = !options.optimized_model.empty() || !options.profile_prefix.empty();
+  return !is_examined && has_noise(model) ? serialize_detached(with_fixed_noise(model))
+                                          : serialize_detached(model);
+}
+
 Tensor aligned(const Tensor& tensor) {
   if (tensor.type == DataType::string) return tensor;
   const auto address = reinterpret_cast<uintptr_t>(tensor.data.get());
@@ -126,7 +135,7 @@ Session::Session(const Runtime& runtime, const Model& model, const SessionOption
   for (const Port& port : model.graph.inputs) state_->inputs.insert(port.name);
   for (const Port& port : model.graph.outputs) state_->outputs.push_back(port.name);
   const Owned<OrtSessionOptions> settings = configure(runtime, options);
-  const DetachedModel detached = options.file.empty() ? serialize_detached(model) : DetachedModel();
+  const DetachedModel detached = serialize_for(model, options);
   Bindings& constants = state_->constants;
   for (const auto& [name, tensor] : detached.constants) constants.add(library, name, tensor);
   try {
@@ -156,7 +165,7 @@ std::vector<Tensor> Session::run(const Sample& sample, const Observer& observer,
   names.reserve(state_->outputs.size());
   for (const std::string& name : state_->outputs) names.push_back(name.c_str());
   std::vector<OrtValue*> values(names.size());
-  ObserverScope scope(observer, filter);
+  ObserverScope scope(observer, filter, noise_seed(sample));
   try {
     library.check(library.api->Run(state_->session.get(), nullptr, inputs.names.data(),
                                    inputs.values.data(), inputs.names.size(), names.data(),
@@ -170,7 +179,7 @@ std::vector<Tensor> Session::run(const Sample& sample, const Observer& observer,
     const auto release = [state = state_, fed = inputs.tensors](OrtValue* owned) {
       state->library->api->ReleaseValue(owned);
     };
-    outputs.push_back(library.view(value, std::shared_ptr<OrtValue>(value, release)));
+    outputs.push_back(library.flatten(value, std::shared_ptr<OrtValue>(value, release)));
   }
   scope.rethrow();
   return outputs;

@@ -53,7 +53,8 @@ class Session {
  public:
   Session(const Runtime& runtime, const Model& model, const SessionOptions& options = {});
 
-  /// The graph's outputs, in order. One that is not a numeric tensor has an undefined type.
+  /// The graph's outputs, in order. A sequence or a map comes as one tensor of its values,
+  /// and an empty one has an undefined type. Random operators give the same numbers for a sample.
   std::vector<Tensor> run(const Sample& sample, const Observer& observer = {},
                           const Filter& filter = {}) const;
 

@@ -2,11 +2,11 @@
 
 #include <fmt/format.h>
 
-#include "analyze/fused_kernels.h"
-#include "analyze/verify.h"
 #include "calibrate/calibrate.h"
 #include "emit/emit.h"
 #include "expect_error.h"
+#include "measure/fused_kernels.h"
+#include "measure/verify.h"
 #include "models.h"
 #include "prepare/prepare.h"
 #include "refine/equalize.h"
@@ -172,9 +172,8 @@ TEST(Verify, SeesLostScoresBesideLargeBoxes) {
     a = MatMul(x, w1) corners = Mul(a, pixels) l = MatMul(x, w2) s = Sigmoid(l) scores = Mul(s, gain) j = Concat<axis=1>(corners, scores) y = Transpose(j) }})";
   const Model model = make_model(fmt::format(fmt::runtime(graph), 1));
   const Samples samples = random_samples(model, 3);
-  const Verification result =
-      verify(test_runtime(), model, model, make_model(fmt::format(fmt::runtime(graph), 0)),
-             *samples, *samples);
+  const Verification result = verify(
+      test_runtime(), {model, model, make_model(fmt::format(fmt::runtime(graph), 0)), samples});
   ASSERT_EQ(result.outputs.at(0).parts.size(), 2U);
   EXPECT_GT(result.outputs[0].parts[0].sqnr_db, 100);
   EXPECT_NEAR(*result.outputs[0].sqnr_db, 0, 1e-6);

@@ -53,6 +53,11 @@ class Quantized:
     def layers(self) -> dict[str, dict[str, Any]]:
         return {layer["name"]: layer for layer in self.report["layers"]}
 
+    @property
+    def verified_samples(self) -> list[Sample]:
+        """Those that the run held out, which is every fifth of a small set; else all."""
+        return self.samples[2::5] if self.report["calibration"]["held_out"] else self.samples
+
     def sqnr(self, samples: list[Sample] | None = None) -> dict[str, float]:
         """Each output against the float model's, by default on the calibration samples."""
         expected, actual = (
@@ -62,7 +67,8 @@ class Quantized:
         return {name: judge.sqnr(expected[name], actual[name]) for name in expected}
 
     def simulated_sqnr(self) -> float:
-        return judge.sqnr(*(judge.simulate(p, self.samples) for p in (self.source, self.path)))
+        runs = (judge.simulate(path, self.verified_samples) for path in (self.source, self.path))
+        return judge.sqnr(*runs)
 
 
 class Job:

@@ -101,7 +101,7 @@ def test_runtime_loads_the_library_of_the_python_package(job):
     result = job(cnn()).quantize("--runtime", library, verify=True)
     assert onnxruntime.__version__ == result.report["verification"]["runtime_version"]
     [output] = result.report["verification"]["outputs"]
-    assert output["sqnr_db"] == pytest.approx(result.sqnr()["y"], abs=0.06)
+    assert output["sqnr_db"] == pytest.approx(result.sqnr(result.verified_samples)["y"], abs=0.06)
 
 
 @pytest.mark.parametrize(("flag", "code"), [("--runtime", 1), ("--custom-ops", 2)])

@@ -10,7 +10,7 @@ from command import onnxq
 from debugging import Case, deep, edited, rename_everything, scale_initializer
 from models import cnn, initializers, nodes, parse, uniform
 from onnx import helper
-from onnxruntime.quantization import QuantFormat, QuantType, qdq_loss_debug, quantize_dynamic
+from onnxruntime.quantization import QuantType, qdq_loss_debug
 
 RESIDUAL = """(float[1,4,8,8] x) => (y) {
     a = Conv<pads=[1,1,1,1]>(x, wa[8,4,3,3], ba[8])
@@ -311,9 +311,6 @@ def test_says_what_a_model_without_pairs_is(case):
     work = case(cnn())
     onnx.save(cnn(), work.quantized)
     assert "it is a float model" in work.fail()
-    quantize_dynamic(work.source, work.quantized)
-    assert "dynamically quantized" in work.fail()
-    assert "is a QLinear model" in work.by_ort(quant_format=QuantFormat.QOperator).fail()
     work.by_ort()
     onnx.save(parse("(float[1,4,8,8] image) => (y) { y = Relu(image) }"), work.source)
     assert "inputs are `image`, but the quantized model's are `x`" in work.fail()

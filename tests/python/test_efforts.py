@@ -70,7 +70,7 @@ def test_searches_give_the_same_bytes_on_any_thread_count(job, flags):
 @pytest.mark.parametrize("name", sorted(CASES))
 def test_max_effort_handles_every_awkward_model(job, name):
     result = job(CASES[name].model(), CASES[name].draw).quantize("--effort", "max", verify=True)
-    assert result.report["verification"].get("worst_sqnr_db", np.inf) > 20
+    assert min(result.sqnr().values()) > 20
 
 
 def test_scores_survive_beside_boxes_and_a_budget_sees_their_damage(job):

@@ -1,4 +1,4 @@
-"""Models on which 8 bits, or the runtime's reading of a quantized graph, go wrong unless handled."""
+"""Models on which 8 bits, or the runtime's reading of a quantized graph, easily go wrong."""
 
 import json
 

@@ -2,7 +2,7 @@
 
 import pytest
 from command import onnxq
-from models import cnn, parse
+from models import cnn
 
 
 @pytest.mark.parametrize(

@@ -75,7 +75,7 @@ def test_results_are_readable(job):
     assert not result["layers"][0]["integer"]
     assert " dB" in repr(result)
     assert "&lt;b&gt;" in result._repr_html_()
-    assert ("verifying", 16, 16) in seen
+    assert ("verifying", 3, 3) in seen
 
     report = onnxq.debug(work.source, result, iter(work.samples), sensitivity=True)
     assert min(report["weight_sqnr_db"].values()) > 25

@@ -47,14 +47,14 @@ def test_the_report_describes_the_run(job):
 @pytest.mark.parametrize("source", ["eval", "calibration"])
 def test_the_error_is_measured_on_the_samples_that_the_summary_names(job, source):
     work = job(cnn())
-    samples, flags = work.samples, []
+    samples, flags = work.samples[2::5], []
     if source == "eval":
         samples = [{"x": 1.3 * sample["x"]} for sample in draw_samples(cnn(), 5, seed=1)]
         flags = ["--eval", save_samples(work.folder / "other", samples)]
     result = work.quantize(*flags, verify=True)
     verification = result.report["verification"]
     assert (verification["sample_source"], verification["samples"]) == (source, len(samples))
-    assert re.search(rf"{len(samples)} (--)?{source}\w* samples", result.stdout)
+    assert re.search(rf"{len(samples)} (--|held-out )?{source}\w* samples", result.stdout)
     assert outputs(result)["y"]["sqnr_db"] == pytest.approx(result.sqnr(samples)["y"], abs=0.3)
     a, b = (judge.flatten(judge.infer(path, samples)["y"]) for path in (work.source, work.output))
     cosine = a @ b / np.linalg.norm(a) / np.linalg.norm(b)
@@ -108,7 +108,8 @@ def test_top1_agreement_is_counted_for_a_classifier_only(job):
 def test_an_integer_output_is_compared_exactly(job):
     text = "(float[64,16] x) => (y) { h = MatMul(x, w[16,32])  y = ArgMax<axis=1>(h) }"
     result = job(parse(text)).quantize(verify=True)
-    a, b = (np.array(judge.infer(p, result.samples)["y"]) for p in (result.source, result.path))
+    samples = result.verified_samples
+    a, b = (np.array(judge.infer(path, samples)["y"]) for path in (result.source, result.path))
     assert outputs(result)["y"]["exact_agreement"] == pytest.approx(np.mean(a == b), abs=0.003)
 
 
@@ -150,7 +151,7 @@ def test_padded_positions_are_left_out(job):
     assert outputs(result)["y"]["sqnr_db"] > 30
 
 
-def test_outputs_after_suppression_are_judged_before_it(job, effort):
+def test_outputs_after_suppression_are_judged_before_it_too(job, effort):
     text = """(float[1,32,16] x) => (float[found,4] y) {
         raw = MatMul(x, w[16,4])
         boxes = Mul(raw, side)
@@ -165,8 +166,11 @@ def test_outputs_after_suppression_are_judged_before_it(job, effort):
     model = parse(text, side=100.0, most=[32], half=[0.5], two=2)
     result = job(model).quantize("--effort", effort, verify=True)
     judged = outputs(result)
-    assert judged.keys() >= {"boxes", "scores"}
-    assert all(output["stands_for"] == ["y"] for output in judged.values())
+    assert {name: output.get("stands_for") for name, output in judged.items()} == {
+        "y": None,
+        "boxes": ["y"],
+        "scores": ["y"],
+    }
     assert result.report["verification"]["worst_sqnr_db"] > 30
 
 

@@ -38,11 +38,18 @@ function showLegend(section, entries) {
     ...entries.map(([tone, label]) => html("span", { class: tone }, label)));
 }
 
-/** "`a`, `b` and 3 more" for each distinct key. */
+function button(label, action, attributes = { class: "link" }) {
+  const node = html("button", { type: "button", ...attributes }, label);
+  node.addEventListener("click", () => action(node));
+  return node;
+}
+
+/** "a, b and 3 more" for each distinct key. A click on the end shows the rest. */
 function grouped(items, keyOf, nameOf) {
   return [...Map.groupBy(items, keyOf)].map(([key, group]) => {
-    const rest = group.length > 4 ? ` and ${group.length - 4} more` : "";
-    return [html("b", {}, key), ": ", group.slice(0, 4).map(nameOf).join(", ") + rest];
+    const names = group.map(nameOf);
+    const rest = button(`and ${names.length - 4} more`, (node) => node.replaceWith(names.slice(4).join(", ")));
+    return [html("b", {}, key), ": ", names.slice(0, 4).join(", "), ...(names.length > 4 ? [", ", rest] : [])];
   });
 }
 
@@ -78,18 +85,34 @@ function showVerdict() {
     const values = present(report.outputs, key);
     if (values.length) figures.push([label, format(least(values))]);
   };
+  const { task, speed } = report;
+  if (task) figures.push([`${task.name}: ${task.metric.replaceAll("_", " ")}`, `${task.score.toFixed(3)} \u00b1 ${task.uncertainty.toFixed(3)}`]);
   addWorst("Output SQNR", "sqnr_db", decibels);
   addWorst("Worst sample", "worst_sample_sqnr_db", decibels);
-  addWorst("Top-1 agreement", "top1_agreement", percent(1));
+  if (!task) addWorst("Top-1 agreement", "top1_agreement", percent(1));
+  figures.push(["Speed", speed ? `${speed.speedup.toFixed(2)}x float` : "not measured"]);
   figures.push(["Size", `${bytes(before.bytes)} \u2192 ${bytes(after.bytes)}`]);
   find("#figures").append(
     ...figures.map(([label, value]) => html("div", {}, html("dt", {}, label), html("dd", {}, value))));
   find("#warnings").append(...report.warnings.map((text) => html("li", {}, text)));
 }
 
+function showSteps() {
+  find("#steps").hidden = report.steps.length === 0;
+  find("#steps ol").append(...report.steps.map(({ name, kept, sqnr_db }) =>
+    html("li", { class: kept ? "kept" : "dropped" }, html("b", {}, decibels(sqnr_db)), ` ${name}${kept ? "" : " (dropped)"}`)));
+}
+
+function findingTitle({ layer, cause, text }) {
+  const ofLayer = tensors.filter((tensor) => tensor.layer === layer);
+  const tensor = ofLayer.find(({ name }) => text.includes(`\`${name}\``)) ?? ofLayer[0];
+  const title = layer ? `${layer}: ${cause}.` : `${cause}.`;
+  return tensor ? button(title, () => reveal(tensor)) : html("b", {}, title);
+}
+
 function showDiagnosis() {
   showList("#diagnosis", report.findings.map((finding) => [
-    html("b", {}, finding.layer ? `${finding.layer}: ${finding.cause}.` : `${finding.cause}.`),
+    findingTitle(finding),
     ...` ${finding.text}`.split("`").map((piece, i) => (i % 2 ? html("code", {}, piece) : piece)),
   ]));
   find("#command").textContent = report.command;
@@ -107,12 +130,28 @@ function showDepth() {
   find("#depth").hidden = series.length === 0;
   if (series.length === 0) return;
   showLegend("#depth", series.map(({ tone, label }) => [tone, label]));
+  drawDepth(series);
+  addEventListener("resize", () => drawDepth(series));
 
+  const plotted = tensors.filter((tensor) => tensor.kind !== "bias");
+  find("#depth .chart").addEventListener("keydown", (event) => {
+    const at = plotted.indexOf(chosen);
+    const next = plotted[{ ArrowLeft: at - 1, ArrowRight: at + 1, Home: 0, End: plotted.length - 1 }[event.key]];
+    if (next) choose(next);
+    if (event.key === "Enter") reveal(chosen);
+    if (next) event.preventDefault();
+  });
+}
+
+let moveCursor = () => {};
+
+function drawDepth(series) {
   // An exact tensor scores some 300 dB, which would flatten the rest; such points sit on the edge.
   const values = series.flatMap(({ items, key }) => present(items, key));
   const bottom = Math.max(-40, Math.min(20, 10 * Math.floor(least(values) / 10)));
   const top = Math.min(70, Math.max(40, 10 * Math.ceil(most(values) / 10)));
-  const [width, height, left, margin] = [1200, 230, 34, 22];
+  // Drawn at its real size, so that it keeps its height and its text on a phone.
+  const [width, height, left, margin] = [Math.max(find("#depth .chart").clientWidth, 240), 230, 34, 22];
   const last = layerNumbers.size;
   const x = (tensor) => left + 8 + ((tensor.position - 1) / Math.max(last - 1, 1)) * (width - left - 16);
   const y = (db) => 8 + ((top - Math.min(Math.max(db, bottom), top)) / (top - bottom)) * (height - margin - 8);
@@ -131,15 +170,16 @@ function showDepth() {
     for (const tensor of items) {
       const dot = svg("circle", { cx: x(tensor), cy: y(tensor[key]), r: last > 300 ? 1.6 : 3 },
         svg("title", {}, `${tensor.name} (${tensor.op})\n${label}: ${decibels(tensor[key])}`));
-      dot.addEventListener("click", () => {
-        choose(tensor);
-        find("#detail").scrollIntoView({ block: "nearest" });
-      });
+      dot.addEventListener("click", () => reveal(tensor));
       group.append(dot);
     }
     chart.append(group);
   }
-  find("#depth .chart").append(chart);
+  const cursor = svg("line", { class: "cursor", y1: 0, y2: height - margin, "pointer-events": "none" });
+  chart.append(cursor);
+  moveCursor = (tensor) => fill(cursor, { x1: x(tensor), x2: x(tensor) }, []);
+  if (chosen) moveCursor(chosen);
+  find("#depth .chart").replaceChildren(chart);
 }
 
 function histogram(tensor) {
@@ -169,13 +209,36 @@ function histogram(tensor) {
 
 const rows = new Map();
 let chosen;
+let includeRow = () => {};
+
+/** Only the chosen row is a tab stop; arrow keys reach the others. */
+function markRow(tensor) {
+  const row = rows.get(tensor);
+  row?.classList.toggle("chosen", tensor === chosen);
+  row?.setAttribute("tabindex", tensor === chosen ? 0 : -1);
+}
+
+/** Brings the tensor's row and its figures into view, whatever the filter was. */
+function reveal(tensor) {
+  choose(tensor);
+  includeRow(tensor);
+  find("#tensors .split").scrollIntoView({ block: "nearest" });
+  rows.get(tensor).scrollIntoView({ block: "nearest" });
+  rows.get(tensor).focus({ preventScroll: true });
+}
 
 function choose(tensor) {
-  rows.get(chosen)?.classList.remove("chosen");
-  rows.get((chosen = tensor))?.classList.add("chosen");
+  const before = chosen;
+  chosen = tensor;
+  [before, tensor].forEach(markRow);
+  moveCursor(tensor);
+  const levels = [["Own", tensor.own], ["So far", tensor.total], ["Output", tensor.effect]]
+    .filter(([, value]) => value != null).map(([label, value]) => `${label.toLowerCase()} ${decibels(value)}`).join(", ");
+  find("#readout").textContent = `${tensor.layer}, ${tensor.kind} ${tensor.name}: ${levels}`;
   const span = (range) => range && `${short(range[0])} to ${short(range[1])}`;
   const facts = [
     ["Layer", `${tensor.layer} (${tensor.op})`],
+    ["SQNR", levels],
     ["Codes", `${tensor.type}, one scale per ${tensor.per_channel ? "channel" : "tensor"}`],
     ["Values", span(tensor.range)],
     [tensor.per_channel ? "Widest range" : "Chosen range", span(tensor.encoded_range)],
@@ -193,33 +256,47 @@ function showTable() {
   const columns = [
     { key: "position", label: "#", hint: "The layer's place in the network", format: String },
     { key: "name", label: "Tensor", hint: "Its name in the float model" },
-    { key: "op", label: "Operator", hint: "That of the layer which the tensor belongs to" },
+    { key: "layer", label: "Layer", hint: "The layer that the tensor belongs to" },
     { key: "kind", label: "Kind", hint: "Activation, weight or bias" },
     { key: "own", label: "Own dB", hint: "SQNR of its own rounding", format: fixed(1), graded: true },
     { key: "total", label: "So far dB", hint: "SQNR against the float model", format: fixed(1), graded: true },
     { key: "effect", label: "Output dB", hint: "Output SQNR with only this quantized", format: fixed(1), graded: true },
+    { key: "op", label: "Operator", hint: "That of the layer" },
     { key: "cosine", label: "Cosine", hint: "Against the float model", format: fixed(4) },
     { key: "clipped", label: "Clipped", hint: "Values outside the range", format: percent(2) },
     { key: "codes_used", label: "Codes", hint: "Codes that occur", format: percent(0) },
     { key: "channel_spread", label: "Spread", hint: "Widest channel over the median one", format: fixed(1) },
   ].filter(({ key }) => present(tensors, key).length);
+  // A phone has room for the names and the decibels.
+  const classOf = ({ key, format, graded }) =>
+    `${format ? "" : `words ${key}`}${graded || ["name", "layer"].includes(key) ? "" : " minor"}`;
   find("#tensors").hidden = tensors.length === 0;
   if (tensors.length === 0) return;
 
   // Laying out thousands of rows on each keystroke would stall the filter.
   const pageSize = 200;
   const state = { key: effects.size ? "effect" : "own", direction: 1, shown: pageSize };
+  let kept = [];
 
   function makeRow(tensor) {
-    const row = html("tr", { tabindex: 0 }, ...columns.map(({ key, format, graded }) => {
+    const row = html("tr", {}, ...columns.map((column) => {
+      const { key, format, graded } = column;
       const value = tensor[key];
-      if (!format) return html("td", { class: `words ${key}`, title: value }, value);
+      if (!format) return html("td", { class: classOf(column), title: value }, value);
       const grade = graded && value != null && value < 30 ? (value < 20 ? "poor" : "fair") : "";
-      return html("td", { class: grade }, format(value));
+      return html("td", { class: `${grade} ${classOf(column)}` }, format(value));
     }));
     row.addEventListener("focus", () => choose(tensor));
     row.addEventListener("click", () => choose(tensor));
+    row.addEventListener("keydown", (event) => {
+      const at = kept.indexOf(tensor);
+      const next = kept[{ ArrowUp: at - 1, ArrowDown: at + 1, Home: 0, End: kept.length - 1 }[event.key]];
+      if (!next) return;
+      event.preventDefault();
+      reveal(next);
+    });
     rows.set(tensor, row);
+    markRow(tensor);
     return row;
   }
 
@@ -232,7 +309,7 @@ function showTable() {
   function update(change = {}) {
     Object.assign(state, { shown: pageSize }, change);
     const [words, kind] = [find("#filter").value.toLowerCase(), find("#kind").value];
-    const kept = tensors
+    kept = tensors
       .filter((t) => (kind ? t.kind === kind : t.kind !== "bias"))
       .filter((t) => [t.name, t.layer, t.op].some((text) => text.toLowerCase().includes(words)))
       .sort(compare);
@@ -245,12 +322,19 @@ function showTable() {
   }
 
   for (const column of columns) {
-    const { key, label, hint, format } = column;
-    const button = html("button", { type: "button", title: hint, id: `sort-${key}` }, label);
-    button.addEventListener("click", () => update({ key, direction: key === state.key ? -state.direction : 1 }));
-    column.header = html("th", { class: format ? "" : "words" }, button);
+    const { key, label, hint } = column;
+    const sort = () => update({ key, direction: key === state.key ? -state.direction : 1 });
+    column.header = html("th", { class: classOf(column) }, button(label, sort, { title: hint, id: `sort-${key}` }));
     find("thead tr").append(column.header);
   }
+  includeRow = (tensor) => {
+    if (!kept.includes(tensor)) {
+      find("#filter").value = "";
+      find("#kind").value = tensor.kind === "bias" ? "bias" : "";
+      update();
+    }
+    if (kept.indexOf(tensor) >= state.shown) update({ shown: kept.indexOf(tensor) + pageSize });
+  };
   find("#filter").addEventListener("input", () => update());
   find("#kind").addEventListener("change", () => update());
   find("#more").addEventListener("click", () => update({ shown: state.shown * 2 }));
@@ -258,25 +342,47 @@ function showTable() {
 }
 
 function showTime() {
-  const profiles = [["Float", report.float_profile], ["Quantized", report.quantized_profile]]
-    .filter(([, profile]) => profile?.total_ms != null);
+  // The profiler slows each kernel a little. Its shares are applied to the times that the verdict's
+  // speed comes from, so that the page has one figure for each model.
+  const profiles = [
+    ["Float", report.float_profile, report.speed?.float_ms],
+    ["Quantized", report.quantized_profile, report.speed?.quantized_ms],
+  ].filter(([, profile, total]) => profile?.total_ms != null && total != null)
+    .map(([label, { kernels, total_ms }, total]) => ({
+      label, total, kernels: kernels.map((kernel) => ({ ...kernel, ms: (kernel.ms * total) / (total_ms || 1) })),
+    }));
   showList("#time", grouped(report.quantized_profile?.fallbacks ?? [],
     (fallback) => `${fallback.op} in float, as ${fallback.reason}`, (fallback) => fallback.node));
   find("#time").hidden = profiles.length === 0;
   showLegend("#time", [["integer", "Integers"], ["float", "Float"], ["conversion", "Conversions and layout"]]);
-  const longest = most(profiles.flatMap(([, profile]) => present(profile.kernels, "ms"))) || 1;
-  for (const [label, profile] of profiles) {
-    const bars = profile.kernels.slice(0, 12).flatMap(({ op, count, kind, ms }) => [
-      html("span", {}, `${op} \u00d7${count}`),
-      html("i", { class: kind, style: `width: max(1px, ${(100 * ms) / longest}%)` }),
-      html("span", {}, ms.toFixed(2)),
-    ]);
-    find("#time .halves").append(html("div", {},
-      html("h3", {}, `${label}: ${short(profile.total_ms)} ms`), html("div", { class: "bars" }, ...bars)));
+  const bar = (kind, share) => html("i", { class: kind, style: `width: max(1px, ${100 * share}%)` });
+  const slowest = most(present(profiles, "total")) || 1;
+  const longest = most(profiles.flatMap(({ kernels }) => present(kernels, "ms"))) || 1;
+  const shownAtFirst = 12;
+  for (const { label, total, kernels } of profiles) {
+    const byKind = [...Map.groupBy(kernels, ({ kind }) => kind)].sort()
+      .map(([kind, group]) => bar(kind, present(group, "ms").reduce((a, b) => a + b, 0) / slowest));
+    find("#totals").append(
+      html("span", {}, label), html("div", { class: "stack" }, ...byKind), html("span", { class: "figure" }, short(total)));
+    const bars = kernels.flatMap(({ op, count, kind, ms }, i) => {
+      const cells = [html("span", { title: op }, `${op} \u00d7${count}`), bar(kind, ms / longest), html("span", { class: "figure" }, short(ms))];
+      for (const cell of cells) cell.hidden = i >= shownAtFirst;
+      return cells;
+    });
+    find("#time .halves").append(html("div", {}, html("h3", {}, label), html("div", { class: "bars" }, ...bars)));
   }
+  const showAll = find("#all-operators");
+  showAll.hidden = profiles.every(({ kernels }) => kernels.length <= shownAtFirst);
+  showAll.addEventListener("click", () => {
+    for (const cell of document.querySelectorAll("#time .bars [hidden]")) cell.hidden = false;
+    showAll.hidden = true;
+  });
 }
 
 function showOutputs() {
+  const choices = report.choices.map(({ node, op, agreement }) =>
+    [html("b", {}, node), `: ${op} agrees on ${percent(1)(agreement)}; what follows is compared with the float model's choice`]);
+  const unchecked = grouped(report.unchecked_layers, () => "Unchecked on these samples", (name) => name);
   showList("#outputs", report.outputs.map((output) => {
     const facts = [
       output.sqnr_db != null && decibels(output.sqnr_db),
@@ -287,7 +393,7 @@ function showOutputs() {
       output.stands_for && `judged for ${output.stands_for.join(", ")}`,
     ];
     return [html("b", {}, output.name), `: ${facts.filter(Boolean).join("; ")}`];
-  }));
+  }).concat(choices, unchecked));
 }
 
 find("#theme").addEventListener("click", () => {
@@ -296,6 +402,7 @@ find("#theme").addEventListener("click", () => {
   style.colorScheme = isDark ? "light" : "dark";
 });
 showVerdict();
+showSteps();
 showDepth();
 showDiagnosis();
 showTable();

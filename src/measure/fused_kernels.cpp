@@ -1,4 +1,4 @@
-#include "analyze/fused_kernels.h"
+#include "measure/fused_kernels.h"
 
 #include "graph/io.h"
 #include "plan/operators.h"

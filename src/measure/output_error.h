@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "analyze/criteria.h"
+#include "measure/criteria.h"
 #include "numerics/error.h"
 #include "onnxq/samples.h"
 #include "onnxq/verification.h"
@@ -18,11 +18,12 @@ struct OutputTally {
   /// Rows for class scores, elements for integers.
   double compared = 0;
   double agreed = 0;
+  bool is_exact = false;  ///< It holds integers or text.
 };
 
 using SampleTally = std::vector<OutputTally>;
 
-/// `reference` holds the outputs of `Criteria::reference`. Positions that the sample's attention
+/// `reference` holds the outputs of `Criteria::reference`. Positions that the sample's
 /// mask marks as padding are left out.
 SampleTally compare_outputs(const std::vector<Criterion>& judged, const Sample& sample,
                             std::span<const Tensor> reference, std::span<const Tensor> candidate);

@@ -1,34 +1,12 @@
-#include "analyze/output_error.h"
+#include "measure/output_error.h"
 
 #include <limits>
 
-#include "core/text.h"
+#include "task/outputs.h"
+#include "task/padding.h"
 
 namespace onnxq {
 namespace {
-
-/// For each of the output's [batch, position] rows, whether it is real rather than padding. Empty
-/// if the sample has no mask of that shape.
-std::vector<bool> real_positions(const Sample& sample, const Shape& shape) {
-  for (const auto& [name, mask] : sample) {
-    const std::string lower = lowercase(name);
-    const bool marks_padding = lower.contains("padding_mask");
-    const bool is_mask = marks_padding || lower.contains("attention_mask") ||
-                         is_one_of(lower, {"mask", "input_mask"});
-    if (!is_mask || mask.rank() != 2 || shape.size() < 2 || shape[0] != mask.shape[0] ||
-        shape[1] != mask.shape[1])
-      continue;
-    const Tensor flags = convert(mask, DataType::float32);
-    // An additive mask has 0 at the real positions.
-    const bool is_additive =
-        std::ranges::any_of(flags.values<float>(), [](float flag) { return flag < 0; });
-    std::vector<bool> real;
-    for (const float flag : flags.values<float>())
-      real.push_back((flag == 0) == (marks_padding || is_additive));
-    return real;
-  }
-  return {};
-}
 
 /// Whether an element of an output counts.
 struct Positions {
@@ -38,22 +16,35 @@ struct Positions {
   bool counts(size_t element) const { return real.empty() || real[element / (size / real.size())]; }
 };
 
-void count_top1(const Tensor& reference, const Tensor& candidate, int axis,
-                const Positions& positions, OutputTally& tally) {
-  const AxisLayout layout = layout_around(reference.shape, axis);
+void count_top1(const OutputPair& scores, int axis, const Positions& positions,
+                OutputTally& tally) {
+  const AxisLayout layout = layout_around(scores.expected.shape, axis);
   if (layout.channels < 2) return;
-  for (size_t row = 0; row < layout.outer * layout.inner; ++row) {
-    const size_t first = row / layout.inner * layout.inner * layout.channels + row % layout.inner;
-    if (!positions.counts(first)) continue;
-    const auto best = [&](const Tensor& tensor) {
-      const float* scores = tensor.values<float>().data() + first;
-      size_t winner = 0;
-      for (size_t c = 1; c < layout.channels; ++c)
-        winner = scores[c * layout.inner] > scores[winner * layout.inner] ? c : winner;
-      return winner;
-    };
+  const std::vector<int64_t> wanted = best_classes(scores.expected, axis);
+  const std::vector<int64_t> got = best_classes(scores.actual, axis);
+  for (size_t row = 0; row < wanted.size(); ++row) {
+    if (!positions.counts(row / layout.inner * layout.inner * layout.channels + row % layout.inner))
+      continue;
     tally.compared += 1;
-    tally.agreed += best(reference) == best(candidate) ? 1 : 0;
+    tally.agreed += wanted[row] == got[row] ? 1 : 0;
+  }
+}
+
+void count_equal(const Tensor& reference, const Tensor& candidate, const Positions& positions,
+                 OutputTally& tally) {
+  const size_t width = byte_size(reference.type, 1);
+  const auto is_equal = [&](size_t i) {
+    if (reference.type == DataType::string)
+      return reference.values<std::string>()[i] == candidate.values<std::string>()[i];
+    return std::ranges::equal(reference.bytes().subspan(i * width, width),
+                              candidate.bytes().subspan(i * width, width));
+  };
+  const bool is_comparable = reference.shape == candidate.shape && reference.type == candidate.type;
+  tally.is_exact = true;
+  for (size_t i = 0; i < positions.size; ++i) {
+    if (!positions.counts(i)) continue;
+    tally.compared += 1;
+    tally.agreed += is_comparable && is_equal(i) ? 1 : 0;
   }
 }
 
@@ -82,28 +73,16 @@ OutputTally compare(const Criterion& criterion, const Sample& sample, const Tens
   const size_t part_count = criterion.part_names.size();
   OutputTally tally{.parts = std::vector<ErrorSums>(part_count),
                     .part_sizes = std::vector<double>(part_count)};
-  const Positions positions{real_positions(sample, reference.shape), reference.size()};
-  const bool same_shape = reference.shape == candidate.shape;
+  if (criterion.is_ignored || (!is_numeric(reference.type) && reference.type != DataType::string))
+    return tally;
+  const Positions positions{real_positions(sample, reference), reference.size()};
   if (!is_floating(reference.type)) {
-    const size_t width = byte_size(reference.type, 1);
-    const std::span<const std::byte> x = reference.bytes();
-    const std::span<const std::byte> y = candidate.bytes();
-    for (size_t i = 0; i < positions.size; ++i) {
-      if (!positions.counts(i)) continue;
-      tally.compared += 1;
-      tally.agreed +=
-          same_shape && std::ranges::equal(x.subspan(i * width, width), y.subspan(i * width, width))
-              ? 1
-              : 0;
-    }
+    count_equal(reference, candidate, positions, tally);
     return tally;
   }
-  const Tensor x = convert(reference, DataType::float32);
-  // An answer of another shape is no answer: it scores as zeros do.
-  const Tensor y = same_shape ? convert(candidate, DataType::float32)
-                              : make_tensor(x.shape, std::vector<float>(x.size()));
-  sum_by_part(x.values<float>(), y.values<float>(), labels, positions, tally);
-  if (criterion.class_axis) count_top1(x, y, *criterion.class_axis, positions, tally);
+  const OutputPair both = as_floats(reference, candidate);
+  sum_by_part(both.expected.values<float>(), both.actual.values<float>(), labels, positions, tally);
+  if (criterion.class_axis) count_top1(both, *criterion.class_axis, positions, tally);
   return tally;
 }
 
@@ -116,6 +95,7 @@ OutputTally total_of(std::span<const SampleTally> tallies, size_t output) {
       total.parts[part] += tally.parts[part];
       total.part_sizes[part] += tally.part_sizes[part];
     }
+    total.is_exact |= tally.is_exact;
     total.compared += tally.compared;
     total.agreed += tally.agreed;
   }
@@ -170,10 +150,11 @@ std::vector<OutputError> summarize(const std::vector<Criterion>& judged,
                                    const std::function<std::string(size_t)>& describe) {
   std::vector<OutputError> errors;
   for (size_t i = 0; i < judged.size(); ++i) {
+    if (judged[i].is_ignored) continue;
     OutputError& error = errors.emplace_back(judged[i].tensor, judged[i].stands_for);
     const OutputTally total = total_of(tallies, i);
     if (total.compared > 0) {
-      (is_floating(judged[i].type) ? error.top1_agreement : error.exact_agreement) =
+      (total.is_exact ? error.exact_agreement : error.top1_agreement) =
           total.agreed / total.compared;
     }
     const bool by_part = differ_in_scale(total);

@@ -1,4 +1,4 @@
-#include "analyze/output_parts.h"
+#include "measure/output_parts.h"
 
 #include <fmt/format.h>
 

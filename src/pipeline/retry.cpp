@@ -1,0 +1,115 @@
+#include "pipeline/retry.h"
+
+#include "analyze/model_form.h"
+#include "calibrate/shards.h"
+#include "core/text.h"
+#include "data/folder.h"
+#include "graph/provenance.h"
+#include "pipeline/advice.h"
+#include "pipeline/flags_of.h"
+
+namespace onnxq {
+namespace fs = std::filesystem;
+namespace {
+
+constexpr const char* kUnknownSamples = "CALIBRATION_SAMPLES";
+
+std::string spell_command(const DebugReport& report, const std::vector<std::string>& flags,
+                          bool with_budget) {
+  fs::path output = report.quantized_model;
+  output.replace_extension(".retry.onnx");
+  std::string command =
+      fmt::format("onnxq quantize {} -o {}", shell_word(report.float_model.string()),
+                  shell_word(output.string()));
+  for (const std::string& word : flags)
+    command += " " + shell_word(word == "--calibration" ? "-c" : word);
+  // A list of layers to keep in float can make things worse, while a budget holds or fails.
+  return with_budget ? command + " " + suggest_budget(report.outputs, report.task) : command;
+}
+
+bool may_be_calibration_set(const Model& quantized, const fs::path& path,
+                            const SampleSource& samples) {
+  if (!quantized.run.first_sample.empty())
+    return sample_fingerprint(samples.load(0)) == quantized.run.first_sample;
+  const std::string name = lowercase((path / "").parent_path().filename().string());
+  return std::ranges::none_of(std::array{"eval", "val", "test", "held"},
+                              [&](const char* word) { return name.contains(word); });
+}
+
+fs::path calibration_set_beside(const fs::path& path) {
+  const fs::path folder = (path / "").parent_path().parent_path();
+  for (const char* name : {"calibration", "calib"}) {
+    if (is_folder(folder / name)) return folder / name;
+  }
+  return kUnknownSamples;
+}
+
+/// Another tool's model tells only its form.
+std::vector<std::string> flags_by_form(const Model& quantized) {
+  const ModelForm form = form_of(quantized);
+  bool has_blocks = false;
+  for_each_node(quantized.graph,
+                [&](const Node& node) { has_blocks |= node.attribute<int64_t>("bits", 0) == 4; });
+  SchemeOptions options{.format = form == ModelForm::qlinear ? Format::qlinear : Format::qdq,
+                        .weights_only = form == ModelForm::weights_only,
+                        .dynamic = form == ModelForm::dynamic};
+  if (has_blocks) options.weight_type = DataType::int4;
+  return flags_of(options);
+}
+
+}  // namespace
+
+RunRecord record_run(const QuantizeOptions& options, const Scheme& scheme,
+                     const QuantizeReport& report, const SampleSource* samples) {
+  QuantizeOptions kept{.scheme = options.scheme};
+  kept.scheme.overrides.clear();
+  kept.scheme.format = scheme.layout.format;
+  kept.scheme.strip_inner_qdq = scheme.strip_inner_pairs;
+  kept.scheme.fold_at_load = false;
+  kept.scheme.weights_only = scheme.mode == Mode::weights_only;
+  if (scheme.mode == Mode::calibrated) {
+    kept.effort = report.effort;
+    if (report.method == Method::percentile) kept.percentile = options.percentile;
+    if (report.method == Method::percentile || report.method == Method::entropy)
+      kept.method = report.method;
+  }
+  // A plain result is the same from saved statistics or overrides, so it must not depend on
+  // samples.
+  const bool is_fitted = samples && report.effort != Effort::plain;
+  return {flags_of(kept), is_fitted ? sample_fingerprint(samples->load(0)) : ""};
+}
+
+std::string retry_command(QuantizeOptions options, const DebugReport& report) {
+  if (report.findings.empty()) return "";
+  options.min_sqnr = options.min_agreement = options.min_score = options.max_kl = std::nullopt;
+  options.no_verify = false;
+  if (std::holds_alternative<Samples>(options.calibration))
+    options.calibration = fs::path(kUnknownSamples);
+  return spell_command(report, flags_of(options), true);
+}
+
+std::string retry_command(const Model& quantized, const DebugOptions& options,
+                          const SampleSource* samples, const DebugReport& report) {
+  if (report.findings.empty()) return "";
+  std::vector<std::string> flags =
+      quantized.metadata.contains(kProvenanceKey) ? quantized.run.flags : flags_by_form(quantized);
+  QuantizeOptions reading{
+      .samples = options.samples, .runtime = options.runtime, .task = options.task};
+  reading.samples.max_samples.reset();
+  reading.runtime.threads.reset();
+  const auto* path = std::get_if<fs::path>(&options.calib_data_dir);
+  const ModelForm form = form_of(quantized);
+  const bool needs_samples =
+      form == ModelForm::qdq || form == ModelForm::qlinear || !quantized.run.first_sample.empty();
+  if (path && samples && needs_samples && may_be_calibration_set(quantized, *path, *samples)) {
+    reading.calibration = *path;
+  } else {
+    // Calibrating on the samples that judge the result would flatter it.
+    if (needs_samples) reading.calibration = path ? calibration_set_beside(*path) : kUnknownSamples;
+    if (path) reading.eval = *path;
+  }
+  flags.insert_range(flags.begin(), flags_of(reading));
+  return spell_command(report, flags, !report.outputs.empty());
+}
+
+}  // namespace onnxq

@@ -1,0 +1,21 @@
+// The command to try after a result that is not good enough.
+#pragma once
+
+#include "onnxq/debug.h"
+#include "plan/scheme.h"
+
+namespace onnxq {
+
+/// What a model remembers of its run. It names no file, and is the same for the same decisions.
+RunRecord record_run(const QuantizeOptions& options, const Scheme& scheme,
+                     const QuantizeReport& report, const SampleSource* samples);
+
+/// The run's own command, with a budget.
+std::string retry_command(QuantizeOptions options, const DebugReport& report);
+
+/// The same as far as `debug` can know it, from the quantized model and its own options. `samples`
+/// is null if it ran none.
+std::string retry_command(const Model& quantized, const DebugOptions& options,
+                          const SampleSource* samples, const DebugReport& report);
+
+}  // namespace onnxq
