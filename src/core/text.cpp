@@ -16,9 +16,8 @@ size_t printable_length(std::string_view text) {
   const auto lead = static_cast<unsigned char>(text[0]);
   const size_t length = std::max(std::countl_one(lead), 1);
   std::array<char32_t, 8> codes{};
-  if (length > text.size() ||
-      simdutf::convert_utf8_to_utf32(text.data(), length, codes.data()) != 1)
-    return 0;
+  const std::string_view sequence = text.substr(0, length);
+  if (simdutf::convert_utf8_to_utf32(sequence.data(), sequence.size(), codes.data()) != 1) return 0;
   const char32_t code = codes[0];
   const bool controls = code < 0x20 || (code >= 0x7F && code < 0xA0);
   const bool reorders = (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);

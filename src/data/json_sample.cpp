@@ -119,7 +119,8 @@ class Elements {
       if (!value.raw_json_token().starts_with('"'))
         fail("{} is not a JSON string, which the model takes; put it in quotes",
              quote_token(value));
-      return texts_.push_back(std::string(checked(value.get_string())));
+      texts_.emplace_back(checked(value.get_string()));
+      return;
     }
     if (real_) return reals_.push_back(read_real(value));
     int64_t integer = 0;

@@ -178,9 +178,8 @@ std::set<std::vector<float>> picks_of(const DiscreteChoice& choice, const Tensor
   std::vector<std::vector<float>> picks(is_top ? values.size() : layout.channels);
   for (size_t i = 0; i < values.size(); ++i) {
     std::vector<float>& pick = picks[is_top ? i : i / layout.inner % layout.channels];
-    if (is_top)
-      pick = {static_cast<float>(i / layout.inner / layout.channels),
-              static_cast<float>(i % layout.inner)};  // NOLINT(bugprone-integer-division)
+    const size_t row = i / layout.inner / layout.channels;
+    if (is_top) pick = {static_cast<float>(row), static_cast<float>(i % layout.inner)};
     pick.push_back(values.values<float>()[i]);
   }
   return {picks.begin(), picks.end()};

@@ -47,9 +47,9 @@ Evaluator::Evaluator(const Runtime& runtime, const Model& prepared, Samples samp
   if (remembered_.size() == samples_->size()) reference_.reset();
 }
 
-Evaluator::Evaluator(const Runtime& runtime, const Model& prepared, Samples samples, Task task,
+Evaluator::Evaluator(Runtime runtime, const Model& prepared, Samples samples, Task task,
                      const Session& original)
-    : runtime_(runtime),
+    : runtime_(std::move(runtime)),
       samples_(std::move(samples)),
       task_(std::move(task)),
       criteria_(choose_criteria(prepared, task_.name)) {

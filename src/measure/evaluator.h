@@ -33,7 +33,7 @@ class Evaluator {
   Evaluator(const Runtime& runtime, const Model& prepared, Samples samples, Task task);
   /// For one. The user's `original` is the reference where it can be, which checks the rewrites
   /// too.
-  Evaluator(const Runtime& runtime, const Model& prepared, Samples samples, Task task,
+  Evaluator(Runtime runtime, const Model& prepared, Samples samples, Task task,
             const Session& original);
 
   Contestant load(const Model& quantized) const;

@@ -1,6 +1,8 @@
 // The JSON of `debug` and `inspect`, and the web page, which is a view of the same data.
 #include "onnxq/debug.h"
 
+#include <fmt/format.h>
+
 #include <cmath>
 
 #include "onnxq/process.h"

@@ -1,5 +1,6 @@
 #include "task/detection_formats.h"
 
+#include <algorithm>
 #include <cmath>
 #include <ranges>
 

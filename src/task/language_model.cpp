@@ -1,5 +1,6 @@
 // The KL divergence of the quantized model's next-token distribution from the float model's, in
 // nats, and whether the best token is the same; over the real positions.
+#include <algorithm>
 #include <cmath>
 
 #include "task/outputs.h"

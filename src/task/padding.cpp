@@ -1,5 +1,6 @@
 #include "task/padding.h"
 
+#include <algorithm>
 #include <array>
 #include <ranges>
 

@@ -1,5 +1,6 @@
 // Intersection over union of the two models' masks, summed over all classes but class 0, which is
 // the background. A single channel is cut at a threshold; of several, each pixel takes the best.
+#include <algorithm>
 #include <cmath>
 #include <ranges>
 

@@ -2,6 +2,7 @@
 // Supporting another task is a file with its `score_` function, and a row in task.cpp.
 #pragma once
 
+#include <algorithm>
 #include <span>
 
 #include "onnxq/samples.h"
