@@ -35,7 +35,7 @@ find_package(simdjson CONFIG REQUIRED)
 find_package(simdutf CONFIG REQUIRED)
 find_package(yaml-cpp CONFIG REQUIRED)
 # The CMake packages of these insist on their tools and optional codecs; the libraries are enough.
-foreach(codec zip jpeg png tiff webp webpdemux)
+foreach(codec zip jpeg png tiff webp webpdemux sndfile soxr)
   find_library(${codec}_LIBRARY ${codec} REQUIRED)
   list(APPEND codec_libraries ${${codec}_LIBRARY})
 endforeach()
@@ -74,6 +74,12 @@ foreach(kind html css js)
 endforeach()
 configure_file(src/report/html/page_files.h.in generated/report/page_files.h @ONLY)
 target_include_directories(onnxq_core PRIVATE ${PROJECT_BINARY_DIR}/generated)
+# So is the script that tokenizes text.
+file(READ src/data/text/tokenize_passages.py tokenizer_script)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/data/text/tokenize_passages.py)
+configure_file(src/data/text/script.h.in generated/data/text/script.h @ONLY)
+target_compile_definitions(onnxq_core PRIVATE
+  ONNXQ_DEFAULT_PYTHON="$<IF:$<BOOL:${Python_EXECUTABLE}>,${Python_EXECUTABLE},python3>")
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(onnxq_cli ${cli_sources})

@@ -25,6 +25,8 @@ dependencies:
   - libpng=1.6
   - libtiff=4.7
   - libwebp-base=1.6
+  - libsndfile=1.2
+  - soxr=0.1
   # The Python package
   - nanobind=2.12
   - scikit-build-core=1.1
@@ -49,3 +51,5 @@ dependencies:
   - pip:
       - onnxruntime[quantization]==1.32.0
       - onnx-ir
+      - tokenizers>=0.20
+      - jinja2>=3.1

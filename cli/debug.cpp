@@ -1,6 +1,5 @@
-#include "onnxq/debug.h"
-
 #include "commands.h"
+#include "onnxq/folders.h"
 
 namespace onnxq::cli {
 
@@ -19,15 +18,16 @@ Command debug_command() {
           "  onnxq debug --float-model model.onnx --qdq-model int8.onnx -c samples/ \\\n"
           "      --sensitivity --html-report report.html",
       .flags = with_options(
-          {required(
-               make_flag(given->float_model, {"float-model", "FILE", "The original float model"})),
+          {required(make_flag(given->float_model,
+                              {"float-model", "FILE", "The original float model, or its folder"})),
            required(make_flag(given->qdq_model,
                               {"qdq-model", "FILE", "Its quantized form, from any tool"}))},
           given->options),
       .run =
           [given](const Monitor& monitor) {
-            return to_text(debug(given->float_model, given->qdq_model, given->options, monitor),
-                           given->options.top);
+            return to_text(
+                debug_models(given->float_model, given->qdq_model, given->options, monitor),
+                given->options.top);
           },
   };
 }

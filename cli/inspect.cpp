@@ -1,6 +1,5 @@
-#include "onnxq/inspect.h"
-
 #include "commands.h"
+#include "onnxq/folders.h"
 
 namespace onnxq::cli {
 
@@ -11,9 +10,13 @@ Command inspect_command() {
       .name = "inspect",
       .summary = "Show a model's size, its integer and float kernels, and where the time goes",
       .examples = "  onnxq inspect int8.onnx\n  onnxq inspect int8.onnx -c samples/",
-      .flags = with_options({positional(make_flag(*model, {"MODEL", "FILE", "Any ONNX model"}))},
-                            *options),
-      .run = [=](const Monitor& monitor) { return to_text(inspect(*model, *options, monitor)); },
+      .flags = with_options(
+          {positional(make_flag(*model, {"MODEL", "FILE", "Any ONNX model, or a folder of them"}))},
+          *options),
+      .run =
+          [=](const Monitor& monitor) {
+            return to_text(inspect_models(*model, *options, monitor));
+          },
   };
 }
 

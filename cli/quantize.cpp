@@ -1,6 +1,5 @@
-#include "onnxq/quantize.h"
-
 #include "commands.h"
+#include "onnxq/folders.h"
 
 namespace onnxq::cli {
 
@@ -18,18 +17,21 @@ Command quantize_command() {
           "  onnxq quantize model.onnx -c samples/ -o int8.onnx\n"
           "  onnxq quantize model.onnx -c samples/ --eval held_out/ -o int8.onnx --keep-fp32 head\n"
           "  onnxq quantize model.onnx -c samples/ -o engine.onnx --target tensorrt\n"
+          "  onnxq quantize smollm2/ -c text.txt -o out/\n"
           "  onnxq quantize bert.onnx --dynamic -o int8.onnx\n"
           "  onnxq quantize gpt2.onnx --weights-only --weight-type int4 -c text/ -o int4.onnx",
       .flags = with_options(
-          {positional(make_flag(arguments->model, {"MODEL", "FILE", "The float ONNX model"})),
-           required(make_flag(
-               arguments->output,
-               output_option("output", "FILE", "Where to write the quantized model", 'o')))},
+          {positional(make_flag(arguments->model,
+                                {"MODEL", "FILE", "The float ONNX model, or a folder of them"})),
+           required(
+               make_flag(arguments->output,
+                         output_option("output", "FILE",
+                                       "Where to write the quantized model, or the folder", 'o')))},
           arguments->options),
       .run =
           [arguments](const Monitor& monitor) {
             return to_text(
-                quantize(arguments->model, arguments->output, arguments->options, monitor));
+                quantize_models(arguments->model, arguments->output, arguments->options, monitor));
           },
   };
 }

@@ -46,8 +46,8 @@ nb::tuple run_quantize(const Path& model, const Path& output, const nb::dict& ke
       return static_cast<double>(nb::float_(metric(candidate)));
     };
   }
-  const QuantizeReport report =
-      without_gil([&] { return quantize(model, output, options, monitor_of(listener)); });
+  const auto report =
+      without_gil([&] { return quantize_models(model, output, options, monitor_of(listener)); });
   return nb::make_tuple(to_text(report), to_json(report));
 }
 
@@ -62,15 +62,16 @@ nb::tuple run_calibrate(const Path& model, const Path& output, const nb::dict& k
 nb::tuple run_debug(const Path& float_model, const Path& qdq_model, const nb::dict& keywords,
                     nb::handle listener) {
   const auto options = from_keywords<DebugOptions>(keywords);
-  const DebugReport report =
-      without_gil([&] { return debug(float_model, qdq_model, options, monitor_of(listener)); });
-  return nb::make_tuple(to_text(report, options.top), to_json(report), to_html(report));
+  const auto report = without_gil(
+      [&] { return debug_models(float_model, qdq_model, options, monitor_of(listener)); });
+  return nb::make_tuple(to_text(report, options.top), to_json(report),
+                        report.size() == 1 ? to_html(report[0]) : "");
 }
 
 nb::tuple run_inspect(const Path& model, const nb::dict& keywords, nb::handle listener) {
   const auto options = from_keywords<InspectOptions>(keywords);
-  const InspectReport report =
-      without_gil([&] { return inspect(model, options, monitor_of(listener)); });
+  const auto report =
+      without_gil([&] { return inspect_models(model, options, monitor_of(listener)); });
   return nb::make_tuple(to_text(report), to_json(report));
 }
 

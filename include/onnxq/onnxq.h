@@ -4,6 +4,7 @@
 #include "onnxq/calibrate.h"
 #include "onnxq/debug.h"
 #include "onnxq/error.h"
+#include "onnxq/folders.h"
 #include "onnxq/inspect.h"
 #include "onnxq/nnapi.h"
 #include "onnxq/process.h"

@@ -120,6 +120,12 @@ struct StepReport {
   double sqnr_db = 0;
 };
 
+/// The oldest ONNX Runtime that loads a model.
+struct RuntimeNeed {
+  std::string version;
+  std::string reason;  ///< Empty for the oldest release that onnxq knows; older ones may do too.
+};
+
 struct QuantizeReport {
   std::filesystem::path input;
   uint64_t input_bytes = 0;
@@ -143,6 +149,7 @@ struct QuantizeReport {
   std::vector<std::pair<std::string, double>> seconds;  ///< By stage, in order.
   std::vector<std::string> warnings;
   std::vector<FloatConstant> float_constants;  ///< Largest first.
+  RuntimeNeed oldest_runtime;
 };
 
 /// Calibrates, quantizes and verifies `model`, and writes it to `output`. If this throws, no file

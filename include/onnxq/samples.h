@@ -41,6 +41,24 @@ Samples make_samples(std::vector<Sample> samples);
 /// path for each input), or a source.
 using SampleInput = std::variant<std::monostate, std::filesystem::path, Samples>;
 
+/// How passages of text become tokens.
+struct TextOptions {
+  std::filesystem::path tokenizer;
+  size_t max_tokens = 512;
+  std::filesystem::path python;
+};
+
+void declare_options(TextOptions& options, auto&& declare) {
+  declare(options.tokenizer,
+          Option{"tokenizer", "FILE",
+                 "For text: a tokenizer.json, or its folder (default: the one beside the model)"});
+  declare(options.max_tokens,
+          Option{"max-tokens", "N", "Cut longer passages here, or at the model's context"});
+  declare(options.python, Option{"python", "FILE",
+                                 "The Python whose `tokenizers` package reads text (default: "
+                                 "$ONNXQ_PYTHON, else the one that onnxq came with)"});
+}
+
 /// How samples are read. Shared by every command that takes them.
 struct SampleOptions {
   std::optional<size_t> max_samples;  ///< The first ones, except that images are drawn at random.
@@ -48,6 +66,8 @@ struct SampleOptions {
   bool skip_bad = false;
   std::vector<std::string> state;  ///< `OUTPUT=INPUT`: fed back from one sample to the next.
   ImageOptions images;
+  TextOptions text;
+  std::filesystem::path audio_config;
 };
 
 void declare_options(SampleOptions& options, auto&& declare) {
@@ -57,6 +77,10 @@ void declare_options(SampleOptions& options, auto&& declare) {
   declare(options.state,
           Option{"state", "OUT=IN,...", "Feed these outputs back as the next sample's inputs"});
   declare_options(options.images, declare);
+  declare_options(options.text, declare);
+  declare(options.audio_config,
+          Option{"audio-config", "FILE",
+                 "For audio: a preprocessor_config.json (default: the one beside the model)"});
 }
 
 }  // namespace onnxq

@@ -68,6 +68,11 @@ struct Verification {
   std::vector<ChoiceAgreement> choices;
   /// Quantized layers on which nothing that was compared depends, with these samples.
   std::vector<std::string> unchecked_layers;
+  /// For a decoder with a cache: one token after the first sample, or that sample itself if it is
+  /// such a step.
+  std::optional<Speed> decoding_speed;
+  /// If `speed` is such a decoder's on a whole sequence: how many tokens that has.
+  std::optional<size_t> prefill_tokens;
 };
 
 /// A rule of a target, and the nodes or tensors of a model that break it.

@@ -5,13 +5,14 @@ import sys
 from pathlib import Path
 
 from onnxq._errors import Error
-from onnxq._runtime import find_runtime
+from onnxq._runtime import find_python, find_runtime
 
 _NEED_NO_PACKAGE = {"-h", "--help", "--version", "--runtime", "samples"}
 
 
 def main() -> None:
     arguments = sys.argv[1:]
+    os.environ["ONNXQ_PYTHON"] = find_python()
     try:
         os.environ["ONNXQ_RUNTIME"] = str(find_runtime())
     except Error as error:

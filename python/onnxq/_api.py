@@ -15,7 +15,7 @@ from onnxq._errors import QuantizationWarning, UsageError
 from onnxq._inputs import Model, Samples, StrPath, model_path, sample_source
 from onnxq._options import CalibrateOptions, DebugOptions, InspectOptions, QuantizeOptions
 from onnxq._results import DebugResult, QuantizeResult, Result
-from onnxq._runtime import find_runtime
+from onnxq._runtime import find_python, find_runtime
 
 Progress: TypeAlias = Callable[[str, int, int], object]
 
@@ -53,6 +53,7 @@ class _Job:
 def _job(options: Mapping[str, object], **samples: Samples | None) -> Iterator[_Job]:
     keywords: dict[str, Any] = {**options, **{k: v for k, v in samples.items() if v is not None}}
     keywords["runtime"] = keywords.get("runtime") or find_runtime()
+    keywords["python"] = keywords.get("python") or find_python()
     most = keywords.get("max_samples")
     with tempfile.TemporaryDirectory(prefix="onnxq-") as folder:
         for name in ("calibration", "calib_data_dir", "eval"):
@@ -75,7 +76,7 @@ def quantize(
     """Calibrate, quantize and verify a model, as `onnxq quantize` does.
 
     Args:
-        model: A path, the bytes of a model, or an `onnx.ModelProto`.
+        model: The path of a file or a folder, the bytes of a model, or an `onnx.ModelProto`.
         output: Where to write the result. Without it, the model is only in `result.model`.
         calibration: A path, an iterable of arrays or of dicts of arrays, or an object with
             `get_next()`. Without it, only the weights are quantized.
@@ -92,7 +93,9 @@ def quantize(
         path = job.folder / "quantized.onnx" if output is None else Path(output)
         text, report = _core.quantize(job.model(model), path, job.keywords, metric, max_drop, job)
         if output is not None:
-            return QuantizeResult(text, report, Path(json.loads(report)["output"]["path"]))
+            # The report on a folder of several models has an output for each, and none of its own.
+            written = json.loads(report).get("output", {}).get("path", path)
+            return QuantizeResult(text, report, Path(written))
         if path.with_suffix(".onnx.data").exists():
             raise UsageError("the model has external data, so it needs a file; give `output`")
         summary = text.partition("\n")[2]

@@ -27,6 +27,10 @@ class CommonOptions(TypedDict, total=False):
     std: Sequence[float] | float | None  # Then divide each channel by this
     channel_order: Literal["rgb", "bgr", "grey"] | None  # The channels of the tensor
     layout: Literal["nchw", "nhwc"] | None  # Axis order, where the model leaves it open
+    tokenizer: StrPath | None  # For text: a tokenizer.json, or its folder (default: the one beside the model)
+    max_tokens: int | None  # Cut longer passages here, or at the model's context
+    python: StrPath | None  # The Python whose `tokenizers` package reads text (default: $ONNXQ_PYTHON, else the one that onnxq came with)
+    audio_config: StrPath | None  # For audio: a preprocessor_config.json (default: the one beside the model)
     threads: int | None  # Samples to run at once (default: as the CPU and memory limits allow)
     runtime: StrPath | None  # The ONNX Runtime library to load (default: $ONNXQ_RUNTIME, else the bundled one)
     provider: str | None  # The execution provider, such as cuda

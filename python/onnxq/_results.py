@@ -56,14 +56,19 @@ class QuantizeResult(Result):
     @property
     def sqnr_db(self) -> float | None:
         """That of the worst output, if the model was verified."""
-        value: float | None = (self["verification"] or {}).get("worst_sqnr_db")
+        value: float | None = self._verification.get("worst_sqnr_db")
         return value
 
     @property
     def speedup(self) -> float | None:
         """Over the float model on one thread, if that was measured."""
-        value: float | None = (self["verification"] or {}).get("speed", {}).get("speedup")
+        value: float | None = self._verification.get("speed", {}).get("speedup")
         return value
+
+    @property
+    def _verification(self) -> dict[str, Any]:
+        """A folder of several models has none of its own: each is in `result["models"]`."""
+        return self._content.get("verification") or {}
 
 
 @dataclass(frozen=True, repr=False)
@@ -73,10 +78,11 @@ class DebugResult(Result):
     _page: str
 
     def to_html(self) -> str:
-        return self._page
+        """For a folder of several models, this holds only the text."""
+        return self._page or super()._repr_html_()
 
     def _repr_html_(self) -> str:
         return (
-            f'<iframe sandbox="allow-scripts" srcdoc="{html.escape(self._page)}" '
+            f'<iframe sandbox="allow-scripts" srcdoc="{html.escape(self.to_html())}" '
             'style="width: 100%; height: 720px; border: 0"></iframe>'
         )

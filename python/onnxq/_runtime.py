@@ -1,12 +1,18 @@
-"""Finding the shared library inside the user's onnxruntime package, without importing that."""
+"""Finding the user's Python, and the library in their onnxruntime package without importing it."""
 
 import importlib.util
 import os
+import sys
 from pathlib import Path
 
 from onnxq._errors import Error
 
 OLDEST = "1.20"
+
+
+def find_python() -> str:
+    """The interpreter that tokenizes text."""
+    return os.environ.get("ONNXQ_PYTHON") or sys.executable
 
 
 def find_runtime() -> Path:

@@ -60,7 +60,7 @@ std::vector<StoredArray> list_arrays(const SourceFile& source, const InputSpecs&
     if (!is_wanted(name, inputs)) continue;
     add(name, i, blaming("array " + quote(name), [&] { return archive.header(i); }));
   }
-  for (const InputSpec& input : inputs) pick_tensor(names, input, inputs);
+  require_inputs(names, inputs);
   return arrays;
 }
 

@@ -47,7 +47,16 @@ Tensor fit_tensor(const Tensor& tensor, const InputSpec& input) {
   return aligned ? result : copy_tensor(result.type, result.shape, result.bytes());
 }
 
-[[noreturn]] void fail_missing(const InputSpec& input, const Sample& sample,
+const Tensor* tensor_for(const Sample& sample, const InputSpec& input, const InputSpecs& inputs) {
+  auto found = std::ranges::find(sample, input.name, &NamedTensor::name);
+  if (found == sample.end()) {
+    found = std::ranges::find_if(
+        sample, [&](const NamedTensor& entry) { return find_input(entry.name, inputs) == &input; });
+  }
+  return found == sample.end() ? nullptr : &found->tensor;
+}
+
+[[noreturn]] void fail_missing(const std::vector<std::string>& missing, const Sample& sample,
                                const InputSpecs& inputs) {
   if (sample.size() == 1 && sample[0].name.empty()) {
     fail(
@@ -57,8 +66,11 @@ Tensor fit_tensor(const Tensor& tensor, const InputSpec& input) {
   }
   std::vector<std::string> names;
   for (const NamedTensor& entry : sample) names.push_back(entry.name);
-  fail("the model's input {} is missing (found {}); name each tensor after its input",
-       quote(input.name), names.empty() ? "nothing" : quote_list(names));
+  const bool is_one = missing.size() == 1;
+  fail("the model's {} {} {} missing (found {}); name each tensor after its input{}",
+       is_one ? "input" : "inputs", quote_list(missing, missing.size()), is_one ? "is" : "are",
+       names.empty() ? "nothing" : quote_list(names),
+       std::ranges::contains(missing, "input_ids") ? ", or give JSON lines a `text`" : "");
 }
 
 }  // namespace
@@ -90,15 +102,18 @@ bool shape_fits(const Shape& shape, const Shape& wanted) {
                             [](int64_t size, int64_t fixed) { return fixed < 0 || size == fixed; });
 }
 
-const Tensor* pick_tensor(const Sample& sample, const InputSpec& input, const InputSpecs& inputs) {
-  auto found = std::ranges::find(sample, input.name, &NamedTensor::name);
-  if (found == sample.end()) {
-    found = std::ranges::find_if(
-        sample, [&](const NamedTensor& entry) { return find_input(entry.name, inputs) == &input; });
+void require_inputs(const Sample& sample, const InputSpecs& inputs) {
+  std::vector<std::string> missing;
+  for (const InputSpec& input : inputs) {
+    if (!input.has_default && !tensor_for(sample, input, inputs)) missing.push_back(input.name);
   }
-  if (found != sample.end()) return &found->tensor;
-  if (!input.has_default) fail_missing(input, sample, inputs);
-  return nullptr;
+  if (!missing.empty()) fail_missing(missing, sample, inputs);
+}
+
+const Tensor* pick_tensor(const Sample& sample, const InputSpec& input, const InputSpecs& inputs) {
+  const Tensor* tensor = tensor_for(sample, input, inputs);
+  if (!tensor && !input.has_default) require_inputs(sample, inputs);
+  return tensor;
 }
 
 Sample fit_sample(const Sample& sample, const InputSpecs& inputs) {

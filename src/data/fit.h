@@ -20,6 +20,9 @@ bool shape_fits(const Shape& shape, const Shape& wanted);
 /// and the model has a default.
 const Tensor* pick_tensor(const Sample& sample, const InputSpec& input, const InputSpecs& inputs);
 
+/// Throws an error that names every required input that `sample` has no tensor for.
+void require_inputs(const Sample& sample, const InputSpecs& inputs);
+
 /// The tensors that `inputs` name, in their order, converted and with a missing batch axis added.
 /// Without `inputs`, the sample as it is.
 Sample fit_sample(const Sample& sample, const InputSpecs& inputs);

@@ -3,6 +3,22 @@
 #include "data/limits.h"
 
 namespace onnxq {
+namespace {
+
+class ReaderSource final : public SampleSource {
+ public:
+  explicit ReaderSource(Reader reader) : reader_(std::move(reader)) {}
+  size_t size() const override { return reader_.size; }
+  Sample load(size_t index) const override { return reader_.load(index); }
+  std::string describe(size_t index) const override { return reader_.describe(index); }
+
+ private:
+  Reader reader_;
+};
+
+}  // namespace
+
+Samples as_samples(Reader reader) { return std::make_shared<ReaderSource>(std::move(reader)); }
 
 Reader blaming_samples(Reader reader) {
   reader.load = [inner = reader](size_t index) {

@@ -35,6 +35,8 @@ auto blaming(std::string_view place, const Work& work) {
 /// `reader`, with the sample's description in front of each error from `load`.
 Reader blaming_samples(Reader reader);
 
+Samples as_samples(Reader reader);
+
 /// One sample a file.
 Reader read_files(std::vector<std::filesystem::path> files,
                   std::function<Sample(const std::filesystem::path&)> read);

@@ -5,12 +5,16 @@
 
 #include "core/containers.h"
 #include "data/arrays.h"
+#include "data/clips.h"
 #include "data/folder.h"
 #include "data/image/decode.h"
 #include "data/images.h"
 #include "data/jsonl.h"
 #include "data/streams.h"
 #include "data/test_data.h"
+#include "data/text/passages.h"
+#include "data/text_file.h"
+#include "data/texts.h"
 
 namespace onnxq {
 namespace fs = std::filesystem;
@@ -23,6 +27,10 @@ bool is_array_name(const fs::path& path) { return is_one_of(extension_of(path), 
 bool is_image_name(const fs::path& path) {
   return is_one_of(extension_of(path),
                    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff"});
+}
+
+bool is_audio_name(const fs::path& path) {
+  return is_one_of(extension_of(path), {".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3"});
 }
 
 std::string describe_files(const std::vector<fs::path>& files) {
@@ -45,8 +53,9 @@ std::vector<fs::path> keep_files(const std::vector<fs::path>& files, bool (*keep
   return kept;
 }
 
-Reader read_folder(const fs::path& folder, const ImageOptions& images, const InputSpecs& inputs,
-                   const Monitor& monitor) {
+Reader read_folder(const fs::path& folder, const SampleOptions& options, const InputSpecs& inputs,
+                   const fs::path& model, const Monitor& monitor) {
+  const ImageOptions& images = options.images;
   if (std::vector<fs::path> sets = find_test_data_sets(folder); !sets.empty()) {
     return read_test_data(std::move(sets), inputs);
   }
@@ -55,6 +64,12 @@ Reader read_folder(const fs::path& folder, const ImageOptions& images, const Inp
   const bool has_arrays = std::ranges::any_of(entries, is_array_name);
   if (!has_arrays || asks_for_images(images)) {
     const std::vector<fs::path> files = list_tree(folder);
+    // Recordings come with cover art, so the more numerous kind is the one that is meant.
+    if (!asks_for_images(images) &&
+        std::ranges::count_if(files, is_audio_name) > std::ranges::count_if(files, is_image_name)) {
+      return read_clips(keep_files(files, is_audio_name, folder, monitor), folder, options, inputs,
+                        model, monitor);
+    }
     if (std::ranges::any_of(files, is_image_name)) {
       return read_images(keep_files(files, is_image_name, folder, monitor), folder, images, inputs,
                          monitor);
@@ -62,15 +77,15 @@ Reader read_folder(const fs::path& folder, const ImageOptions& images, const Inp
     if (!has_arrays) {
       fail(
           "{} holds no samples{}; give a folder with .npy or .npz files directly in it, a folder "
-          "of images, or a .jsonl file",
+          "of images or audio, or a .txt or .jsonl file",
           quote_path(folder), files.empty() ? "" : ", only " + describe_files(files));
     }
   }
   return read_array_files(keep_files(entries, is_array_name, folder, monitor), inputs);
 }
 
-Reader read_file(const SourceFile& file, const ImageOptions& images, const InputSpecs& inputs,
-                 const Monitor& monitor) {
+Reader read_file(const SourceFile& file, const SampleOptions& options, const InputSpecs& inputs,
+                 const fs::path& model, const Monitor& monitor) {
   const MappedFile mapped = map_file(file.path);
   const std::string_view start = as_text(mapped.bytes).substr(0, 64);
   const std::string extension = extension_of(file.shown);
@@ -82,16 +97,20 @@ Reader read_file(const SourceFile& file, const ImageOptions& images, const Input
     return read_stacked_arrays(file, inputs);
   }
   if (!file.folder && (is_image_name(file.shown) || is_image(mapped.bytes))) {
-    return read_images({file.path}, file.shown, images, inputs, monitor);
+    return read_images({file.path}, file.shown, options.images, inputs, monitor);
   }
+  if (is_audio_name(file.shown) && !file.folder)
+    return read_clips({file.path}, file.shown, options, inputs, model, monitor);
   if (start.starts_with("\x1f\x8b")) {
     fail("{} is compressed with gzip; unpack it first", quote_path(file.shown));
   }
-  if (is_one_of(extension, {".onnx", ".pb", ".csv", ".h5", ".parquet", ".raw", ".bin", ".wav"})) {
-    fail("{} is not a kind of file that holds samples; give .npy, .npz, .jsonl or a folder",
+  if (is_one_of(extension, {".onnx", ".pb", ".csv", ".h5", ".parquet", ".raw", ".bin"})) {
+    fail("{} is not a kind of file that holds samples; give .npy, .npz, .jsonl, .txt or a folder",
          quote_path(file.shown));
   }
-  return read_jsonl(file, inputs);
+  const SourceFile text = blaming(quote_path(file.shown), [&] { return as_utf8(file); });
+  return holds_passages(text, inputs) ? read_texts(text, options, inputs, model, monitor)
+                                      : read_jsonl(text, inputs);
 }
 
 }  // namespace
@@ -102,7 +121,8 @@ bool holds_samples_of(const fs::path& file, const fs::path& path) {
     return fs::equivalent(file, other, ignored);
   };
   const auto is_the_sample = [&](const fs::path& entry) {
-    return (is_array_name(entry) || is_image_name(entry) || extension_of(entry) == ".pb") &&
+    return (is_array_name(entry) || is_image_name(entry) || is_audio_name(entry) ||
+            extension_of(entry) == ".pb") &&
            is_the_file(entry);
   };
   std::vector<Stream> streams = parse_streams(path.string());
@@ -114,14 +134,14 @@ bool holds_samples_of(const fs::path& file, const fs::path& path) {
 }
 
 Reader read_path(const fs::path& path, const SampleOptions& options, const InputSpecs& inputs,
-                 const Monitor& monitor) {
+                 const Monitor& monitor, const fs::path& model) {
   const auto open = [&](const fs::path& source, const InputSpecs& wanted) {
-    if (is_folder(source)) return read_folder(source, options.images, wanted, monitor);
+    if (is_folder(source)) return read_folder(source, options, wanted, model, monitor);
     std::error_code ignored;
     const auto drain = [&](const ByteSink& sink) { read_blocks(source, sink); };
     const SourceFile file =
         fs::is_fifo(source, ignored) ? spool(source, drain) : SourceFile{source};
-    return read_file(file, options.images, wanted, monitor);
+    return read_file(file, options, wanted, model, monitor);
   };
   const std::vector<Stream> streams = parse_streams(path.string());
   return streams.empty() ? open(path, inputs) : read_streams(streams, inputs, open);

@@ -63,6 +63,7 @@ Model load_model(const fs::path& path) {
     std::set<std::string> data_files;
     collect_data_files(proto.graph(), data_files);
     Model model = finish_loading(proto, folder);
+    model.file = path;
     model.stored_bytes = fs::file_size(path);
     for (const std::string& name : data_files) {
       std::error_code error;

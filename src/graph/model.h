@@ -132,7 +132,8 @@ struct Model {
   NameMap<std::string> transposed_from;
   /// The inputs that an old exporter declared for its weights, and that are constants here.
   size_t demoted_inputs = 0;
-  uint64_t stored_bytes = 0;  ///< The size of the files that it was loaded from.
+  std::filesystem::path file;  ///< Where it was loaded from; its settings lie beside it.
+  uint64_t stored_bytes = 0;   ///< The size of the files that it was loaded from.
   std::vector<std::filesystem::path> data_files;  ///< Those of them that hold external data.
   NameTable tensor_names;
   NameTable node_names;

@@ -1,9 +1,7 @@
 #include "measure/verify.h"
 
-#include <array>
-
 #include "measure/fused_kernels.h"
-#include "runtime/timing.h"
+#include "measure/speed.h"
 
 namespace onnxq {
 
@@ -31,9 +29,8 @@ Verification verify(const Runtime& runtime, const VerificationInputs& inputs) {
   result.task = std::move(evaluation.task);
 
   if (result.simulated) return result;
-  const std::vector<double> times = time_sessions(
-      runtime, std::array{original, contestant.as_shipped()}, inputs.samples->load(0));
-  result.speed = {times[0], times[1], times[0] / times[1]};
+  measure_speed(runtime, inputs.original, {original, contestant.as_shipped()}, *inputs.samples,
+                result);
   return result;
 }
 

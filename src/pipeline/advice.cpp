@@ -67,7 +67,10 @@ std::vector<std::string> advise(const QuantizeReport& report, const SchemeOption
                     printable(checked.runtime_version), checked.kernels->integer, planned));
   }
   constexpr double kTimingNoise = 0.03;
-  const double speedup = checked.speed ? checked.speed->speedup : 1;
+  // A decoder spends most of its time on single tokens.
+  const std::optional<Speed>& speed =
+      checked.decoding_speed ? checked.decoding_speed : checked.speed;
+  const double speedup = speed ? speed->speedup : 1;
   if (speedup >= 1 - kTimingNoise) return advice;
   if (is_weights_only && options.dequantize_weights) {
     advice.push_back(fmt::format(

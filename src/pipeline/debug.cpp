@@ -57,10 +57,8 @@ void require_same_ports(std::string_view kind, const std::vector<Port>& in_float
       kind, quote_list(names(in_float)), quote_list(names(in_quantized)));
 }
 
-}  // namespace
-
-DebugReport debug(const fs::path& float_model, const fs::path& qdq_model,
-                  const DebugOptions& options, const Monitor& monitor) {
+DebugReport debug_files(const fs::path& float_model, const fs::path& qdq_model,
+                        const DebugOptions& options, const Monitor& monitor) {
   validate(options);
   FileClaims claims;
   claims.add_options(options);
@@ -97,6 +95,16 @@ DebugReport debug(const fs::path& float_model, const fs::path& qdq_model,
   if (html_file) files.emplace_back(&*html_file)->write(to_html(report));
   commit_together(files);
   return report;
+}
+
+}  // namespace
+
+DebugReport debug(const fs::path& float_model, const fs::path& qdq_model,
+                  const DebugOptions& options, const Monitor& monitor) {
+  DebugOptions resolved = options;
+  const fs::path float_file = resolve_model(float_model, resolved.samples);
+  const fs::path quantized_file = resolve_model(qdq_model, resolved.samples);
+  return debug_files(float_file, quantized_file, resolved, monitor);
 }
 
 }  // namespace onnxq

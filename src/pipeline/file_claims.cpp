@@ -4,6 +4,7 @@
 #include "core/text.h"
 #include "data/recognise.h"
 #include "graph/io.h"
+#include "pipeline/model_folder.h"
 
 namespace onnxq {
 namespace fs = std::filesystem;
@@ -39,6 +40,7 @@ Model FileClaims::load(const std::string& role, const fs::path& path) {
   read(role, path);
   Model model = load_model(path);
   for (const fs::path& file : model.data_files) read("the external data of " + role, file);
+  for (const fs::path& file : files_beside(model)) read("a file that goes with " + role, file);
   return model;
 }
 

@@ -18,7 +18,7 @@ class FileClaims {
   void read(std::string role, const SampleInput& samples);
   void write(std::string role, const std::filesystem::path& path);
 
-  /// Loads a model, and claims its file and its external data.
+  /// Loads a model, and claims its file, its external data and what its samples are made with.
   Model load(const std::string& role, const std::filesystem::path& path);
 
   /// Claims every path among the declared options, so that a new option cannot be forgotten.

@@ -2,6 +2,9 @@
 
 #include "core/text.h"
 #include "data/folder.h"
+#include "data/sequence_inputs.h"
+#include "pipeline/decoder_samples.h"
+#include "pipeline/model_folder.h"
 #include "runtime/sample_loop.h"
 #include "runtime/state.h"
 
@@ -10,15 +13,14 @@ namespace fs = std::filesystem;
 
 fs::path resolve_model(const fs::path& model, SampleOptions& options) {
   if (!is_folder(model)) return model;
-  for (const char* name : {kPaddleModel, kPaddleConfig}) {
-    std::error_code ignored;
-    if (!fs::exists(model / name, ignored)) {
-      fail("{} is a folder without {}; give an .onnx file, or a PaddleOCR folder with {} and {}",
-           quote_path(model), name, kPaddleModel, kPaddleConfig);
-    }
+  const std::vector<fs::path> models = list_models(model);
+  if (models.size() > 1) {
+    fail_usage("{} holds the models {}; give one of those files", quote_path(model),
+               quote_list({models.begin(), models.end()}));
   }
-  if (options.images.paddle_config.empty()) options.images.paddle_config = model / kPaddleConfig;
-  return model / kPaddleModel;
+  if (is_paddle_folder(model) && options.images.paddle_config.empty())
+    options.images.paddle_config = model / kPaddleConfig;
+  return model / models[0];
 }
 
 bool is_given(const SampleInput& input) { return !std::holds_alternative<std::monostate>(input); }
@@ -45,15 +47,21 @@ Samples open_model_samples(const SampleInput& input, const SampleOptions& option
                            const Model& model, const Runtime& runtime) {
   if (!is_given(input)) return nullptr;
   const std::vector<StateLink> links = parse_state_links(options.state, model);
-  std::vector<InputSpec> inputs = input_specs(model);
+  if (links.empty()) {
+    const Samples decoded = open_decoder_samples(input, options, model, runtime);
+    return decoded ? decoded
+                   : open_filled_samples(input, options, input_specs(model), runtime.monitor,
+                                         model.file);
+  }
+  InputSpecs inputs = with_fillable_optional(input_specs(model));
   for (const StateLink& link : links) {
     std::erase_if(inputs, [&](const InputSpec& spec) {
       return spec.name == model.graph.inputs[link.input].name;
     });
   }
-  if (inputs.empty() && !links.empty())
-    fail_usage("--state leaves no input for the samples to feed");
-  return record_state(runtime, model, open_samples(input, options, inputs, runtime.monitor), links);
+  if (inputs.empty()) fail_usage("--state leaves no input for the samples to feed");
+  return record_state(runtime, model,
+                      open_samples(input, options, inputs, runtime.monitor, model.file), links);
 }
 
 }  // namespace onnxq

@@ -8,11 +8,8 @@
 
 namespace onnxq {
 
-constexpr const char* kPaddleModel = "inference.onnx";
-constexpr const char* kPaddleConfig = "inference.yml";
-
-/// The model file that `model` stands for. A PaddleOCR folder also sets the preprocessing, where
-/// `options` has none.
+/// The model file that `model` stands for; a folder must hold only one. A PaddleOCR folder also
+/// sets the preprocessing, where `options` has none.
 std::filesystem::path resolve_model(const std::filesystem::path& model, SampleOptions& options);
 
 bool is_given(const SampleInput& input);

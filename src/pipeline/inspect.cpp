@@ -2,6 +2,7 @@
 
 #include "analyze/inspection.h"
 #include "analyze/target_rules.h"
+#include "data/images.h"
 #include "graph/io.h"
 #include "graph/schema.h"
 #include "onnxq/error.h"
@@ -13,15 +14,20 @@ namespace onnxq {
 
 InspectReport inspect(const std::filesystem::path& model, const InspectOptions& options,
                       const Monitor& monitor) {
+  InspectOptions resolved = options;
+  const std::filesystem::path file = resolve_model(model, resolved.samples);
+  // Only one is timed, and text and a decoder's samples are all made at the start.
+  if (!asks_for_images(resolved.samples.images) && resolved.samples.max_samples != 0U)
+    resolved.samples.max_samples = 1;
   FileClaims claims;
-  claims.add_options(options);
+  claims.add_options(resolved);
   const Job job(options.runtime, monitor);
-  Model loaded = claims.load("the model", model);
+  Model loaded = claims.load("the model", file);
   infer_types(loaded);
   // Advice on the number of samples is beside the point when one is timed.
   Runtime quiet = job.runtime;
   quiet.monitor = {};
-  const Samples samples = open_model_samples(options.calibration, options.samples, loaded, quiet);
+  const Samples samples = open_model_samples(options.calibration, resolved.samples, loaded, quiet);
   const std::optional<Sample> sample = samples ? samples->load(0) : zero_sample(loaded);
   std::optional<PendingFile> json_file;
   if (!options.json_report.empty()) json_file.emplace(options.json_report);
@@ -37,7 +43,7 @@ InspectReport inspect(const std::filesystem::path& model, const InspectOptions& 
   }
   if (!sample)
     job.warn("nothing was timed, as the input sizes are not fixed; give samples with -c DATA");
-  report.model = model;
+  report.model = file;
   report.target = options.target;
   if (options.target) report.violations = check_target(loaded, target_named(*options.target));
   report.warnings = job.warnings;

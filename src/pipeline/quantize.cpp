@@ -5,6 +5,7 @@
 
 #include "analyze/contract.h"
 #include "analyze/model_form.h"
+#include "analyze/oldest_runtime.h"
 #include "analyze/target_rules.h"
 #include "calibrate/calibrate.h"
 #include "calibrate/shards.h"
@@ -285,6 +286,7 @@ QuantizeReport run_quantization(Job& job, QuantizeFiles& files, const QuantizeOp
   if (report.effort != Effort::plain) quantized = without_pair_names(std::move(quantized));
   check_contract(interface, quantized);
   describe_result(quantized, scheme, initializers, report);
+  report.oldest_runtime = oldest_runtime(quantized, runtime.version);
   job.finish_stage("emit");
 
   report.output_bytes = files.write_output(job, quantized);
@@ -338,11 +340,12 @@ QuantizeReport run_quantization(Job& job, QuantizeFiles& files, const QuantizeOp
 
 }  // namespace
 
-QuantizeReport quantize(const fs::path& model, const fs::path& output,
-                        const QuantizeOptions& options, const Monitor& monitor) {
+QuantizeReport quantize_staged(const fs::path& model, const fs::path& output,
+                               const fs::path& staged, const QuantizeOptions& options,
+                               const Monitor& monitor) {
   validate(options);
   QuantizeOptions resolved = options;
-  QuantizeFiles files(model, output, resolved);
+  QuantizeFiles files(model, output, resolved, staged);
   Job job(options.runtime, monitor);
   return checking_blame(job.runtime, {files.model_path},
                         [&] { return run_quantization(job, files, resolved); });

@@ -1,19 +1,22 @@
 #include "pipeline/quantize_files.h"
 
 #include "core/text.h"
-#include "data/folder.h"
 #include "pipeline/inputs.h"
+#include "pipeline/model_folder.h"
 #include "task/infer.h"
 
 namespace onnxq {
 namespace fs = std::filesystem;
 
 QuantizeFiles::QuantizeFiles(const fs::path& model, const fs::path& output,
-                             QuantizeOptions& options)
-    : model_path(resolve_model(model, options.samples)), output_path(output), options_(options) {
+                             QuantizeOptions& options, fs::path staged)
+    : model_path(resolve_model(model, options.samples)),
+      output_path(output),
+      options_(options),
+      staged_(std::move(staged)) {
   claims_.read("the model", model_path);
-  if (is_folder(model)) claims_.read("the model's settings", model / kPaddleConfig);
-  if (is_folder(model) && lowercase(output.extension().string()) != ".onnx") {
+  if (is_paddle_folder(model)) claims_.read("the model's settings", model / kPaddleConfig);
+  if (is_paddle_folder(model) && !is_model_name(output)) {
     output_path = output / kPaddleModel;
     config_source_ = model / kPaddleConfig;
     config_path_ = output / kPaddleConfig;
@@ -41,7 +44,7 @@ void QuantizeFiles::claim_data_file(const std::string& flag, const fs::path& mod
 }
 
 void QuantizeFiles::open() {
-  output_.emplace(output_path);
+  output_.emplace(staged_.empty() ? output_path : staged_);
   if (!config_path_.empty()) config_.emplace(config_path_).write(map_file(config_source_).bytes);
   if (!options_.save_float.empty()) float_model_.emplace(options_.save_float);
   if (!options_.save_overrides.empty()) overrides.emplace(options_.save_overrides);
@@ -52,7 +55,7 @@ void QuantizeFiles::open() {
 uint64_t QuantizeFiles::write_output(const Job& job, const Model& model) {
   if (needs_data_file(model, inline_limit_)) {
     claim_data_file("--output", output_path);
-    if (std::error_code ignored; fs::is_symlink(output_path, ignored)) {
+    if (std::error_code ignored; staged_.empty() && fs::is_symlink(output_path, ignored)) {
       job.note(
           fmt::format("{} is a link, so the weights go beside its target; load the model as {}",
                       quote_path(output_path), quote_path(real_path(output_path))));

@@ -12,8 +12,9 @@ namespace onnxq {
 class QuantizeFiles {
  public:
   /// A PaddleOCR folder as `model` sets the preprocessing in `options`, which must outlive this.
+  /// With `staged`, the model is written there, for the caller to move to `output`.
   QuantizeFiles(const std::filesystem::path& model, const std::filesystem::path& output,
-                QuantizeOptions& options);
+                QuantizeOptions& options, std::filesystem::path staged);
 
   Model load_model();
   void open();
@@ -32,6 +33,7 @@ class QuantizeFiles {
   void claim_data_file(const std::string& flag, const std::filesystem::path& model);
 
   const QuantizeOptions& options_;
+  std::filesystem::path staged_;
   FileClaims claims_;
   uint64_t inline_limit_ = kMostInlineBytes;
   /// A PaddleOCR folder's settings, and the place of their copy.
@@ -41,5 +43,11 @@ class QuantizeFiles {
   std::optional<PendingModel> output_;
   std::optional<PendingModel> float_model_;
 };
+
+/// `quantize`, where `staged` is as for `QuantizeFiles`.
+QuantizeReport quantize_staged(const std::filesystem::path& model,
+                               const std::filesystem::path& output,
+                               const std::filesystem::path& staged, const QuantizeOptions& options,
+                               const Monitor& monitor);
 
 }  // namespace onnxq

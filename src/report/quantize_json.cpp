@@ -20,6 +20,9 @@ Json json_of(const Verification& verification) {
   result["choices"] = onnxq::json_of(verification.choices);
   result["unchecked_layers"] = verification.unchecked_layers;
   if (verification.speed) result["speed"] = onnxq::json_of(*verification.speed);
+  set_if_present(result, "prefill_tokens", verification.prefill_tokens);
+  if (verification.decoding_speed)
+    result["decoding_speed"] = onnxq::json_of(*verification.decoding_speed);
   if (const std::optional<KernelCount>& kernels = verification.kernels) {
     result["kernels"] = {{"weighted", kernels->weighted}, {"integer", kernels->integer}};
   }
@@ -111,7 +114,8 @@ std::string to_json(const QuantizeReport& report) {
        {{"path", report.output.string()},
         {"bytes", report.output_bytes},
         {"opset", report.opset},
-        {"ir_version", report.ir_version}}},
+        {"ir_version", report.ir_version},
+        {"oldest_runtime", report.oldest_runtime.version}}},
       {"form", report.form},
       {"target", choice_name(report.target)},
       {"violations", json_of(report.violations)},

@@ -74,8 +74,16 @@ std::string speed_line(const QuantizeReport& report) {
   if (!speed)
     return labelled("speed", fmt::format("not measured: {} was simulated on this machine",
                                          choice_name(report.target)));
-  return labelled("speed", fmt::format("{:.2f}x float ({:.3g} ms -> {:.3g} ms on one thread)",
-                                       speed->speedup, speed->float_ms, speed->quantized_ms));
+  const auto line = [](std::string_view label, const Speed& times, std::string_view work) {
+    return labelled(label, fmt::format("{:.2f}x float ({:.3g} ms -> {:.3g} ms {}on one thread)",
+                                       times.speedup, times.float_ms, times.quantized_ms, work));
+  };
+  const std::optional<Speed>& decoding = report.verification->decoding_speed;
+  if (!decoding) return line("speed", *speed, "");
+  const std::optional<size_t> tokens = report.verification->prefill_tokens;
+  return (tokens ? line("prefill", *speed, fmt::format("for {} ", count_of(*tokens, "token")))
+                 : "") +
+         line("decoding", *decoding, "a token ");
 }
 
 std::string verification_lines(const Verification& checked) {
@@ -111,6 +119,9 @@ std::string to_text(const QuantizeReport& report) {
                                        static_cast<double>(report.output_bytes) /
                                            static_cast<double>(report.input_bytes)));
   text += "\n" + form_lines(report);
+  const auto& [oldest, reason] = report.oldest_runtime;
+  text += labelled("loads in", fmt::format("ONNX Runtime {} or later{}", printable(oldest),
+                                           reason.empty() ? "" : ", for " + reason));
   const bool is_calibrated = report.form == "qdq" || report.form == "qlinear";
   if (is_calibrated)
     text +=

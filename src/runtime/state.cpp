@@ -3,7 +3,8 @@
 #include <algorithm>
 
 #include "data/fit.h"
-#include "data/spool.h"
+#include "data/sequence_inputs.h"
+#include "data/step_log.h"
 #include "runtime/sample_loop.h"
 #include "runtime/session.h"
 
@@ -21,22 +22,23 @@ size_t find_port(const std::vector<Port>& ports, const std::string& name, std::s
   return found - ports.begin();
 }
 
-/// `sample`, with `state` in place of any tensors of the same names.
-Sample with_state(Sample sample, const Sample& state) {
+/// `sample`, with `state` in place of any tensors of the same names. A mask and positions that it
+/// lacks depend on the state, so they are filled in here.
+Sample with_state(Sample sample, const Sample& state, const InputSpecs& inputs) {
   for (const NamedTensor& entry : state) {
     std::erase_if(sample, [&](const NamedTensor& other) { return other.name == entry.name; });
     sample.push_back(entry);
   }
-  return sample;
+  return fill_inputs(std::move(sample), inputs);
 }
 
 class Stepper {
  public:
   Stepper(const Runtime& runtime, const Model& model, const std::vector<StateLink>& links)
-      : graph_(model.graph), links_(links), session_(runtime, model) {}
+      : graph_(model.graph), inputs_(input_specs(model)), links_(links), session_(runtime, model) {}
 
   Sample next_state(const Sample& sample, const Sample& state) const {
-    const std::vector<Tensor> outputs = session_.run(with_state(sample, state));
+    const std::vector<Tensor> outputs = session_.run(with_state(sample, state, inputs_));
     Sample next;
     for (const auto [output, input] : links_) {
       const Port& port = graph_.inputs[input];
@@ -84,32 +86,9 @@ class Stepper {
   }
 
   const Graph& graph_;
+  InputSpecs inputs_;
   const std::vector<StateLink>& links_;
   Session session_;
-};
-
-struct RecordedSource final : SampleSource {
-  struct Step {
-    Sample state;  ///< Without its elements, which follow each other in the file.
-    size_t offset = 0;
-  };
-
-  Samples inner;
-  std::vector<Step> steps;
-  SourceFile file;
-
-  size_t size() const override { return inner->size(); }
-  std::string describe(size_t index) const override { return inner->describe(index); }
-
-  Sample load(size_t index) const override {
-    const MappedFile mapped = map_file(file.path);
-    auto [state, offset] = steps[index];
-    for (auto& [name, tensor] : state) {
-      tensor = copy_tensor(tensor.type, tensor.shape, mapped.bytes.subspan(offset));
-      offset += tensor.bytes().size();
-    }
-    return with_state(inner->load(index), state);
-  }
 };
 
 }  // namespace
@@ -143,23 +122,19 @@ Samples record_state(const Runtime& runtime, const Model& model, const Samples& 
   const Stepper stepper(runtime, model, links);
   Runtime in_order = runtime;
   in_order.threads = 1;
-  const auto source = std::make_shared<RecordedSource>();
-  source->inner = samples;
   Sample state = stepper.first_state(samples->load(0));
-  size_t written = 0;
-  source->file = spool("state", [&](const ByteSink& sink) {
+  const Reader log = log_steps([&](const StepRecorder& record) {
     for_each_sample(in_order, *samples, "carrying state", [&](size_t, const Sample& sample) {
-      RecordedSource::Step& step = source->steps.emplace_back(Sample{}, written);
-      for (const auto& [name, tensor] : state) {
-        if (tensor.size() > 0) sink(tensor.bytes());
-        written += tensor.bytes().size();
-        step.state.push_back({name, {tensor.type, tensor.shape}});
-      }
+      record(state);
       state = stepper.next_state(sample, state);
       return Commit{};
     });
   });
-  return source;
+  return as_samples({samples->size(),
+                     [samples, log, inputs = input_specs(model)](size_t index) {
+                       return with_state(samples->load(index), log.load(index), inputs);
+                     },
+                     [samples](size_t index) { return samples->describe(index); }});
 }
 
 }  // namespace onnxq

@@ -1,6 +1,7 @@
 """`--state`: outputs that are the next sample's inputs."""
 
 import json
+import resource
 
 import judge
 import numpy as np
@@ -75,6 +76,48 @@ def test_a_cache_starts_empty_and_grows(job):
     task = job(model, lambda rng, _: {"x": rng.normal(size=(1, 1, 16))}, 5)
     shapes = [sample["past"].shape for sample in fed(task, "present=past", "x")]
     assert shapes == [(1, length, 16) for length in range(5)]
+
+
+@pytest.mark.parametrize(
+    ("past", "update"),
+    [
+        ("1,2,length,64", "present = Concat<axis=2>(past, x)"),
+        ("1,2,100,64", "kept = Slice(past, one, end, two) present = Concat<axis=2>(kept, x)"),
+        ("1,2,100,64", "present = ScatterElements<axis=2>(past, place, x)"),
+    ],
+    ids=["growing", "sliding", "in-place"],
+)
+def test_a_cache_is_stored_once_and_comes_back_exactly(job, past, update):
+    model = parse(
+        f"""(float[1,2,1,64] x, int64[1,2,1,64] place, float[{past}] past) => (present) {{
+            {update}
+        }}""",
+        one=[1],
+        two=[2],
+        end=[100],
+    )
+    task = job(model, lambda _, step: {"place": np.full((1, 2, 1, 64), step)}, 100)
+    names = ["x", "place"]
+    given = save_samples(task.folder / "given", [{n: s[n] for n in names} for s in task.samples])
+    # The whole cache at every step would take 2.5 MB or more.
+    onnxq(
+        *[
+            "samples",
+            given,
+            "-m",
+            task.source,
+            "--state",
+            "present=past",
+            "-o",
+            task.folder / "fed",
+        ],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (250_000, 250_000)),
+    )
+    samples = [dict(np.load(path)) for path in sorted((task.folder / "fed").iterdir())]
+    assert len(samples) == 100
+    presents = judge.infer(task.source, samples[:-1])["present"]
+    for sample, present in zip(samples[1:], presents, strict=True):
+        np.testing.assert_array_equal(sample["past"], present)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,66 @@
+#include "data/generation_rules.h"
+
+#include <map>
+#include <ranges>
+
+#include "core/containers.h"
+#include "data/settings.h"
+
+namespace onnxq {
+namespace {
+
+using TokensByName = std::map<std::string, int64_t>;
+
+Tokens read_tokens(const Settings& settings, const char* key) {
+  if (!settings.has(key)) return {};
+  return settings.has_list(key) ? settings.get(key, Tokens())
+                                : Tokens{settings.get<int64_t>(key, 0)};
+}
+
+/// Whisper is told the language, the task, and to write no timestamps.
+void add_whisper_prompt(const Settings& settings, std::vector<Tokens>& prompt) {
+  const TokensByName languages = settings.get("lang_to_id", TokensByName());
+  const TokensByName tasks = settings.get("task_to_id", TokensByName());
+  if (!languages.empty() && settings.get("is_multilingual", true)) {
+    const int64_t* named = lookup(languages, settings.get<std::string>("language", ""));
+    prompt.push_back(named ? Tokens{*named}
+                           : Tokens(std::from_range, std::views::values(languages)));
+    if (const int64_t* task = lookup(tasks, settings.get<std::string>("task", "transcribe")))
+      prompt.push_back({*task});
+  }
+  prompt.push_back(read_tokens(settings, "no_timestamps_token_id"));
+}
+
+}  // namespace
+
+GenerationRules read_generation_rules(const std::filesystem::path& model) {
+  const Settings config(find_beside(model, "config.json"));
+  const Settings generation(find_beside(model, "generation_config.json"));
+  // Older models keep these in config.json.
+  const auto read = [&](const char* key) {
+    return read_tokens(generation.has(key) ? generation : config, key);
+  };
+  GenerationRules rules{.prompt = {read("decoder_start_token_id")},
+                        .ends = read("eos_token_id"),
+                        .suppressed = read("suppress_tokens"),
+                        .suppressed_at_first = read("begin_suppress_tokens")};
+  if (rules.prompt[0].size() != 1) {
+    fail(
+        "no generation_config.json or config.json beside {} gives one `decoder_start_token_id`; "
+        "copy those files there from the model",
+        quote_path(model));
+  }
+  if (generation.has("no_timestamps_token_id")) {
+    add_whisper_prompt(generation, rules.prompt);
+  } else if (const Tokens forced = read("forced_bos_token_id"); !forced.empty()) {
+    rules.prompt.push_back(forced);
+  }
+  // Later tokens add time, and nothing that the first ones do not show.
+  constexpr size_t kMostNewTokens = 64;
+  rules.most_tokens = rules.prompt.size() + kMostNewTokens;
+  for (const char* key : {"max_target_positions", "max_position_embeddings"})
+    rules.most_tokens = std::min(rules.most_tokens, config.get(key, rules.most_tokens));
+  return rules;
+}
+
+}  // namespace onnxq

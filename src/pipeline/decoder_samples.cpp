@@ -1,0 +1,184 @@
+#include "pipeline/decoder_samples.h"
+
+#include <ranges>
+
+#include "data/sequence_inputs.h"
+#include "data/step_log.h"
+#include "graph/io.h"
+#include "pipeline/model_folder.h"
+#include "runtime/generation.h"
+#include "runtime/sample_loop.h"
+
+namespace onnxq {
+namespace fs = std::filesystem;
+namespace {
+
+bool follows_encoder(const InputSpecs& inputs) {
+  return find_role(inputs, InputRole::encoder_states) ||
+         find_role(inputs, InputRole::encoder_cache);
+}
+
+/// Nothing for a model that runs by itself, with or without a cache.
+std::optional<ModelPart> decoder_part(const Model& model, const InputSpecs& inputs) {
+  using enum InputRole;
+  if (!find_role(inputs, tokens)) return std::nullopt;
+  if (find_role(inputs, cache_switch)) return ModelPart::merged_decoder;
+  if (find_role(inputs, cache) &&
+      (follows_encoder(inputs) || part_named(model.file) == ModelPart::cached_decoder))
+    return ModelPart::cached_decoder;
+  return follows_encoder(inputs) ? std::optional(ModelPart::decoder) : std::nullopt;
+}
+
+/// Whether the user saved the decoder's own inputs. A pipe cannot be read twice to find out.
+bool feeds_directly(const SampleInput& input, SampleOptions options, const InputSpecs& inputs) {
+  const auto* path = std::get_if<fs::path>(&input);
+  if (std::error_code ignored; path && fs::is_fifo(*path, ignored)) return true;
+  options.max_samples = 1;
+  options.skip_bad = false;
+  options.text.tokenizer.clear();
+  try {
+    open_samples(input, options, follows_encoder(inputs) ? with_fillable_optional(inputs) : inputs,
+                 {});
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+fs::path find_either(const Model& model, ModelPart part) {
+  const fs::path file = find_part(model.file, part);
+  return file.empty() ? find_part(model.file, ModelPart::merged_decoder) : file;
+}
+
+Model load_part(const fs::path& file, std::string_view name, const Model& model) {
+  if (!file.empty()) return load_model(file);
+  fail(
+      "the samples do not hold all the inputs of {}, and no {} lies beside it to make them; put "
+      "it there, or save every input with each sample",
+      quote_path(model.file), name);
+}
+
+Decoder start_decoder(const Runtime& runtime, const Model& model) {
+  return {model, Session(runtime, model)};
+}
+
+Decoders start_decoders(const Runtime& runtime, const Model& first, const Model& model,
+                        ModelPart part) {
+  Decoders decoders{start_decoder(runtime, first)};
+  if (part == ModelPart::merged_decoder) {
+    decoders.cached = decoders.first;
+  } else if (part == ModelPart::cached_decoder) {
+    decoders.cached = start_decoder(runtime, model);
+  } else if (const fs::path file = find_either(model, ModelPart::cached_decoder);
+             !file.empty() && std::ranges::any_of(model.graph.outputs, [](const Port& port) {
+               return port.name.starts_with("present");
+             })) {
+    decoders.cached = start_decoder(runtime, load_model(file));
+  }
+  return decoders;
+}
+
+size_t count_steps(ModelPart part, size_t index, size_t sources) {
+  if (part == ModelPart::decoder) return 0;
+  // A merged decoder has both branches to check, so any subset of its samples should hold both
+  // kinds. The count varies so that no even spread of them meets only one.
+  if (part == ModelPart::merged_decoder) return 3 + index % 3;
+  // A step gives each layer one row, so it takes many to fit the weights.
+  constexpr size_t kAllSteps = 512;
+  constexpr size_t kMostOfOneSource = 64;
+  return std::clamp<size_t>(kAllSteps / sources, 1, kMostOfOneSource);
+}
+
+using Generator = std::function<Generation(const Sample& source, size_t steps)>;
+
+Samples record_generations(const Runtime& runtime, const Samples& sources, ModelPart part,
+                           const Generator& generate) {
+  const auto names = std::make_shared<std::vector<std::string>>();
+  const Reader log = log_steps([&](const StepRecorder& record) {
+    for_each_sample(runtime, *sources, "decoding", [&](size_t index, const Sample& source) {
+      const size_t wanted = count_steps(part, index, sources->size());
+      const std::string name = sources->describe(index);
+      return Commit([&, wanted, name, made = generate(source, wanted)] {
+        if (part != ModelPart::cached_decoder) {
+          record(made.whole);
+          names->push_back(name);
+        }
+        const size_t count = std::min(wanted, made.steps.size());
+        for (size_t i = 0; i < count; ++i) {
+          const size_t step = (2 * i + 1) * made.steps.size() / (2 * count);
+          record(made.steps[step]);
+          names->push_back(fmt::format("{}, step {}", name, step + 1));
+        }
+      });
+    });
+  });
+  if (log.size == 0)
+    fail("no sample has the two tokens that a cached step needs; give longer ones");
+  note(runtime.monitor, fmt::format("decoding {} gave {}", count_of(sources->size(), "sample"),
+                                    count_of(log.size, "run") + " of the decoder"));
+  return as_samples({log.size, log.load, [names](size_t i) { return (*names)[i]; }});
+}
+
+void require_one_sequence(const Tensor& tensor) {
+  if (tensor.rank() < 2 || tensor.shape[0] != 1) {
+    fail("a sample gives a tensor of shape {} to decode from; save one sequence in each sample",
+         format_shape(tensor.shape));
+  }
+}
+
+Sample encode_context(const Session& encoder, const InputSpecs& inputs, const Sample& source) {
+  Sample context{{"encoder_hidden_states", encoder.run(source).at(0)}};
+  require_one_sequence(context[0].tensor);
+  const InputSpec* mask = find_role(inputs, InputRole::mask);
+  if (const Tensor* given = mask ? find_tensor(source, mask->name) : nullptr)
+    context.push_back({"encoder_attention_mask", *given});
+  return context;
+}
+
+Tokens real_tokens(const InputSpecs& inputs, const Sample& source) {
+  const Tensor ids =
+      convert(*find_tensor(source, find_role(inputs, InputRole::tokens)->name), DataType::int64);
+  require_one_sequence(ids);
+  const InputSpec* mask = find_role(inputs, InputRole::mask);
+  const Tensor* given = mask ? find_tensor(source, mask->name) : nullptr;
+  if (!given || given->shape != ids.shape) return {std::from_range, ids.values<int64_t>()};
+  const Tensor flags = convert(*given, DataType::float32);
+  Tokens tokens;
+  for (const auto [id, flag] : std::views::zip(ids.values<int64_t>(), flags.values<float>())) {
+    if (flag != 0) tokens.push_back(id);
+  }
+  return tokens;
+}
+
+}  // namespace
+
+Samples open_decoder_samples(const SampleInput& input, const SampleOptions& options,
+                             const Model& model, const Runtime& runtime) {
+  const InputSpecs inputs = input_specs(model);
+  const std::optional<ModelPart> part = decoder_part(model, inputs);
+  if (!part || feeds_directly(input, options, inputs)) return nullptr;
+  const Model first =
+      part == ModelPart::cached_decoder
+          ? load_part(find_either(model, ModelPart::decoder), "decoder_model.onnx", model)
+          : model;
+  const Model reader =
+      follows_encoder(inputs)
+          ? load_part(find_part(model.file, ModelPart::encoder), "encoder_model.onnx", model)
+          : first;
+  const InputSpecs read_inputs = input_specs(reader);
+  const Samples sources =
+      open_filled_samples(input, options, read_inputs, runtime.monitor, reader.file);
+  const Decoders decoders = start_decoders(runtime, first, model, *part);
+  if (!follows_encoder(inputs)) {
+    return record_generations(runtime, sources, *part, [&](const Sample& source, size_t steps) {
+      return follow_tokens(decoders, real_tokens(read_inputs, source), steps);
+    });
+  }
+  const GenerationRules rules = read_generation_rules(model.file);
+  const Session encoder(runtime, reader);
+  return record_generations(runtime, sources, *part, [&](const Sample& source, size_t) {
+    return decode_greedily(decoders, encode_context(encoder, read_inputs, source), rules);
+  });
+}
+
+}  // namespace onnxq

@@ -1,0 +1,130 @@
+#include "pipeline/model_folder.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+
+#include "core/text.h"
+#include "data/clips.h"
+#include "data/folder.h"
+#include "data/settings.h"
+#include "onnxq/option.h"
+
+namespace onnxq {
+namespace fs = std::filesystem;
+namespace {
+
+/// A name that begins with another comes before it.
+constexpr auto kPartNames = std::to_array<Choice<ModelPart>>({
+    {"encoder_model", ModelPart::encoder},
+    {"decoder_model_merged", ModelPart::merged_decoder},
+    {"decoder_with_past_model", ModelPart::cached_decoder},
+    {"decoder_model", ModelPart::decoder},
+});
+
+const Choice<ModelPart>* find_part_name(const fs::path& model) {
+  const auto found = std::ranges::find_if(kPartNames, [&](const Choice<ModelPart>& part) {
+    return model.filename().string().starts_with(part.first);
+  });
+  return found == kPartNames.end() ? nullptr : &*found;
+}
+
+bool is_file(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_regular_file(path, ignored);
+}
+
+/// Other text files may be anything, such as the user's own samples.
+bool is_companion(const fs::path& path) {
+  const std::string name = lowercase(path.filename().string());
+  const std::string extension = lowercase(path.extension().string());
+  if (!is_file(path) || name.ends_with(".index.json")) return false;
+  if (name.starts_with("license") || name.starts_with("licence") || name.starts_with("notice"))
+    return true;
+  if (extension == ".txt") {
+    return std::ranges::any_of(std::array{"vocab", "merges", "tokens", "dict", "keys"},
+                               [&](const char* word) { return name.contains(word); });
+  }
+  return is_one_of(extension, {".json", ".jinja", ".model", ".spm", ".tiktoken", ".codes", ".yml",
+                               ".yaml", ".py", ".md"});
+}
+
+/// sentence-transformers keeps settings in folders such as `1_Pooling`.
+bool holds_companions(const std::string& folder) {
+  return is_one_of(folder, {"onnx", "additional_chat_templates"}) ||
+         (folder.size() > 2 && std::isdigit(static_cast<unsigned char>(folder[0])) != 0 &&
+          folder[1] == '_');
+}
+
+std::vector<fs::path> list_files(const fs::path& folder, bool (*enters)(const std::string&),
+                                 bool (*keeps)(const fs::path&)) {
+  std::vector<fs::path> names;
+  for (const fs::path& entry : list_folder(folder)) {
+    if (!is_folder(entry)) {
+      if (keeps(entry)) names.push_back(entry.filename());
+    } else if (enters(entry.filename().string())) {
+      for (const fs::path& inner : list_folder(entry)) {
+        if (!is_folder(inner) && keeps(inner)) names.push_back(entry.filename() / inner.filename());
+      }
+    }
+  }
+  return names;
+}
+
+}  // namespace
+
+bool is_paddle_folder(const fs::path& path) {
+  return is_file(path / kPaddleModel) && is_file(path / kPaddleConfig);
+}
+
+bool is_model_name(const fs::path& path) { return lowercase(path.extension().string()) == ".onnx"; }
+
+std::vector<fs::path> list_models(const fs::path& folder) {
+  if (is_paddle_folder(folder)) return {kPaddleModel};
+  std::vector<fs::path> models =
+      list_files(folder, [](const std::string& name) { return name == "onnx"; }, is_model_name);
+  if (models.empty()) {
+    fail(
+        "{} is a folder with no .onnx file in it or in its onnx/; export the model first, with "
+        "`optimum-cli export onnx` or paddle2onnx",
+        quote_path(folder));
+  }
+  // An encoder reads the user's samples as they are, so it is the first to show a fault in them.
+  std::ranges::stable_partition(
+      models, [](const fs::path& model) { return part_named(model) == ModelPart::encoder; });
+  return models;
+}
+
+std::vector<fs::path> list_companions(const fs::path& folder) {
+  return list_files(folder, holds_companions, is_companion);
+}
+
+std::optional<ModelPart> part_named(const fs::path& model) {
+  const Choice<ModelPart>* part = find_part_name(model);
+  return part ? std::optional(part->second) : std::nullopt;
+}
+
+fs::path find_part(const fs::path& model, ModelPart part) {
+  const std::string name(std::ranges::find(kPartNames, part, &Choice<ModelPart>::second)->first);
+  // transformers.js keeps several precisions side by side, as in `decoder_model_fp16.onnx`.
+  const Choice<ModelPart>* own = find_part_name(model);
+  const std::string ending = own ? model.filename().string().substr(own->first.size()) : ".onnx";
+  for (const std::string& file : {name + ending, name + ".onnx"}) {
+    if (is_file(model.parent_path() / file)) return model.parent_path() / file;
+  }
+  return {};
+}
+
+std::vector<fs::path> files_beside(const Model& model) {
+  std::vector<fs::path> files;
+  for (const char* name :
+       {"config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json",
+        "special_tokens_map.json", "chat_template.jinja", kAudioConfig})
+    files.push_back(find_beside(model.file, name));
+  if (part_named(model.file).value_or(ModelPart::encoder) != ModelPart::encoder) {
+    for (const auto& [name, part] : kPartNames) files.push_back(find_part(model.file, part));
+  }
+  return files;
+}
+
+}  // namespace onnxq

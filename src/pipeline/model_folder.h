@@ -1,0 +1,35 @@
+// What lies in a model's folder, as optimum, transformers.js and PaddleOCR lay it out.
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "graph/model.h"
+
+namespace onnxq {
+
+constexpr const char* kPaddleModel = "inference.onnx";
+constexpr const char* kPaddleConfig = "inference.yml";
+
+bool is_paddle_folder(const std::filesystem::path& path);
+bool is_model_name(const std::filesystem::path& path);
+
+/// The models in `folder` and in its `onnx/`, relative to it, encoders first. There is at least
+/// one.
+std::vector<std::filesystem::path> list_models(const std::filesystem::path& folder);
+
+/// The settings, tokenizer files and licences that must go with the models, relative to `folder`.
+std::vector<std::filesystem::path> list_companions(const std::filesystem::path& folder);
+
+enum class ModelPart { encoder, decoder, cached_decoder, merged_decoder };
+
+/// Which part of a model a file is, by its name.
+std::optional<ModelPart> part_named(const std::filesystem::path& model);
+
+/// The file of another part of `model`. Empty if there is none.
+std::filesystem::path find_part(const std::filesystem::path& model, ModelPart part);
+
+/// The files that may be read to make samples for `model`, though the user does not name them.
+std::vector<std::filesystem::path> files_beside(const Model& model);
+
+}  // namespace onnxq
