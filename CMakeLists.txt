@@ -78,8 +78,6 @@ target_include_directories(onnxq_core PRIVATE ${PROJECT_BINARY_DIR}/generated)
 file(READ src/data/text/tokenize_passages.py tokenizer_script)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/data/text/tokenize_passages.py)
 configure_file(src/data/text/script.h.in generated/data/text/script.h @ONLY)
-target_compile_definitions(onnxq_core PRIVATE
-  ONNXQ_DEFAULT_PYTHON="$<IF:$<BOOL:${Python_EXECUTABLE}>,${Python_EXECUTABLE},python3>")
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(onnxq_cli ${cli_sources})

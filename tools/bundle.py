@@ -16,6 +16,12 @@ from elftools.elf.elffile import ELFFile
 SYSTEM_LIBRARIES = {"libgcc_s.so.1"}
 STB_WEAK, STB_GNU_UNIQUE = 2, 10
 INFO_OFFSET = 4  # Of st_info in an Elf64_Sym
+NOTICE_HEADER = """\
+The libraries in ../lib are conda-forge's builds of the packages below, stripped and renamed. Each
+is a separate file, which you may replace with your own build. A package's recipe, which names its
+source archive and holds its patches, is in the conda-forge package of that name and version.
+
+"""
 
 
 def needed_libraries(binary: Path) -> list[str]:
@@ -42,7 +48,7 @@ def private_name(library: str) -> str:
 
 
 def copy_licences(environment: Path, libraries: set[str], folder: Path) -> None:
-    notices = []
+    notices = [NOTICE_HEADER]
     for record in sorted((environment / "conda-meta").glob("*.json")):
         package = json.loads(record.read_text())
         if libraries.isdisjoint(name.removeprefix("lib/") for name in package["files"]):

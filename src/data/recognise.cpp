@@ -87,16 +87,18 @@ Reader read_folder(const fs::path& folder, const SampleOptions& options, const I
 Reader read_file(const SourceFile& file, const SampleOptions& options, const InputSpecs& inputs,
                  const fs::path& model, const Monitor& monitor) {
   const MappedFile mapped = map_file(file.path);
-  const std::string_view start = as_text(mapped.bytes).substr(0, 64);
   const std::string extension = extension_of(file.shown);
+  // Prose may begin with the letters that mark an archive or an image, such as PK or BM.
+  const Bytes content = extension == ".txt" ? Bytes() : mapped.bytes;
+  const std::string_view start = as_text(content).substr(0, 64);
   if (start.starts_with('\x80') || is_one_of(extension, {".pkl", ".pickle", ".pt", ".pth"})) {
     fail("{} is a Python pickle, which is never loaded; save the arrays with numpy.savez",
          quote_path(file.shown));
   }
-  if (is_array_name(file.shown) || is_npz(mapped.bytes) || start.starts_with("\x93NUMPY")) {
+  if (is_array_name(file.shown) || is_npz(content) || start.starts_with("\x93NUMPY")) {
     return read_stacked_arrays(file, inputs);
   }
-  if (!file.folder && (is_image_name(file.shown) || is_image(mapped.bytes))) {
+  if (!file.folder && (is_image_name(file.shown) || is_image(content))) {
     return read_images({file.path}, file.shown, options.images, inputs, monitor);
   }
   if (is_audio_name(file.shown) && !file.folder)

@@ -30,19 +30,28 @@ std::optional<ModelPart> decoder_part(const Model& model, const InputSpecs& inpu
 }
 
 /// Whether the user saved the decoder's own inputs. A pipe cannot be read twice to find out.
-bool feeds_directly(const SampleInput& input, SampleOptions options, const InputSpecs& inputs) {
+bool feeds_directly(const SampleInput& input, SampleOptions options, InputSpecs inputs) {
+  using enum InputRole;
   const auto* path = std::get_if<fs::path>(&input);
   if (std::error_code ignored; path && fs::is_fifo(*path, ignored)) return true;
   options.max_samples = 1;
-  options.skip_bad = false;
   options.text.tokenizer.clear();
-  try {
-    open_samples(input, options, follows_encoder(inputs) ? with_fillable_optional(inputs) : inputs,
-                 {});
-    return true;
-  } catch (const Error&) {
-    return false;
-  }
+  const auto holds_own_input = [&] {
+    try {
+      const Sample first = open_samples(input, options, inputs, {})->load(0);
+      return std::ranges::any_of(inputs, [&](const InputSpec& spec) {
+        const InputRole role = role_of(spec);
+        return (role == encoder_states || role == cache) && find_tensor(first, spec.name);
+      });
+    } catch (const Error&) {
+      return false;
+    }
+  };
+  for (InputSpec& spec : inputs) spec.has_default = true;
+  if (holds_own_input()) return true;
+  // Its own inputs in a wrong shape must be reported as that, and not taken for the encoder's.
+  for (InputSpec& spec : inputs) spec.shape.reset();
+  return holds_own_input();
 }
 
 fs::path find_either(const Model& model, ModelPart part) {
@@ -50,12 +59,15 @@ fs::path find_either(const Model& model, ModelPart part) {
   return file.empty() ? find_part(model.file, ModelPart::merged_decoder) : file;
 }
 
-Model load_part(const fs::path& file, std::string_view name, const Model& model) {
+/// `model` itself unless `is_needed`. Nothing if the file is missing.
+std::optional<Model> load_part(bool is_needed, const fs::path& file, std::string_view name,
+                               const Model& model, const Monitor& monitor) {
+  if (!is_needed) return model;
   if (!file.empty()) return load_model(file);
-  fail(
-      "the samples do not hold all the inputs of {}, and no {} lies beside it to make them; put "
-      "it there, or save every input with each sample",
-      quote_path(model.file), name);
+  warn(monitor, fmt::format("no {} lies beside {} to make its samples with; put it there, or save "
+                            "every input with each sample",
+                            name, quote_path(model.file)));
+  return std::nullopt;
 }
 
 Decoder start_decoder(const Runtime& runtime, const Model& model) {
@@ -157,25 +169,25 @@ Samples open_decoder_samples(const SampleInput& input, const SampleOptions& opti
   const InputSpecs inputs = input_specs(model);
   const std::optional<ModelPart> part = decoder_part(model, inputs);
   if (!part || feeds_directly(input, options, inputs)) return nullptr;
-  const Model first =
-      part == ModelPart::cached_decoder
-          ? load_part(find_either(model, ModelPart::decoder), "decoder_model.onnx", model)
-          : model;
-  const Model reader =
-      follows_encoder(inputs)
-          ? load_part(find_part(model.file, ModelPart::encoder), "encoder_model.onnx", model)
-          : first;
-  const InputSpecs read_inputs = input_specs(reader);
+  const std::optional<Model> first =
+      load_part(part == ModelPart::cached_decoder, find_either(model, ModelPart::decoder),
+                "decoder_model.onnx", model, runtime.monitor);
+  if (!first) return nullptr;
+  const std::optional<Model> reader =
+      load_part(follows_encoder(inputs), find_part(model.file, ModelPart::encoder),
+                "encoder_model.onnx", *first, runtime.monitor);
+  if (!reader) return nullptr;
+  const InputSpecs read_inputs = input_specs(*reader);
   const Samples sources =
-      open_filled_samples(input, options, read_inputs, runtime.monitor, reader.file);
-  const Decoders decoders = start_decoders(runtime, first, model, *part);
+      open_filled_samples(input, options, read_inputs, runtime.monitor, reader->file);
+  const Decoders decoders = start_decoders(runtime, *first, model, *part);
   if (!follows_encoder(inputs)) {
     return record_generations(runtime, sources, *part, [&](const Sample& source, size_t steps) {
       return follow_tokens(decoders, real_tokens(read_inputs, source), steps);
     });
   }
   const GenerationRules rules = read_generation_rules(model.file);
-  const Session encoder(runtime, reader);
+  const Session encoder(runtime, *reader);
   return record_generations(runtime, sources, *part, [&](const Sample& source, size_t) {
     return decode_greedily(decoders, encode_context(encoder, read_inputs, source), rules);
   });

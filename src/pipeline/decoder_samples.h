@@ -9,7 +9,7 @@
 namespace onnxq {
 
 /// Runs the parts of the model that lie beside `model` on `input`, and records what `model` is fed
-/// on the way. Null if it is no such decoder, or if `input` already holds all that it takes.
+/// on the way. Null if it is no such decoder, if a part is missing, or if `input` is its own.
 Samples open_decoder_samples(const SampleInput& input, const SampleOptions& options,
                              const Model& model, const Runtime& runtime);
 

@@ -2,6 +2,7 @@
 
 #include "calibrate/shards.h"
 #include "core/text.h"
+#include "data/folder.h"
 #include "data/recognise.h"
 #include "graph/io.h"
 #include "pipeline/model_folder.h"
@@ -30,6 +31,14 @@ void FileClaims::read(std::string role, const SampleInput& samples) {
 void FileClaims::read_lists(const std::string& role, const std::vector<fs::path>& lists) {
   if (lists.empty()) return;
   for (const fs::path& path : split_lists(lists)) read(role, path);
+}
+
+void FileClaims::read_sample_settings(const SampleOptions& options) {
+  for (const fs::path& named : {options.text.tokenizer, options.audio_config}) {
+    if (named.empty()) continue;
+    for (const fs::path& file : settings_beside(is_folder(named) ? named / "" : named))
+      read("the samples' settings", file);
+  }
 }
 
 void FileClaims::write(std::string role, const fs::path& path) {

@@ -34,6 +34,7 @@ class FileClaims {
         read_lists(flag, value);
       }
     });
+    if constexpr (requires { options.samples.text; }) read_sample_settings(options.samples);
   }
 
  private:
@@ -45,6 +46,8 @@ class FileClaims {
   };
 
   void read_lists(const std::string& role, const std::vector<std::filesystem::path>& lists);
+  /// A tokenizer or an audio configuration that is named stands for the files beside it too.
+  void read_sample_settings(const SampleOptions& options);
   void add(Claim claim);
 
   std::vector<Claim> claims_;

@@ -115,12 +115,17 @@ fs::path find_part(const fs::path& model, ModelPart part) {
   return {};
 }
 
-std::vector<fs::path> files_beside(const Model& model) {
+std::vector<fs::path> settings_beside(const fs::path& file) {
   std::vector<fs::path> files;
   for (const char* name :
        {"config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json",
         "special_tokens_map.json", "chat_template.jinja", kAudioConfig})
-    files.push_back(find_beside(model.file, name));
+    files.push_back(find_beside(file, name));
+  return files;
+}
+
+std::vector<fs::path> files_beside(const Model& model) {
+  std::vector<fs::path> files = settings_beside(model.file);
   if (part_named(model.file).value_or(ModelPart::encoder) != ModelPart::encoder) {
     for (const auto& [name, part] : kPartNames) files.push_back(find_part(model.file, part));
   }

@@ -29,6 +29,9 @@ std::optional<ModelPart> part_named(const std::filesystem::path& model);
 /// The file of another part of `model`. Empty if there is none.
 std::filesystem::path find_part(const std::filesystem::path& model, ModelPart part);
 
+/// The tokenizer and settings files that lie beside `file`.
+std::vector<std::filesystem::path> settings_beside(const std::filesystem::path& file);
+
 /// The files that may be read to make samples for `model`, though the user does not name them.
 std::vector<std::filesystem::path> files_beside(const Model& model);
 

@@ -19,6 +19,7 @@ from language import (
     refused,
     run,
     save_folder,
+    save_tokenizer,
     save_translator,
     split_decoders,
     write_text,
@@ -119,6 +120,9 @@ def test_a_decoders_own_arrays_are_fed_as_they_are(translator, tmp_path):
     given = [{"input_ids": np.array([[3, 4]]), **encode(translator, "w1 w2")}]
     [sample], _ = fed(save_samples(tmp_path / "own", given), translator / "decoder_model.onnx")
     assert sample["input_ids"].tolist() == [[3, 4]]
+    given[0]["encoder_hidden_states"] = np.zeros((1, 2, 5))
+    said = refused(translator / "decoder_model.onnx", save_samples(tmp_path / "wrong", given))
+    assert "`encoder_hidden_states`: its shape is [1,2,5]" in said
 
 
 @pytest.mark.parametrize(
@@ -195,6 +199,7 @@ def test_no_input_is_overwritten(translator, tmp_path):
     (linked := tmp_path / "linked").mkdir()
     (linked / "decoder_model.onnx").symlink_to(translator / "encoder_model.onnx")
     part = translator / "decoder_model.onnx"
+    save_tokenizer(words := tmp_path / "words")
     before = files_in(tmp_path)
     for arguments in (
         [translator, "-o", translator],
@@ -204,6 +209,7 @@ def test_no_input_is_overwritten(translator, tmp_path):
         [translator, "-o", out, "--json-report", text],
         [part, "-o", translator / "encoder_model.onnx"],
         [part, "-o", translator / "tokenizer.json"],
+        [part, "-o", words / "tokenizer_config.json", "--tokenizer", words],
     ):
         assert "would overwrite" in onnxq("quantize", *arguments, "-c", text, code=2).stderr
     report = ["--json-report", translator / "decoder_with_past_model.onnx"]

@@ -62,6 +62,12 @@ def test_text_from_any_editor_reads_the_same(model, tmp_path, encoding, ending):
     assert tokens_of(fed(path, model)[0]) == [ids(line) for line in lines]
 
 
+@pytest.mark.parametrize("word", ["PKI", "BMW", "{braces}"])
+def test_prose_is_not_taken_for_another_format(model, tmp_path, word):
+    (path := tmp_path / "text.txt").write_text(f"{word} w1\n")
+    assert tokens_of(fed(path, model)[0]) == [ids("[UNK] w1")]
+
+
 def test_json_lines_hold_text_pairs_and_chats(tmp_path):
     onnx.save(encoder(), bare := tmp_path / "bare.onnx")
     save_tokenizer(tmp_path / "words", frames=True)
@@ -106,6 +112,7 @@ def test_a_long_passage_is_cut_aloud(model, tmp_path, flags, most, reason):
         ("a.jsonl", b'{"text": "w1"}\n{"text": "w2\n', ["line 2", "JSON"]),
         ("a.jsonl", b'{"text": "w1"}\n{"text": " "}\n', ["line 2", "empty"]),
         ("a.jsonl", b'{"text": ["w1"]}\n', ["line 1", "string `text`"]),
+        ("a.jsonl", b'{"text": %b}' % (b"[" * 50 + b"]" * 50), ["line 1", "levels deep"]),
         ("a.jsonl", b'{"prompt": "w1"}\n', ["`input_ids`", "`prompt`", "`text`"]),
         ("a.jsonl", b'{"messages": ["w1"]}\n', ["line 1", "`role`"]),
         ("a.jsonl", b'{"messages": [{"role": "tool", "content": ""}]}', ["line 1", "not known"]),

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/containers.h"
+#include "data/limits.h"
 #include "data/sequence_inputs.h"
 
 namespace onnxq {
@@ -57,7 +58,12 @@ bool is_message(const Record& message) {
 }
 
 Record parse_record(std::string_view line) {
-  Record record = Record::parse(line, nullptr, /*allow_exceptions=*/false);
+  // Copying and writing JSON recurse, so a line must not be able to exhaust the stack.
+  const auto limit_depth = [](int depth, Record::parse_event_t, const Record&) {
+    if (std::cmp_greater(depth, kMostRank)) fail("it nests more than {} levels deep", kMostRank);
+    return true;
+  };
+  Record record = Record::parse(line, limit_depth, /*allow_exceptions=*/false);
   if (!record.is_object()) fail("it is not a JSON object; write one whole object on each line");
   if (const Record& messages = record["messages"]; !messages.is_null()) {
     if (!messages.is_array() || messages.empty() || !std::ranges::all_of(messages, is_message))

@@ -14,7 +14,9 @@ using Message = nlohmann::json;
 std::string choose_python(const fs::path& named) {
   if (!named.empty()) return named.string();
   const char* chosen = std::getenv("ONNXQ_PYTHON");
-  return chosen && *chosen != '\0' ? chosen : ONNXQ_DEFAULT_PYTHON;
+  if (chosen && *chosen != '\0') return chosen;
+  std::error_code ignored;
+  return std::string(fs::exists(kBuildPython, ignored) ? kBuildPython : "python3");
 }
 
 void write_whole(const fs::path& path, std::string_view text) {
