@@ -49,12 +49,12 @@ if(NOT default_runtime)
   find_library(ONNXRUNTIME_LIBRARY onnxruntime REQUIRED)
   set(default_runtime ${ONNXRUNTIME_LIBRARY})
 endif()
+include_directories(SYSTEM ${ONNXRUNTIME_INCLUDE_DIR})
 
 include(cmake/unity.cmake)
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.cpp)
 add_library(onnxq_core STATIC ${library_sources})
 target_include_directories(onnxq_core PUBLIC include PRIVATE src)
-target_include_directories(onnxq_core SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE_DIR})
 target_link_libraries(onnxq_core PRIVATE
   ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf absl::strings Eigen3::Eigen hwy::hwy fmt::fmt nlohmann_json::nlohmann_json
   simdjson::simdjson simdutf::simdutf yaml-cpp::yaml-cpp ${codec_libraries} Threads::Threads ${CMAKE_DL_LIBS})
@@ -64,6 +64,8 @@ target_precompile_headers(onnxq_core PRIVATE
   <algorithm> <cmath> <filesystem> <functional> <map> <memory> <mutex> <optional> <ranges> <span>
   <string> <unordered_map> <unordered_set> <variant> <vector> <fmt/format.h> <fmt/ranges.h>)
 compile_by_folder(onnxq_core)
+# These folders walk graphs and write reports; the loops over samples and weights are in the others.
+optimize_lightly(onnxq_core analyze emit graph pipeline plan prepare report runtime)
 # Highway includes this file once per instruction set.
 set_source_files_properties(src/numerics/kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
@@ -84,6 +86,7 @@ add_executable(onnxq_cli ${cli_sources})
 set_target_properties(onnxq_cli PROPERTIES OUTPUT_NAME onnxq)
 target_link_libraries(onnxq_cli PRIVATE onnxq_core CLI11::CLI11 fmt::fmt Threads::Threads)
 compile_by_folder(onnxq_cli)
+target_compile_options(onnxq_cli PRIVATE ${light_optimization})
 
 include(cmake/install.cmake)
 if(ONNXQ_BUILD_PYTHON)

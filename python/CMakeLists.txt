@@ -5,6 +5,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core NB_DOMAIN onnxq NB_SUPPRESS_WARNINGS module.cpp samples.cpp)
 target_link_libraries(_core PRIVATE onnxq_core fmt::fmt)
+compile_by_folder(_core)
 get_target_property(nanobind_library _core LINK_LIBRARIES)
 list(FILTER nanobind_library INCLUDE REGEX "^nanobind")
 target_compile_options(${nanobind_library} PRIVATE -w)
@@ -15,9 +16,11 @@ endif()
 
 # build/python is an importable package, for the tests.
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/python/onnxq)
-file(GLOB package_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} onnxq/*.py*)
-file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/onnxq)
+file(GLOB_RECURSE package_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+  onnxq/*.py onnxq/*.pyi)
 foreach(name IN LISTS package_files)
+  cmake_path(GET name PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${folder})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${name} ${CMAKE_CURRENT_BINARY_DIR}/${name} SYMBOLIC)
 endforeach()
 

@@ -13,4 +13,3 @@ add_test(NAME onnxq_tests COMMAND onnxq_tests --gtest_brief=1)
 add_library(onnxq_standalone OBJECT EXCLUDE_FROM_ALL
   ../python/triple_op.cpp ${PROJECT_SOURCE_DIR}/examples/cpp/quantize.cpp)
 target_include_directories(onnxq_standalone PRIVATE ${PROJECT_SOURCE_DIR}/include)
-target_include_directories(onnxq_standalone SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE_DIR})
