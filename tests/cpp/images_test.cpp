@@ -133,6 +133,8 @@ TEST(PaddleConfig, ReadsDetectorsRecognizersAndClassifiers) {
             describe_recipe(preset_recipe(ImagePreset::ppocr_det)));
   EXPECT_THAT(describe_config("other", "DetResizeForTest: null, NormalizeImage: null"),
               HasSubstr("short side at least 736"));
+  EXPECT_THAT(describe_config("PP-OCRv6_small_det", "DetResizeForTest: null, NormalizeImage: null"),
+              HasSubstr("long side at most 960"));
   EXPECT_THAT(describe_config(
                   "r", "DecodeImage: {img_mode: RGB}, RecResizeImg: {image_shape: [3, 32, 100]}"),
               HasSubstr("height 32, padded to at least 100 wide, opencv interpolation, rgb"));
@@ -148,6 +150,9 @@ TEST(PaddleConfig, RefusesWhatItCannotFollow) {
   EXPECT_THAT(parsing("DetResizeForTest: null"), fails_with("normalizes"));
   EXPECT_THAT(parsing("NormalizeImage: {scale: os.exit()}"), fails_with("line 3", "`os.exit()`"));
   EXPECT_THAT(parsing("NormalizeImage: {mean: [1, 2]}"), fails_with("list of 3"));
+  EXPECT_THAT(parsing("ResizeImage: {size: 8, interpolation: area}"),
+              fails_with("line 3", "`area` of cv2"));
+  EXPECT_THAT(parsing("ResizeImage: {size: 8, backend: gpu}"), fails_with("cv2 or pil"));
   EXPECT_THAT(parsing("{"), fails_with("not valid YAML"));
 }
 

@@ -217,3 +217,32 @@ def test_a_paddle_folder_stands_for_the_model(folder, tmp_path):
     (source / "inference.yml").write_text(RECOGNIZER_CONFIG.replace("KeepKeys", "Warp"), "utf-8")
     assert "`Warp`" in quantize(source, folder, tmp_path / "failed", code=1)
     assert not list(tmp_path.glob("failed/*"))
+
+
+@pytest.mark.parametrize(
+    ("settings", "resize"),
+    [
+        ("", inter_linear),
+        (
+            ", backend: pil, interpolation: bicubic",
+            lambda image, *size: np.asarray(image.resize(size, Image.Resampling.BICUBIC)),
+        ),
+    ],
+)
+def test_a_paddle_classifier_rounds_the_size_and_floors_the_crop(folder, settings, resize):
+    config = folder.with_name("inference.yml")
+    config.write_text(f"""PreProcess:
+  transform_ops:
+  - ResizeImage: {{resize_short: 256{settings}}}
+  - CropImage: {{size: 224}}
+  - NormalizeImage: {{scale: 1, mean: [0, 0, 0], std: [1, 1, 1]}}
+""")
+    # The long sides become 339.6, which rounds up, and 263, which leaves 19.5 on either side.
+    images = [noise(333, 251), noise(512, 526)]
+    for index, image in enumerate(images):
+        image.save(folder / f"{index}.png")
+    for image, actual in zip(images, fed(folder, "--paddle-config", config), strict=True):
+        width, height = (round(side * 256 / min(image.size)) for side in image.size)
+        left, top = (width - 224) // 2, (height - 224) // 2
+        expected = resize(image, width, height)[top : top + 224, left : left + 224]
+        assert np.abs(actual - expected).max() <= 1.01

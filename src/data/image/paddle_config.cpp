@@ -81,16 +81,16 @@ void read_detector_resize(const YAML::Node& settings, Config& config) {
     return;
   }
   // Without settings, PaddleX goes by the model's name.
-  const auto is_named = [&](const char* series) { return config.model_name.contains(series); };
+  const bool shrinks_by_name =
+      std::ranges::any_of(std::array{"PP-OCRv3", "PP-OCRv4", "PP-OCRv5", "PP-OCRv6"},
+                          [&](const char* series) { return config.model_name.contains(series); });
   const YAML::Node longest = member(settings, "resize_long");
   const YAML::Node side = longest.IsNull() ? member(settings, "limit_side_len") : longest;
   const YAML::Node type = member(settings, "limit_type");
   if (!type.IsNull() && !is_one_of(type.Scalar(), {"min", "max"})) fail_value(type, "min or max");
-  const bool shrinks =
-      type.IsNull()
-          ? std::ranges::any_of(std::array{"PP-OCRv3", "PP-OCRv4", "PP-OCRv5"}, is_named) ||
-                (config.model_name.empty() && !longest.IsNull())
-          : type.Scalar() == "max";
+  const bool shrinks = type.IsNull()
+                           ? shrinks_by_name || (config.model_name.empty() && !longest.IsNull())
+                           : type.Scalar() == "max";
   recipe.geometry = shrinks ? Geometry::long_side_down : Geometry::short_side_up;
   recipe.side = !side.IsNull() ? read_size(side) : shrinks ? 960 : 736;
 }
@@ -107,7 +107,23 @@ void read_recognizer_resize(const YAML::Node& settings, Config& config) {
   recipe.width = read_size(shape[2]);
 }
 
+Interpolation read_interpolation(const YAML::Node& settings) {
+  const YAML::Node backend = member(settings, "backend");
+  const YAML::Node method = member(settings, "interpolation");
+  const std::string library = backend.IsNull() ? "cv2" : lowercase(backend.Scalar());
+  if (!is_one_of(library, {"cv2", "pil"})) fail_value(backend, "cv2 or pil");
+  const std::string name = method.IsNull() ? "linear" : lowercase(method.Scalar());
+  if (is_one_of(name, {"linear", "bilinear"}))
+    return library == "cv2" ? Interpolation::opencv : Interpolation::bilinear;
+  if (name == "bicubic" && library == "pil") return Interpolation::bicubic;
+  fail(
+      "line {}: the interpolation {} of {} is not supported, only linear and pil's bicubic; give "
+      "--preprocess, or save .npy samples",
+      method.Mark().line + 1, quote(method.Scalar()), library);
+}
+
 void read_classifier_resize(const YAML::Node& settings, Config& config) {
+  config.recipe.interpolation = read_interpolation(settings);
   const YAML::Node size = member(settings, "size");
   if (size.IsNull()) {
     config.short_side = read_size(member(settings, "resize_short"));
@@ -123,6 +139,7 @@ void read_crop(const YAML::Node& settings, Config& config) {
   if (size > config.short_side) fail("it must follow a ResizeImage whose resize_short covers it");
   config.resizes = true;
   config.recipe.geometry = Geometry::crop;
+  config.recipe.crops_as_paddle = true;
   config.recipe.height = config.recipe.width = size;
   config.recipe.crop_fraction = static_cast<double>(size) / static_cast<double>(config.short_side);
 }

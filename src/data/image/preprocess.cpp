@@ -34,6 +34,14 @@ Frame crop_frame(double height, double width, const ImageRecipe& recipe) {
   };
   const double least_height = enlarged(recipe.height);
   const double least_width = enlarged(recipe.width);
+  if (recipe.crops_as_paddle) {
+    const double ratio = std::max(least_height / height, least_width / width);
+    const auto floored = [&](double size, int64_t count) {
+      const int64_t scaled = rounded(size * ratio);
+      return Placement{{scaled, count, (scaled - count) / 2}};
+    };
+    return {floored(height, recipe.height), floored(width, recipe.width)};
+  }
   const auto centred = [](double scaled, int64_t count) {
     const int64_t size = truncated(scaled);
     return Placement{{size, count, rounded(static_cast<double>(size - count) / 2)}};

@@ -27,6 +27,8 @@ struct ImageRecipe {
   int64_t widest = 0;  ///< How far a text line may grow beyond `width`.
   int64_t side = 0;
   double crop_fraction = 1;
+  /// PaddleX rounds the resized size and floors the crop's corner; torchvision does the reverse.
+  bool crops_as_paddle = false;
   Interpolation interpolation = Interpolation::bilinear;
   ChannelOrder order = ChannelOrder::rgb;
   double scale = 1;
