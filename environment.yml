@@ -5,9 +5,10 @@ channels:
 dependencies:
   # Toolchain
   - cxx-compiler
+  # The oldest glibc that the binaries run on
+  - sysroot_linux-64=2.28
   - cmake>=3.28
   - ninja=1.13
-  - ccache=4
   # Libraries
   - libonnx=1.22
   # For its C headers only; the library that runs is the one from PyPI below
@@ -15,6 +16,7 @@ dependencies:
   - libhwy=1.4
   - eigen=5.0
   - cli11=2.7
+  - flatbuffers=25
   - fmt=12
   - nlohmann_json=3.12
   - libzip=1.12
@@ -32,6 +34,8 @@ dependencies:
   - scikit-build-core=1.1
   - patchelf=0.19
   - pyelftools
+  - auditwheel
+  - tqdm=4
   - pip
   # Tests, and ONNX Runtime's quantizer as the peer
   - gtest=1.18
