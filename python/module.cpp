@@ -1,4 +1,7 @@
 // The native half of the Python package. It takes paths and returns text; onnxq/*.py does the rest.
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/pair.h>
+
 #include "keywords.h"
 #include "onnxq/onnxq.h"
 
@@ -75,6 +78,17 @@ nb::tuple run_inspect(const Path& model, const nb::dict& keywords, nb::handle li
   return nb::make_tuple(to_text(report), to_json(report));
 }
 
+void run_prepare(const Path& model, const Path& output, const nb::dict& keywords,
+                 nb::handle listener) {
+  const auto options = from_keywords<PrepareOptions>(keywords);
+  without_gil([&] { prepare_model(model, output, options, monitor_of(listener)); });
+}
+
+RangeTable run_tensor_ranges(const Path& model, const nb::dict& keywords, nb::handle listener) {
+  const auto options = from_keywords<RangeOptions>(keywords);
+  return without_gil([&] { return tensor_ranges(model, options, monitor_of(listener)); });
+}
+
 void raise(const char* type, const Error& error) {
   PyErr_SetString(nb::module_::import_("onnxq._errors").attr(type).ptr(),
                   printable(error.what()).c_str());
@@ -102,6 +116,9 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param,modern
   module.def("calibrate", run_calibrate);
   module.def("debug", run_debug);
   module.def("inspect", run_inspect);
+  module.def("prepare", run_prepare);
+  module.def("tensor_ranges", run_tensor_ranges);
+  module.def("write_tensorrt_tables", write_tensorrt_tables);
   module.def("keywords", [] {
     nb::dict all;
     all["Quantize"] = describe_keywords<QuantizeOptions>();

@@ -21,7 +21,7 @@ from onnxq._inputs import Samples, StrPath
 
 
 class CommonOptions(TypedDict, total=False):
-    quiet: bool  # Show no notes
+    quiet: bool  # Show no notes and no progress bar
     progress: Callable[[str, int, int], object]  # Takes a stage, the samples done, and all
 """
 REFERENCE_HEADER = """\

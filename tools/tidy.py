@@ -31,7 +31,7 @@ def units() -> dict[Path, list[Path]]:
 
 
 def paste(sources: list[Path], unit: Path) -> list[str]:
-    """Overwrites `unit`, which CMake restores. Returns the file and line that each line came from."""
+    """Overwrites `unit`, which CMake restores. Returns where each line came from."""
     lines: list[str] = []
     origins = []
     for source in sources:

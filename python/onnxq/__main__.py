@@ -7,7 +7,7 @@ from pathlib import Path
 from onnxq._errors import Error
 from onnxq._runtime import find_python, find_runtime
 
-_NEED_NO_PACKAGE = {"-h", "--help", "--version", "--runtime", "samples"}
+_NEED_NO_PACKAGE = {"-h", "--help", "--version", "--runtime", "samples", "completion"}
 
 
 def main() -> None:

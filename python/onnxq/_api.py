@@ -5,15 +5,18 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias, Unpack
+from typing import Any, TypeAlias
+
+from typing_extensions import Unpack
 
 from onnxq import _core
-from onnxq._errors import QuantizationWarning, UsageError
+from onnxq._errors import Error, QuantizationWarning, UsageError
 from onnxq._inputs import Model, Samples, StrPath, model_path, sample_source
 from onnxq._options import CalibrateOptions, DebugOptions, InspectOptions, QuantizeOptions
+from onnxq._progress import ProgressBar, is_watched
 from onnxq._results import DebugResult, QuantizeResult, Result
 from onnxq._runtime import find_python, find_runtime
 
@@ -28,6 +31,7 @@ class _Job:
     keywords: dict[str, Any]
     quiet: bool
     on_progress: Progress | None
+    bar: ProgressBar
 
     def progress(self, stage: str, done: int, total: int) -> None:
         if self.on_progress:
@@ -35,12 +39,14 @@ class _Job:
 
     def warning(self, message: str) -> None:
         frame, level = sys._getframe(), 1
-        while frame.f_back and frame.f_globals.get("__package__") == __package__:
+        while frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] == __package__:
             frame, level = frame.f_back, level + 1
+        self.bar.close()
         warnings.warn(message, QuantizationWarning, stacklevel=level)
 
     def note(self, message: str) -> None:
         if not self.quiet:
+            self.bar.close()
             print(f"onnxq: {message}", file=sys.stderr)
 
     def model(self, model: Model | QuantizeResult, name: str = "model") -> Path:
@@ -55,13 +61,22 @@ def _job(options: Mapping[str, object], **samples: Samples | None) -> Iterator[_
     keywords["runtime"] = keywords.get("runtime") or find_runtime()
     keywords["python"] = keywords.get("python") or find_python()
     most = keywords.get("max_samples")
-    with tempfile.TemporaryDirectory(prefix="onnxq-") as folder:
+    unusable: dict[str, Error] = {}
+    with tempfile.TemporaryDirectory(prefix="onnxq-") as folder, closing(ProgressBar()) as bar:
         for name in ("calibration", "calib_data_dir", "eval"):
             if keywords.get(name) is not None:
                 limit = most if isinstance(most, int) and most > 0 else None
-                keywords[name] = sample_source(keywords[name], Path(folder, name), limit)
+                keywords[name] = sample_source(keywords[name], Path(folder, name), limit, unusable)
         quiet, progress = keywords.pop("quiet", False), keywords.pop("progress", None)
-        yield _Job(Path(folder), keywords, quiet, progress)
+        if progress is None and not quiet and is_watched():
+            progress = bar
+        try:
+            yield _Job(Path(folder), keywords, quiet, progress, bar)
+        except Error as error:
+            for name, reason in unusable.items():
+                if f"input `{name}` is missing" in str(error):
+                    raise reason from None
+            raise
 
 
 def quantize(
@@ -78,8 +93,9 @@ def quantize(
     Args:
         model: The path of a file or a folder, the bytes of a model, or an `onnx.ModelProto`.
         output: Where to write the result. Without it, the model is only in `result.model`.
-        calibration: A path, an iterable of arrays or of dicts of arrays, or an object with
-            `get_next()`. Without it, only the weights are quantized.
+        calibration: A path; an iterable of arrays, of dicts of arrays or of (input, label), such
+            as a DataLoader or a dataset; a tokenizer's output; or an object with `get_next()`.
+            Without it, only the weights are quantized.
         metric: Scores the model at a path; higher is better. Layers return to float until the
             score is within `max_drop` of the float model's.
         max_drop: In the metric's own units.
@@ -142,3 +158,17 @@ def inspect(
     """
     with _job(options, calibration=calibration) as job:
         return Result(*_core.inspect(job.model(model), job.keywords, job))
+
+
+def prepare(model: Path, output: Path, **options: object) -> None:
+    """Write the float model as `quantize` prepares it. This serves `onnxq.ort`."""
+    with _job(options) as job:
+        _core.prepare(model, output, job.keywords, job)
+
+
+def tensor_ranges(
+    model: Path, calibration: Samples, **options: object
+) -> dict[str, tuple[float, float]]:
+    """The range of every float32 tensor of the model as it is. This serves `onnxq.ort`."""
+    with _job(options, calibration=calibration) as job:
+        return _core.tensor_ranges(model, job.keywords, job)

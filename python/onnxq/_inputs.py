@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from onnxq._errors import Error, UsageError
+from onnxq._frameworks import split_samples, to_numpy, without_label
 
 
 @runtime_checkable
@@ -27,9 +28,16 @@ class Reader(Protocol):
     def get_next(self) -> Mapping[str, ArrayLike] | None: ...
 
 
+class Dataset(Protocol):
+    """Such as PyTorch's and Hugging Face's."""
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, index: int, /) -> object: ...
+
+
 StrPath: TypeAlias = str | os.PathLike[str]
 Model: TypeAlias = StrPath | bytes | Serializable
-Samples: TypeAlias = StrPath | Iterable[ArrayLike | Mapping[str, ArrayLike]] | Reader
+Samples: TypeAlias = StrPath | Iterable[object] | Dataset | Reader
 _Feed: TypeAlias = dict[str, NDArray[Any]]
 _ONLY_INPUT = ""
 
@@ -55,10 +63,13 @@ def _is_text(array: NDArray[Any]) -> bool:
 def _array(value: object, index: int) -> NDArray[Any]:
     if isinstance(value, tuple):
         raise UsageError(
-            f"sample {index} is a tuple; give the input's array without its label, or a dict of "
-            "arrays by input name"
+            f"sample {index} is a tuple that does not start with an array; give (array, label), an "
+            "array, or a dict of arrays by input name"
         )
-    array = np.asarray(value)
+    try:
+        array = np.asarray(to_numpy(value))
+    except ValueError:
+        raise Error(f"sample {index} has rows of unequal length; pad them to one") from None
     # ONNX Runtime takes text as arrays of objects.
     if array.dtype.kind == "O" and all(isinstance(item, str) for item in array.flat):
         array = array.astype(str)
@@ -67,44 +78,62 @@ def _array(value: object, index: int) -> NDArray[Any]:
     return np.asarray(array, array.dtype.newbyteorder("="), order="C")
 
 
-def _feed(sample: object, index: int) -> _Feed:
-    if isinstance(sample, Mapping):
-        return {str(name): _array(value, index) for name, value in sample.items()}
-    return {_ONLY_INPUT: _array(sample, index)}
+def _feed(sample: object, index: int, unusable: dict[str, Error]) -> _Feed:
+    sample = without_label(sample)
+    if not isinstance(sample, Mapping):
+        return {_ONLY_INPUT: _array(sample, index)}
+    feed = {}
+    for name, value in sample.items():
+        # A dataset's row also has columns that are no tensors. They matter only as inputs.
+        try:
+            feed[str(name)] = _array(value, index)
+        except Error as error:
+            unusable.setdefault(str(name), type(error)(f"`{name}`: {error}"))
+    if sample and not feed:
+        raise unusable[str(next(iter(sample)))]
+    return feed
 
 
-def _read_all(reader: Reader) -> Iterator[object]:
+def read_all(reader: Reader) -> Iterator[object]:
     # ONNX Runtime also stops at an empty dict.
     while (sample := reader.get_next()) is not None and len(sample) > 0:
         yield sample
 
 
-def _spool(feeds: Iterable[_Feed], folder: Path) -> int:
+def _spool(feeds: Iterable[_Feed], folder: Path) -> None:
     """Samples are read more than once, and a stream of them may not fit in memory."""
-    folder.mkdir()
-    count = 0
-    for count, feed in enumerate(feeds, start=1):
+    folder.mkdir(exist_ok=True)
+    count = earlier = len(os.listdir(folder))
+    for feed in feeds:
         # np.savez takes names as keywords, so it cannot store an input called "file".
-        with zipfile.ZipFile(folder / f"{count - 1:08}.npz", "w") as archive:
+        with zipfile.ZipFile(folder / f"{count:08}.npz", "w") as archive:
             for name, array in feed.items():
                 with archive.open(f"{name or 'arr_0'}.npy", "w", force_zip64=True) as member:
                     np.lib.format.write_array(member, array, allow_pickle=False)
-    return count
+        count += 1
+    if count == earlier:
+        raise Error("no samples were given: the iterator is empty, or was read before; rewind it")
 
 
-def sample_source(samples: Samples, scratch: Path, most: int | None) -> Path | list[_Feed]:
-    """Numbers that are all in memory are shared. Others are copied to the folder `scratch`."""
+def append_samples(reader: Reader, folder: Path) -> None:
+    _spool((_feed(item, index, {}) for index, item in enumerate(read_all(reader))), folder)
+
+
+def sample_source(
+    samples: Samples, scratch: Path, most: int | None, unusable: dict[str, Error]
+) -> Path | list[_Feed]:
+    """Numbers that are all in memory are shared. Others are copied to the folder `scratch`.
+
+    An entry of a dict that is no array is left out, and `unusable` gets the reason under its name.
+    """
     if isinstance(samples, str | os.PathLike):
         return Path(samples)
-    if isinstance(samples, Mapping):
-        raise UsageError("the samples are one dict; give a list of dicts, one for each run")
-    items = _read_all(samples) if isinstance(samples, Reader) else samples
-    feeds = (_feed(item, index) for index, item in enumerate(itertools.islice(items, most)))
-    if isinstance(samples, Sequence | np.ndarray) and not isinstance(samples, Reader):
+    items = read_all(samples) if isinstance(samples, Reader) else split_samples(samples)
+    feeds = (_feed(item, i, unusable) for i, item in enumerate(itertools.islice(items, most)))
+    if isinstance(items, Sequence | np.ndarray):
         shared = list(feeds)
         if not any(_is_text(array) for feed in shared for array in feed.values()):
             return shared
         feeds = (feed for feed in shared)
-    if _spool(feeds, scratch) == 0:
-        raise Error("no samples were given: the iterator is empty, or was read before; rewind it")
+    _spool(feeds, scratch)
     return scratch

@@ -66,4 +66,32 @@ Statistics Calibrator::run(const SampleSource& samples, bool with_histograms) co
   return statistics;
 }
 
+std::map<std::string, Range> Calibrator::mean_ranges(const SampleSource& samples) const {
+  struct Sums {
+    double lowest = 0;
+    double highest = 0;
+    double samples = 0;
+  };
+  std::map<size_t, Sums> totals;
+  for_each_sample(runtime_, samples, "calibrating", [&](size_t, const Sample& sample) -> Commit {
+    std::map<size_t, Range> own;  // A tensor in a loop is seen many times.
+    session_.run(sample, [&](size_t probe, std::span<const Tensor> seen) {
+      if (seen[0].type == DataType::float32)
+        own[probe] = join(own[probe], measure_ranges(seen[0]).whole());
+    });
+    return [&totals, own = std::move(own)] {
+      for (const auto& [probe, range] : own) {
+        Sums& sums = totals[probe];
+        sums = {sums.lowest + range.lowest, sums.highest + range.highest, sums.samples + 1};
+      }
+    };
+  });
+  std::map<std::string, Range> means;
+  for (const auto& [probe, sums] : totals) {
+    means[tensors_[probe]] = {static_cast<float>(sums.lowest / sums.samples),
+                              static_cast<float>(sums.highest / sums.samples)};
+  }
+  return means;
+}
+
 }  // namespace onnxq

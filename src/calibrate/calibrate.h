@@ -14,6 +14,9 @@ class Calibrator {
 
   Statistics run(const SampleSource& samples, bool with_histograms) const;
 
+  /// The mean over the samples of each tensor's lowest value, and of its highest.
+  std::map<std::string, Range> mean_ranges(const SampleSource& samples) const;
+
  private:
   Runtime runtime_;
   std::vector<std::string> tensors_;

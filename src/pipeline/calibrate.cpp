@@ -4,12 +4,12 @@
 #include <ranges>
 
 #include "calibrate/calibrate.h"
+#include "calibrate/every_tensor.h"
 #include "calibrate/shards.h"
 #include "calibrate/tensorrt.h"
 #include "core/text.h"
 #include "graph/io.h"
 #include "graph/provenance.h"
-#include "graph/schema.h"
 #include "pipeline/blame.h"
 #include "pipeline/file_claims.h"
 #include "pipeline/inputs.h"
@@ -20,24 +20,6 @@
 namespace onnxq {
 namespace fs = std::filesystem;
 namespace {
-
-/// TensorRT builds from the user's model and wants a range for each of its tensors, while the
-/// prepared model has fewer and only some are observed. So this is a pass of its own.
-std::map<std::string, Range> ranges_of_every_tensor(const Runtime& runtime, Model model,
-                                                    const SampleSource& samples,
-                                                    const RangeRule& rule) {
-  infer_types(model);
-  std::vector<std::string> tensors;
-  const auto add = [&](const std::string& name) {
-    if (!name.empty() && model.type_of(name).element == DataType::float32) tensors.push_back(name);
-  };
-  for (const Port& port : model.graph.inputs) add(port.name);
-  for_each_node(model.graph, [&](const Node& node) { std::ranges::for_each(node.outputs, add); });
-  if (tensors.empty()) fail("the model has no float32 tensor to put in TensorRT's tables");
-  Statistics statistics = Calibrator(runtime, model, tensors).run(samples, rule.needs_histograms());
-  const NameMap<Range> ranges = choose_ranges(std::move(statistics), rule, runtime.threads).ranges;
-  return {ranges.begin(), ranges.end()};
-}
 
 CalibrateReport run_calibration(const Job& job, FileClaims& claims, const fs::path& model_file,
                                 const fs::path& output, const CalibrateOptions& options) {

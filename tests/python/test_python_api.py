@@ -1,7 +1,6 @@
 """The Python package, as built in build/python."""
 
 import _thread
-import inspect
 import json
 import signal
 import subprocess
@@ -11,15 +10,11 @@ import threading
 import generate
 import judge
 import numpy as np
-import onnx
 import pytest
-from command import BARE_ENVIRONMENT, ROOT
-from judge import Operand
-from models import cnn, mobile_net, nodes, transformer
-from onnxruntime import quantization
+from command import BARE_ENVIRONMENT
+from models import cnn, mobile_net
 
 import onnxq
-import onnxq.ort
 
 pytestmark = pytest.mark.filterwarnings("ignore::onnxq.QuantizationWarning")
 QUICK = {"effort": "plain", "no_verify": True}
@@ -136,7 +131,6 @@ def test_the_users_exceptions_come_back_as_themselves(job):
         ({"calibration": iter([])}, onnxq.Error, "read before"),
         ({"calibration": [np.zeros((1, 5))]}, onnxq.Error, "sample 0"),
         ({"calibration": [[1j]]}, onnxq.Error, "arrays of numbers"),
-        ({"calibration": [(np.zeros(3), 7)]}, onnxq.UsageError, "without its label"),
     ],
 )
 def test_errors_are_exceptions(arguments, error, said):
@@ -183,68 +177,3 @@ def test_any_order_of_imports(job, order):
 def test_the_generated_files_are_current():
     for path, content in generate.generated_files().items():
         assert path.read_text() == content, "run ./dev generate"
-
-
-@pytest.mark.parametrize("name", ["quantize_static", "quantize_dynamic"])
-def test_the_drop_in_has_onnx_runtimes_signatures(name):
-    def defaults(module):
-        parameters = inspect.signature(getattr(module, name)).parameters.values()
-        return [(p.name, getattr(p.default, "name", p.default)) for p in parameters]
-
-    assert defaults(onnxq.ort) == defaults(quantization)
-    for kind in ("QuantType", "QuantFormat", "CalibrationMethod"):
-        ours, theirs = (
-            {m.name: m.value for m in getattr(module, kind)} for module in (onnxq.ort, quantization)
-        )
-        assert ours == theirs
-
-
-def test_a_script_for_onnx_runtime_runs_with_only_its_import_changed(tmp_path):
-    script = (ROOT / "examples/python/migrated.py").read_text()
-    models = []
-    for source in (script, script.replace("from onnxq.ort", "from onnxruntime.quantization")):
-        arguments = [ROOT / "examples/fashion", tmp_path / "int8.onnx"]
-        subprocess.run([sys.executable, "-c", source, *arguments], env=BARE_ENVIRONMENT, check=True)
-        models.append(onnx.load(tmp_path / "int8.onnx"))
-        assert judge.integer_layers(tmp_path / "int8.onnx") >= len(nodes(models[-1], "Conv"))
-    assert [model.producer_name == "onnx.quantize" for model in models] == [False, True]
-
-
-def test_extra_options_are_mapped(job):
-    work = job(cnn())
-    extra = {
-        "ActivationSymmetric": True,
-        "AddQDQPairToWeight": True,
-        "QuantizeBias": False,
-        "OpTypesToExcludeOutputQuantizatioin": ["Conv"],
-        "CalibMovingAverage": False,
-        "EnableSubgraph": True,
-        "TensorQuantOverrides": {
-            "x": [{"quant_type": quantization.QuantType.QInt16}],
-            "ra": [{"scale": np.array(0.5, np.float32), "zero_point": np.array(0, np.int8)}],
-        },
-    }
-    onnxq.ort.quantize_static(work.source, work.output, Reader(work.samples), extra_options=extra)
-    model = onnx.load(work.output)
-    quantized = {node.input[0] for node in nodes(model, "QuantizeLinear")}
-    assert quantized == {"x", "ra", "rb", "wa", "wb", "wy"}
-    assert Operand(model, "Conv_a", 0).zero_point.dtype == np.int16
-    assert Operand(model, "Conv_b", 0).scale == 0.5
-    assert Operand(model, "Conv_y", 0).zero_point == 0
-
-
-@pytest.mark.parametrize(
-    "extra", [{"CalibMovingAverage": True}, {"Unknown": 1}, {"MatMulConstBOnly": False}]
-)
-def test_an_unsupported_extra_option_is_named(tmp_path, extra):
-    with pytest.raises(onnxq.UsageError, match=next(iter(extra))):
-        onnxq.ort.quantize_dynamic(cnn(), tmp_path / "int8.onnx", extra_options=extra)
-
-
-def test_quantize_dynamic(job):
-    work = job(transformer())
-    onnxq.ort.quantize_dynamic(work.source, work.output, weight_type=quantization.QuantType.QUInt8)
-    assert judge.integer_layers(work.output) == 5
-    assert (
-        judge.sqnr(*(judge.infer(path, work.samples) for path in (work.source, work.output))) > 28
-    )

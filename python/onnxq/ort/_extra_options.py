@@ -1,4 +1,4 @@
-"""ONNX Runtime's `extra_options`, as onnxq's options."""
+"""ONNX Runtime's enums and `extra_options`, as onnxq's options."""
 
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
@@ -9,16 +9,36 @@ import numpy as np
 from onnxq._errors import UsageError
 
 Options = dict[str, Any]
+Providers = Sequence[str | tuple[str, object]]
 
 
-def _refuse(what: str) -> NoReturn:
+def refuse(what: str) -> NoReturn:
     raise UsageError(f"onnxq does not support {what}; remove it")
 
 
 def code_type(quant_type: Enum) -> str:
     if "Int" not in quant_type.name:
-        _refuse(f"QuantType.{quant_type.name}")
+        raise UsageError(
+            f"onnxq has no float8, so it cannot write QuantType.{quant_type.name}; use QInt8 or "
+            "QUInt8"
+        )
     return quant_type.name.removeprefix("Q").lower()
+
+
+def method_name(method: Enum) -> str:
+    if method.name == "Distribution":
+        raise UsageError(
+            "CalibrationMethod.Distribution is for float8, which onnxq lacks; use MinMax, Entropy "
+            "or Percentile"
+        )
+    return method.name.lower()
+
+
+def provider_name(providers: Providers | None) -> str:
+    provider = providers[0] if providers else "cpu"
+    if not isinstance(provider, str):
+        raise UsageError("calibration_providers has provider options; give only the name")
+    return provider
 
 
 def _symmetry(is_symmetric: object) -> str:
@@ -31,7 +51,7 @@ def _tensor_override(name: str, channels: Sequence[Mapping[str, Any]]) -> Option
     known = {"quant_type", "scale", "zero_point", "symmetric", "reduce_range", "axis"}
     known |= {"rmin", "rmax"} if len(channels) == 1 and {"rmin", "rmax"} <= first.keys() else set()
     for key in {key for channel in channels for key in channel} - known:
-        _refuse(f"this use of {key!r} in the TensorQuantOverrides of {name!r}")
+        refuse(f"this use of {key!r} in the TensorQuantOverrides of {name!r}")
     entry: Options = {
         key: bool(first[key]) for key in ("symmetric", "reduce_range") if key in first
     }
@@ -66,10 +86,14 @@ _TRANSLATED: dict[str, Callable[[Any], Options]] = {
     },
     "CalibPercentile": lambda percentile: {"percentile": percentile},
     "SmoothQuant": lambda on: {"effort": "standard"} if on else {},
+    # This one is onnxq's own. get_qnn_qdq_config sets it.
+    "OnnxqTarget": lambda name: {"target": name},
 }
-# onnxq always enters subgraphs, infers types and streams its samples.
+# onnxq always enters subgraphs, infers types and streams its samples. quantize_static itself reads
+# those of the moving average.
 _NEEDLESS = {
     "CalibMaxIntermediateOutputs",
+    "CalibMovingAverage",
     "CalibMovingAverageConstant",
     "CalibStridedMinMax",
     "DefaultTensorType",
@@ -77,7 +101,8 @@ _NEEDLESS = {
 }
 # Each is supported with this value alone.
 _FIXED = {
-    "CalibMovingAverage": False,
+    "ActivationRestrictedAsymmetric": False,
+    "BlockSize": 0,
     "QDQDisableWeightAdjustForInt32Bias": False,
     "SmoothQuantAlpha": 0.5,
     "SmoothQuantFolding": True,
@@ -96,9 +121,9 @@ def translate_extra_options(extra: Mapping[str, Any], given: Options) -> Options
             options |= _TRANSLATED[name](value)
         elif name in fixed:
             if value != fixed[name] and not (is_qdq and name == "MatMulConstBOnly"):
-                _refuse(f"extra_options[{name!r}] = {value!r}")
+                refuse(f"extra_options[{name!r}] = {value!r}")
         elif name not in _NEEDLESS:
-            _refuse(f"extra_options[{name!r}]")
+            refuse(f"extra_options[{name!r}]")
     # What ONNX Runtime ignores in a combination is dropped here too.
     idle = [] if is_qdq else [*_ONLY_FOR_QDQ, "channel_axis", "contrib_ops"]
     idle += ["channel_axis"] if given["per_tensor"] else []

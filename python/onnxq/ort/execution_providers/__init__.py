@@ -1,0 +1,1 @@
+"""Settings and preprocessing for particular execution providers."""

@@ -1,0 +1,18 @@
+// Ranges for all the float32 tensors of the user's model. TensorRT wants those, while the prepared
+// model has fewer and only some are observed, so this is a pass of its own.
+#pragma once
+
+#include "calibrate/ranges.h"
+#include "runtime/session.h"
+
+namespace onnxq {
+
+std::map<std::string, Range> ranges_of_every_tensor(const Runtime& runtime, Model model,
+                                                    const SampleSource& samples,
+                                                    const RangeRule& rule);
+
+/// The mean over the samples of each one's lowest value, and of its highest.
+std::map<std::string, Range> mean_ranges_of_every_tensor(const Runtime& runtime, Model model,
+                                                         const SampleSource& samples);
+
+}  // namespace onnxq
