@@ -7,6 +7,7 @@ option(ONNXQ_BUILD_PYTHON "Build the Python module" ${PROJECT_IS_TOP_LEVEL})
 option(ONNXQ_LIBFUZZER "Link the fuzz targets with libFuzzer (needs Clang)" OFF)
 option(ONNXQ_UNITY_BUILD "Compile each folder as one unit" ON)
 option(ONNXQ_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
+set(ONNXQ_PREBUILT "" CACHE PATH "A finished build, so that a wheel compiles only the Python module")
 
 set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -41,27 +42,37 @@ foreach(codec zip jpeg png tiff webp webpdemux sndfile soxr)
   find_library(${codec}_LIBRARY ${codec} REQUIRED)
   list(APPEND codec_libraries ${${codec}_LIBRARY})
 endforeach()
+include(cmake/unity.cmake)
+if(ONNXQ_PREBUILT)
+  include(${ONNXQ_PREBUILT}/prebuilt.cmake)
+  add_subdirectory(python)
+  return()
+endif()
+
 # ONNX Runtime is loaded at run time, never linked: this copy is only the default. That of the
 # Python package comes first, since it is the build that users deploy.
 find_path(ONNXRUNTIME_INCLUDE_DIR onnxruntime_c_api.h
   PATH_SUFFIXES onnxruntime/core/session onnxruntime REQUIRED)
-find_package(Python 3.11 QUIET COMPONENTS Interpreter)
+find_package(Python 3.10 QUIET COMPONENTS Interpreter)
 file(GLOB default_runtime ${Python_SITEARCH}/onnxruntime/capi/libonnxruntime.*)
 if(NOT default_runtime)
   find_library(ONNXRUNTIME_LIBRARY onnxruntime REQUIRED)
   set(default_runtime ${ONNXRUNTIME_LIBRARY})
 endif()
+set(installed_runtime libonnxq_onnxruntime${CMAKE_SHARED_LIBRARY_SUFFIX})
 include_directories(SYSTEM ${ONNXRUNTIME_INCLUDE_DIR} ${FLATBUFFERS_INCLUDE_DIR})
 
-include(cmake/unity.cmake)
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.cpp)
 add_library(onnxq_core STATIC ${library_sources})
 target_include_directories(onnxq_core PUBLIC include PRIVATE src)
 target_link_libraries(onnxq_core PRIVATE
   ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf absl::strings Eigen3::Eigen hwy::hwy fmt::fmt nlohmann_json::nlohmann_json
   simdjson::simdjson simdutf::simdutf yaml-cpp::yaml-cpp ${codec_libraries} Threads::Threads ${CMAKE_DL_LIBS})
+# The float16 conversions then come from the static libgcc. A system from before GCC 12 lacks them.
+target_link_libraries(onnxq_core PRIVATE $<$<CXX_COMPILER_ID:GNU>:gcc>)
 target_compile_definitions(onnxq_core PRIVATE
-  ONNXQ_VERSION="${PROJECT_VERSION}" ONNXQ_DEFAULT_RUNTIME="${default_runtime}")
+  ONNXQ_VERSION="${PROJECT_VERSION}" ONNXQ_DEFAULT_RUNTIME="${default_runtime}"
+  ONNXQ_INSTALLED_RUNTIME="${installed_runtime}")
 target_precompile_headers(onnxq_core PRIVATE
   <algorithm> <cmath> <filesystem> <functional> <map> <memory> <mutex> <optional> <ranges> <span>
   <string> <unordered_map> <unordered_set> <variant> <vector> <fmt/format.h> <fmt/ranges.h>)
@@ -86,10 +97,12 @@ configure_file(src/data/text/script.h.in generated/data/text/script.h @ONLY)
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(onnxq_cli ${cli_sources})
 set_target_properties(onnxq_cli PROPERTIES OUTPUT_NAME onnxq)
-target_link_libraries(onnxq_cli PRIVATE onnxq_core CLI11::CLI11 fmt::fmt Threads::Threads)
+target_link_libraries(onnxq_cli PRIVATE onnxq_core CLI11::CLI11 absl::strings fmt::fmt Threads::Threads)
+target_include_directories(onnxq_cli PRIVATE src)  # For platform/ alone.
 compile_by_folder(onnxq_cli)
 target_compile_options(onnxq_cli PRIVATE ${light_optimization})
 
+export(TARGETS onnxq_core onnxq_cli FILE prebuilt.cmake)
 include(cmake/install.cmake)
 if(ONNXQ_BUILD_PYTHON)
   add_subdirectory(python)

@@ -15,6 +15,7 @@ dependencies:
   - onnxruntime-cpp=1.24.2=*cpu
   - libhwy=1.4
   - eigen=5.0
+  - libboost-headers=1.91
   - cli11=2.7
   - flatbuffers=25
   - fmt=12

@@ -21,10 +21,11 @@ Command inspect_command();
 Command calibrate_command();
 Command samples_command();
 Command nnapi_command();
+Command completion_command();
 
 inline std::vector<Command> all_commands() {
-  return {quantize_command(),  debug_command(),   inspect_command(),
-          calibrate_command(), samples_command(), nnapi_command()};
+  return {quantize_command(), debug_command(), inspect_command(),   calibrate_command(),
+          samples_command(),  nnapi_command(), completion_command()};
 }
 
 }  // namespace onnxq::cli

@@ -1,10 +1,11 @@
 #include "console.h"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <cstdio>
 #include <cstdlib>
+
+#include "platform/platform.h"
 
 namespace onnxq::cli {
 namespace {
@@ -16,7 +17,8 @@ void show(const std::string& text) { std::fputs(text.c_str(), stderr); }
 
 bool can_redraw() {
   const char* kind = std::getenv("TERM");
-  return ::isatty(STDERR_FILENO) != 0 && !(kind && std::string_view(kind) == "dumb");
+  return platform::is_terminal(platform::kStandardError) &&
+         !(kind && std::string_view(kind) == "dumb");
 }
 
 }  // namespace

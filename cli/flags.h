@@ -1,6 +1,7 @@
 // Turns the library's option declarations into flags, with no word of the parser that reads them.
 #pragma once
 
+#include <absl/strings/charconv.h>
 #include <fmt/format.h>
 
 #include <charconv>
@@ -42,6 +43,16 @@ std::string list_choices() {
   return text;
 }
 
+/// Apple's standard library lacks std::from_chars for floating point.
+template <class T>
+auto parse_number(const char* first, const char* last, T& value) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return absl::from_chars(first, last, value);
+  } else {
+    return std::from_chars(first, last, value);
+  }
+}
+
 template <class T>
 void parse_value(const std::string& text, const Option& option, T& value) {
   const auto refuse = [&](std::string_view wanted) {
@@ -56,7 +67,7 @@ void parse_value(const std::string& text, const Option& option, T& value) {
     if (found == all.end()) refuse("one of " + list_choices<T>());
     value = found->second;
   } else if constexpr (std::is_arithmetic_v<T>) {
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+    const auto [end, error] = parse_number(text.data(), text.data() + text.size(), value);
     if (error != std::errc{} || end != text.data() + text.size()) {
       refuse(std::is_floating_point_v<T> ? "a number"
              : std::is_signed_v<T>       ? "a whole number"

@@ -1,6 +1,3 @@
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <CLI/CLI.hpp>
 #include <cerrno>
 #include <cstdio>
@@ -9,7 +6,9 @@
 
 #include "commands.h"
 #include "console.h"
+#include "help_groups.h"
 #include "onnxq/process.h"
+#include "platform/platform.h"
 #include "signals.h"
 
 namespace onnxq::cli {
@@ -20,7 +19,7 @@ enum ExitCode { kDone = 0, kFailed = 1, kWrongUsage = 2, kBudgetNotMet = 3 };
 /// Each flag of the command line, with the values that it was given.
 using Given = std::vector<std::pair<const Flag*, std::vector<std::string>>>;
 
-void add_flag(CLI::App& app, const Flag& flag, Given& given) {
+CLI::Option* add_flag(CLI::App& app, const Flag& flag, Given& given) {
   const Option& option = flag.option;
   std::string names = (flag.positional ? "" : "--") + std::string(option.name);
   if (std::string dashed = names; dashed.contains('_')) {
@@ -30,19 +29,31 @@ void add_flag(CLI::App& app, const Flag& flag, Given& given) {
   if (option.letter != 0) names = fmt::format("-{},{}", option.letter, names);
   std::string help(option.help);
   if (!flag.default_text.empty()) help += fmt::format(" (default: {})", flag.default_text);
-  if (option.value.empty()) {
-    app.add_flag_callback(names, [&flag] { flag.set(""); }, help);
-    return;
-  }
+  if (option.value.empty()) return app.add_flag_callback(names, [&flag] { flag.set(""); }, help);
   const auto set_each = [&flag, &given](const CLI::results_t& values) {
     std::ranges::for_each(std::span(values).last(flag.repeats ? values.size() : 1), flag.set);
     given.emplace_back(&flag, values);
     return true;
   };
-  app.add_option(names, set_each, help)
+  return app.add_option(names, set_each, help)
       ->option_text(flag.choices.empty() ? std::string(option.value) : flag.choices)
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
       ->required(flag.required);
+}
+
+CLI::App& add_command(CLI::App& app, const Command& command, Given& given) {
+  CLI::App& subcommand = *app.add_subcommand(command.name, command.summary);
+  std::string usage = fmt::format("onnxq {} [OPTIONS]", command.name);
+  const std::vector<std::string_view> headings = help_groups(command);
+  for (size_t i = 0; i < command.flags.size(); ++i) {
+    const Flag& flag = command.flags[i];
+    CLI::Option* option = add_flag(subcommand, flag, given);
+    if (!headings[i].empty()) option->group(std::string(headings[i]));
+    if (flag.positional) usage += fmt::format(" {}", flag.option.name);
+  }
+  // The examples go here, because a footer would come after all the flags.
+  subcommand.usage(fmt::format("{}\n\nEXAMPLES:\n{}", usage, command.examples))->footer("");
+  return subcommand;
 }
 
 /// A later value replaces an earlier one, so that a script can add to a command line.
@@ -58,17 +69,10 @@ void mention_repeats(const Given& given, const Monitor& monitor) {
 
 /// Whether one of the command's files goes to this descriptor, where text would spoil it.
 bool carries_a_file(const Given& given, int descriptor) {
-  return ::isatty(descriptor) == 0 && std::ranges::any_of(given, [&](const auto& entry) {
-           return entry.first->option.is_output && is_open_as(entry.second.back(), descriptor) &&
-                  !is_open_as("/dev/null", descriptor);
-         });
-}
-
-/// Otherwise the next files to be opened would take their numbers, and get what is printed.
-void fill_closed_descriptors() {
-  for (const int descriptor : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-    if (::fcntl(descriptor, F_GETFD) < 0) ::open("/dev/null", O_RDWR);
-  }
+  return !platform::is_terminal(descriptor) && std::ranges::any_of(given, [&](const auto& entry) {
+    return entry.first->option.is_output && is_open_as(entry.second.back(), descriptor) &&
+           !is_open_as(platform::null_device(), descriptor);
+  });
 }
 
 int run(int argc, char** argv, Console& console) {
@@ -81,12 +85,8 @@ int run(int argc, char** argv, Console& console) {
   const std::vector<Command> commands = all_commands();
   bool quiet = false;
   Given given;
-  for (const Command& command : commands) {
-    CLI::App& subcommand = *app.add_subcommand(command.name, command.summary);
-    subcommand.footer("Examples:\n" + command.examples);
-    for (const Flag& flag : command.flags) add_flag(subcommand, flag, given);
-    subcommand.add_flag("-q,--quiet", quiet, "Show no progress or notes");
-  }
+  for (const Command& command : commands)
+    add_command(app, command, given).add_flag("-q,--quiet", quiet, "Show no progress or notes");
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {
@@ -102,12 +102,12 @@ int run(int argc, char** argv, Console& console) {
     std::fputs(app.help().c_str(), stderr);
     return kWrongUsage;
   }
-  const bool may_report = !carries_a_file(given, STDERR_FILENO);
+  const bool may_report = !carries_a_file(given, platform::kStandardError);
   const Monitor monitor = may_report ? console.monitor(quiet) : Monitor();
   mention_repeats(given, monitor);
   const std::string result = chosen->run(monitor);
   console.clear_bar();
-  if (carries_a_file(given, STDOUT_FILENO)) {
+  if (carries_a_file(given, platform::kStandardOutput)) {
     if (may_report) std::fputs(result.c_str(), stderr);
     return kDone;
   }
@@ -124,7 +124,7 @@ int run(int argc, char** argv, Console& console) {
 
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only if printing fails.
   using namespace onnxq::cli;
-  fill_closed_descriptors();
+  onnxq::platform::fill_closed_standard_streams();
   Console console;
   try {
     exit_cleanly_on_signals();

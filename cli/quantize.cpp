@@ -15,10 +15,7 @@ Command quantize_command() {
       .summary = "Turn a float model into a verified int8 model",
       .examples =
           "  onnxq quantize model.onnx -c samples/ -o int8.onnx\n"
-          "  onnxq quantize model.onnx -c samples/ --eval held_out/ -o int8.onnx --keep-fp32 head\n"
-          "  onnxq quantize model.onnx -c samples/ -o engine.onnx --target tensorrt\n"
           "  onnxq quantize smollm2/ -c text.txt -o out/\n"
-          "  onnxq quantize bert.onnx --dynamic -o int8.onnx\n"
           "  onnxq quantize gpt2.onnx --weights-only --weight-type int4 -c text/ -o int4.onnx",
       .flags = with_options(
           {positional(make_flag(arguments->model,

@@ -9,3 +9,12 @@ if(SKBUILD AND NOT ONNXQ_SYSTEM_DEPENDENCIES)
   set(CMAKE_CXX_COMPILER ${environment}/bin/c++ CACHE FILEPATH "")
   list(PREPEND CMAKE_PREFIX_PATH ${environment})
 endif()
+
+# Adds an install step that copies the environment's libraries in. `arguments` are the last of
+# tools/bundle.py, and are expanded when installing. Further arguments go to `install`.
+function(bundle_libraries arguments)
+  set(environment ${PROJECT_SOURCE_DIR}/.deps/dev)
+  install(CODE "execute_process(COMMAND \"${environment}/bin/python\" -I
+      \"${PROJECT_SOURCE_DIR}/tools/bundle.py\" \"${CMAKE_STRIP}\" ${arguments}
+      COMMAND_ERROR_IS_FATAL ANY)" ${ARGN})
+endfunction()

@@ -14,8 +14,14 @@ target_include_directories(onnxq INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DI
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 # A program from an older compiler must load this C++ library rather than its own.
 cmake_path(GET zip_LIBRARY PARENT_PATH dependency_folder)
+string(COMPARE EQUAL ${dependency_folder} ${PROJECT_SOURCE_DIR}/.deps/dev/lib is_bundled)
 if(EXISTS ${dependency_folder}/libstdc++.so.6)
-  target_link_libraries(onnxq INTERFACE ${dependency_folder}/libstdc++.so.6)
+  set(installed_folder ${dependency_folder})
+  if(is_bundled)
+    set(installed_folder $<INSTALL_PREFIX>/${CMAKE_INSTALL_LIBDIR}/onnxq)
+  endif()
+  target_link_libraries(onnxq INTERFACE $<BUILD_INTERFACE:${dependency_folder}/libstdc++.so.6>
+    $<INSTALL_INTERFACE:${installed_folder}/libstdc++.so.6>)
 endif()
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/onnxq)
@@ -25,3 +31,10 @@ install(DIRECTORY include/onnxq TYPE INCLUDE)
 install(EXPORT onnxq FILE onnxqConfig.cmake NAMESPACE onnxq:: DESTINATION ${package_folder})
 write_basic_package_version_file(onnxqConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/onnxqConfigVersion.cmake DESTINATION ${package_folder})
+# The checkout's environment may be deleted, so the tree gets its own libraries and ONNX Runtime.
+if(is_bundled)
+  set(prefix [[$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}]])
+  bundle_libraries("tree \"${prefix}/${CMAKE_INSTALL_BINDIR}/onnxq\"
+    \"${prefix}/${CMAKE_INSTALL_LIBDIR}/$<TARGET_FILE_NAME:onnxq>\"
+    \"${default_runtime}\" ${installed_runtime}")
+endif()

@@ -1,9 +1,9 @@
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core NB_DOMAIN onnxq NB_SUPPRESS_WARNINGS module.cpp samples.cpp)
+nanobind_add_module(_core STABLE_ABI NB_DOMAIN onnxq NB_SUPPRESS_WARNINGS module.cpp samples.cpp)
 target_link_libraries(_core PRIVATE onnxq_core fmt::fmt)
 compile_by_folder(_core)
 get_target_property(nanobind_library _core LINK_LIBRARIES)
@@ -26,11 +26,7 @@ endforeach()
 
 # The wheel's native half, with every library that the environment supplied.
 install(TARGETS _core DESTINATION onnxq COMPONENT python EXCLUDE_FROM_ALL)
-install(TARGETS onnxq_cli DESTINATION onnxq/bin COMPONENT python EXCLUDE_FROM_ALL)
+install(PROGRAMS $<TARGET_FILE:onnxq_cli> DESTINATION onnxq/bin COMPONENT python EXCLUDE_FROM_ALL)
 if(NOT ONNXQ_SYSTEM_DEPENDENCIES)
-  set(environment ${PROJECT_SOURCE_DIR}/.deps/dev)
-  install(CODE "execute_process(COMMAND \"${environment}/bin/python\" -I
-      \"${PROJECT_SOURCE_DIR}/tools/bundle.py\" \"${environment}\" \"\${CMAKE_INSTALL_PREFIX}/onnxq\"
-      \"${CMAKE_STRIP}\" COMMAND_ERROR_IS_FATAL ANY)"
-    COMPONENT python EXCLUDE_FROM_ALL)
+  bundle_libraries([[wheel "${CMAKE_INSTALL_PREFIX}/onnxq"]] COMPONENT python EXCLUDE_FROM_ALL)
 endif()

@@ -1,4 +1,7 @@
-"""Copy into a package the shared libraries that its binaries take from a conda environment.
+"""Copy the shared libraries that onnxq's binaries take from this conda environment next to them.
+
+    bundle.py STRIP wheel PACKAGE
+    bundle.py STRIP tree COMMAND LIBRARY ONNX_RUNTIME NAME_FOR_IT
 
 auditwheel does the like, but leaves out libstdc++, of which most systems have too old a version.
 """
@@ -12,12 +15,15 @@ from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
 
-# A second unwinder cannot share a stack with the system's, which is new enough.
-SYSTEM_LIBRARIES = {"libgcc_s.so.1"}
+ENVIRONMENT = Path(sys.prefix)
+# A second unwinder cannot share a stack with the system's, so the system's libgcc is used. Only a
+# library that needs the float16 conversions of GCC 12 gets a copy. The loader reaches that copy
+# after the system's, and so takes from it only what the system's lacks.
+LIBGCC, NEW_LIBGCC_VERSION = "libgcc_s.so.1", b"GCC_12.0.0"
 STB_WEAK, STB_GNU_UNIQUE = 2, 10
 INFO_OFFSET = 4  # Of st_info in an Elf64_Sym
 NOTICE_HEADER = """\
-The libraries in ../lib are conda-forge's builds of the packages below, stripped and renamed. Each
+The bundled libraries are conda-forge's builds of the packages below, stripped and renamed. Each
 is a separate file, which you may replace with your own build. A package's recipe, which names its
 source archive and holds its patches, is in the conda-forge package of that name and version.
 
@@ -28,6 +34,11 @@ def needed_libraries(binary: Path) -> list[str]:
     with binary.open("rb") as file:
         section = ELFFile(file).get_section_by_name(".dynamic")
         return [tag.needed for tag in section.iter_tags("DT_NEEDED")]
+
+
+def needs_new_libgcc(binary: Path) -> bool:
+    with binary.open("rb") as file:
+        return NEW_LIBGCC_VERSION in ELFFile(file).get_section_by_name(".dynstr").data()
 
 
 def weaken_unique_symbols(binary: Path) -> None:
@@ -47,9 +58,9 @@ def private_name(library: str) -> str:
     return library.replace("lib", "libonnxq_", 1)
 
 
-def copy_licences(environment: Path, libraries: set[str], folder: Path) -> None:
+def copy_licences(libraries: set[str], folder: Path) -> None:
     notices = [NOTICE_HEADER]
-    for record in sorted((environment / "conda-meta").glob("*.json")):
+    for record in sorted((ENVIRONMENT / "conda-meta").glob("*.json")):
         package = json.loads(record.read_text())
         if libraries.isdisjoint(name.removeprefix("lib/") for name in package["files"]):
             continue
@@ -57,35 +68,63 @@ def copy_licences(environment: Path, libraries: set[str], folder: Path) -> None:
         texts = Path(package.get("extracted_package_dir") or record, "info/licenses")
         if texts.is_dir():
             shutil.copytree(texts, folder / package["name"], dirs_exist_ok=True)
-    folder.mkdir(exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     (folder / "NOTICE").write_text("".join(notices))
 
 
-def bundle(environment: Path, package: Path, strip: Path) -> None:
-    folder = package / "lib"
+def bundle(binaries: list[Path], folder: Path, strip: str, shared: set[str]) -> set[str]:
+    """Returns the libraries copied. Those in `shared` keep their names, for the user's own code."""
     folder.mkdir(exist_ok=True)
     copied: set[str] = set()
-    pending = [*package.glob("*.so"), *package.glob("bin/*")]
+    pending = list(binaries)
     while pending:
         binary = pending.pop()
         edits = [["--set-soname", binary.name]] if binary.parent == folder else []
         renames = []
         for library in needed_libraries(binary):
-            source = environment / "lib" / library
-            if library in SYSTEM_LIBRARIES or not source.exists():
+            source = ENVIRONMENT / "lib" / library
+            if not source.exists() or (library == LIBGCC and not needs_new_libgcc(binary)):
                 continue
-            renames += ["--replace-needed", library, private_name(library)]
+            name = library if library in shared else private_name(library)
+            renames += ["--replace-needed", library, name] if name != library else []
             if library not in copied:
                 copied.add(library)
-                pending.append(shutil.copyfile(source, folder / private_name(library)))
+                pending.append(fresh_copy(source, folder / name))
         edits += [renames] if renames else []
         edits.append(["--set-rpath", "$ORIGIN/" + os.path.relpath(folder, binary.parent)])
         subprocess.run([strip, "--strip-unneeded", binary], check=True)
-        weaken_unique_symbols(binary)
+        if not shared:
+            weaken_unique_symbols(binary)
         for edit in edits:
-            subprocess.run([environment / "bin/patchelf", *edit, binary], check=True)
-    copy_licences(environment, copied, package / "licenses")
+            subprocess.run([ENVIRONMENT / "bin/patchelf", *edit, binary], check=True)
+    return copied
+
+
+def fresh_copy(source: Path, destination: Path) -> Path:
+    """Writing over a library would crash the programs that have it loaded."""
+    destination.unlink(missing_ok=True)
+    return shutil.copyfile(source, destination)
+
+
+def bundle_wheel(strip: str, package: Path) -> None:
+    binaries = [*package.glob("*.so"), *package.glob("bin/*")]
+    copy_licences(bundle(binaries, package / "lib", strip, set()), package / "licenses")
+
+
+def bundle_tree(strip: str, command: Path, library: Path, runtime: Path, name: Path) -> None:
+    folder = library.parent / "onnxq"
+    # The C++ API passes standard types, so a program and onnxq must share one libstdc++.
+    copied = bundle([command, library], folder, strip, {"libstdc++.so.6"})
+    fresh_copy(runtime, folder / name)
+    copy_licences(copied, folder / "licenses")
+    (folder / "licenses/onnxruntime").mkdir(exist_ok=True)
+    for notice in ("LICENSE", "ThirdPartyNotices.txt"):
+        shutil.copy(runtime.parent.parent / notice, folder / "licenses/onnxruntime")
 
 
 if __name__ == "__main__":
-    bundle(*map(Path, sys.argv[1:]))
+    strip_program, kind, *paths = sys.argv[1:]
+    if kind == "wheel":
+        bundle_wheel(strip_program, *map(Path, paths))
+    else:
+        bundle_tree(strip_program, *map(Path, paths))

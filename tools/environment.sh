@@ -35,17 +35,25 @@ create_environment() { # FILE PREFIX
   fi
 }
 
-# Puts the environment first on the paths, creating it if it is missing or lacks one of FILE's specs.
-use_environment() { # FILE FOLDER
+# Creates the environment if it is missing or lacks one of FILE's specs.
+ensure_environment() { # FILE FOLDER
   local prefix="$PWD/$2"
   if [[ ! -e $prefix || ! -e $prefix.specs ]] || grep -qvxFf "$prefix.specs" <(environment_specs "$1"); then
     echo "dev: creating $2 from $1 (once; it takes a few minutes)" >&2
     mkdir -p .deps
     rm -rf "$prefix" "$prefix.specs"
     create_environment "$1" "$prefix" >&2
-    pip_specs "$1" | xargs "$prefix/bin/python" -I -m pip install --quiet --root-user-action ignore >&2
+    if [[ -n $(pip_specs "$1") ]]; then
+      pip_specs "$1" | xargs "$prefix/bin/python" -I -m pip install --quiet --root-user-action ignore >&2
+    fi
     environment_specs "$1" >"$prefix.specs"
   fi
+}
+
+# Also puts it first on the paths.
+use_environment() { # FILE FOLDER
+  local prefix="$PWD/$2"
+  ensure_environment "$@"
   export PATH="$prefix/bin:$PATH" CMAKE_PREFIX_PATH="$prefix" CXX="$prefix/bin/c++"
   export PYTHONNOUSERSITE=1 ORT_DISABLE_TELEMETRY=1
   unset PYTHONPATH PYTHONHOME

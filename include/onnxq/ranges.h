@@ -34,6 +34,7 @@ void declare_options(RangeOptions& options, auto&& declare) {
 using RangeTable = std::map<std::string, std::pair<float, float>>;
 
 /// Covers each float32 input and computed tensor of the model as it is. Every range holds zero.
+/// A tensor with mask values, such as -3.4e38, is left out: it cannot be quantized.
 RangeTable tensor_ranges(const std::filesystem::path& model, RangeOptions options,
                          const Monitor& monitor = {});
 

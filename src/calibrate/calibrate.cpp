@@ -71,23 +71,27 @@ std::map<std::string, Range> Calibrator::mean_ranges(const SampleSource& samples
     double lowest = 0;
     double highest = 0;
     double samples = 0;
+    bool is_masked = false;
   };
   std::map<size_t, Sums> totals;
   for_each_sample(runtime_, samples, "calibrating", [&](size_t, const Sample& sample) -> Commit {
-    std::map<size_t, Range> own;  // A tensor in a loop is seen many times.
+    std::map<size_t, TensorStatistics> own;  // A tensor in a loop is seen many times.
     session_.run(sample, [&](size_t probe, std::span<const Tensor> seen) {
-      if (seen[0].type == DataType::float32)
-        own[probe] = join(own[probe], measure_ranges(seen[0]).whole());
+      if (seen[0].type == DataType::float32) own[probe] += measure(seen[0], -1, false);
     });
     return [&totals, own = std::move(own)] {
-      for (const auto& [probe, range] : own) {
+      for (const auto& [probe, seen] : own) {
         Sums& sums = totals[probe];
-        sums = {sums.lowest + range.lowest, sums.highest + range.highest, sums.samples + 1};
+        sums.lowest += seen.range.lowest;
+        sums.highest += seen.range.highest;
+        sums.samples += 1;
+        sums.is_masked |= seen.is_masked();
       }
     };
   });
   std::map<std::string, Range> means;
   for (const auto& [probe, sums] : totals) {
+    if (sums.is_masked) continue;
     means[tensors_[probe]] = {static_cast<float>(sums.lowest / sums.samples),
                               static_cast<float>(sums.highest / sums.samples)};
   }

@@ -14,7 +14,8 @@ class Calibrator {
 
   Statistics run(const SampleSource& samples, bool with_histograms) const;
 
-  /// The mean over the samples of each tensor's lowest value, and of its highest.
+  /// The mean over the samples of each tensor's lowest value, and of its highest. A tensor that
+  /// holds mask values is left out.
   std::map<std::string, Range> mean_ranges(const SampleSource& samples) const;
 
  private:

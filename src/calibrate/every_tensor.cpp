@@ -23,9 +23,11 @@ Calibrator observe_every_tensor(const Runtime& runtime, Model model) {
 
 std::map<std::string, Range> ranges_of_every_tensor(const Runtime& runtime, Model model,
                                                     const SampleSource& samples,
-                                                    const RangeRule& rule) {
+                                                    const RangeRule& rule, MaskedTensors masked) {
   Statistics statistics =
       observe_every_tensor(runtime, std::move(model)).run(samples, rule.needs_histograms());
+  if (masked == MaskedTensors::left_out)
+    std::erase_if(statistics, [](const auto& entry) { return entry.second.is_masked(); });
   const NameMap<Range> ranges = choose_ranges(std::move(statistics), rule, runtime.threads).ranges;
   return {ranges.begin(), ranges.end()};
 }

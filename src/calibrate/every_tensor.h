@@ -7,11 +7,14 @@
 
 namespace onnxq {
 
+/// No range holds a mask value such as -3.4e38, so quantizing to it would remove the mask.
+enum class MaskedTensors { kept, left_out };
+
 std::map<std::string, Range> ranges_of_every_tensor(const Runtime& runtime, Model model,
                                                     const SampleSource& samples,
-                                                    const RangeRule& rule);
+                                                    const RangeRule& rule, MaskedTensors masked);
 
-/// The mean over the samples of each one's lowest value, and of its highest.
+/// The mean over the samples of each one's lowest value, and of its highest, without masks.
 std::map<std::string, Range> mean_ranges_of_every_tensor(const Runtime& runtime, Model model,
                                                          const SampleSource& samples);
 

@@ -9,7 +9,9 @@ namespace onnxq {
 /// Union-find over 0, 1, 2, ... A set is represented by its lowest member.
 class DisjointSets {
  public:
-  explicit DisjointSets(size_t size = 0) : parents_(size) { std::ranges::iota(parents_, 0); }
+  explicit DisjointSets(size_t size = 0) : parents_(size) {
+    std::iota(parents_.begin(), parents_.end(), 0);
+  }
 
   size_t size() const { return parents_.size(); }
   size_t add() { return parents_.emplace_back(parents_.size()); }

@@ -1,11 +1,5 @@
 #include "core/files.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include <cerrno>
 #include <mutex>
 #include <random>
 #include <set>
@@ -14,6 +8,7 @@
 
 #include "core/text.h"
 #include "onnxq/process.h"
+#include "platform/platform.h"
 
 namespace onnxq {
 namespace fs = std::filesystem;
@@ -29,24 +24,13 @@ Temporaries& temporaries() {
   return instance;
 }
 
-std::string system_message(int error) { return std::generic_category().message(error); }
-
 std::string unique_name() {
   std::random_device random;
   return fmt::format("onnxq-{:08x}{:08x}", random(), random());
 }
 
-/// If a standard descriptor is closed, a new file takes its number and gets whatever is printed.
-int open_for_writing(const fs::path& path, int flags) {
-  const int opened = ::open(path.c_str(), O_WRONLY | O_CLOEXEC | flags, 0666);
-  if (opened < 0 || opened > STDERR_FILENO) return opened;
-  const int moved = ::fcntl(opened, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-  ::close(opened);
-  return moved;
-}
-
 std::optional<int> standard_descriptor_of(const fs::path& path) {
-  for (const int descriptor : {STDOUT_FILENO, STDERR_FILENO}) {
+  for (const int descriptor : {platform::kStandardOutput, platform::kStandardError}) {
     if (is_open_as(path, descriptor)) return descriptor;
   }
   return std::nullopt;
@@ -56,7 +40,7 @@ std::optional<int> standard_descriptor_of(const fs::path& path) {
 bool is_read_only(const fs::path& path, fs::file_status status) {
   using enum fs::perms;
   return (status.permissions() & (owner_write | group_write | others_write)) == none ||
-         ::access(path.c_str(), W_OK) != 0;
+         !platform::may_write(path);
 }
 
 }  // namespace
@@ -65,7 +49,7 @@ void abandon_temporaries() {
   temporaries().mutex.lock();  // Never released: the process is exiting.
   for (const fs::path& path : temporaries().paths) {
     // Other threads may still be adding files to a folder. Under a new name, they cannot.
-    const fs::path hidden = path.native() + ".abandoned";
+    const fs::path hidden = fs::path(path).concat(".abandoned");
     std::error_code error;
     fs::rename(path, hidden, error);
     const fs::path& doomed = error ? path : hidden;
@@ -79,10 +63,7 @@ std::unique_lock<std::recursive_mutex> defer_interrupts() {
 }
 
 bool is_open_as(const fs::path& path, int descriptor) {
-  struct stat named{};
-  struct stat opened{};
-  return ::stat(path.c_str(), &named) == 0 && ::fstat(descriptor, &opened) == 0 &&
-         named.st_dev == opened.st_dev && named.st_ino == opened.st_ino;
+  return platform::is_same_file(path, descriptor);
 }
 
 bool is_stream(const fs::path& path) {
@@ -101,21 +82,16 @@ fs::path real_path(const fs::path& path) {
 }
 
 MappedFile map_file(const fs::path& path) {
-  struct stat status{};
-  if (::stat(path.c_str(), &status) != 0) {
-    fail("cannot read {}: {}; check the path", quote_path(path), system_message(errno));
-  }
-  if (!S_ISREG(status.st_mode)) fail("{} is not a regular file; give a file", quote_path(path));
-  const auto size = static_cast<size_t>(status.st_size);
+  std::error_code error;
+  const fs::file_status status = fs::status(path, error);
+  if (error) fail("cannot read {}: {}; check the path", quote_path(path), error.message());
+  if (!fs::is_regular_file(status)) fail("{} is not a regular file; give a file", quote_path(path));
+  const auto size = static_cast<size_t>(fs::file_size(path, error));
+  if (error) fail("cannot read {}: {}", quote_path(path), error.message());
   if (size == 0) return {};
-  const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  void* address =
-      descriptor < 0 ? MAP_FAILED : ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-  const int error = errno;
-  if (descriptor >= 0) ::close(descriptor);
-  if (address == MAP_FAILED) fail("cannot read {}: {}", quote_path(path), system_message(error));
-  return {std::shared_ptr<void>(address, [size](void* mapped) { ::munmap(mapped, size); }),
-          {static_cast<const std::byte*>(address), size}};
+  const auto mapped = platform::map_for_reading(path, size);
+  if (!mapped) fail("cannot read {}: {}", quote_path(path), mapped.error().message());
+  return {*mapped, {static_cast<const std::byte*>(mapped->get()), size}};
 }
 
 TemporaryPath::TemporaryPath(const fs::path& path)
@@ -135,10 +111,9 @@ TemporaryPath TemporaryPath::folder() {
   std::error_code error;
   const fs::path parent = fs::temp_directory_path(error);
   TemporaryPath result(parent / unique_name());
-  if (error || ::mkdir(result.path().c_str(), S_IRWXU) != 0) {
-    fail("cannot create a temporary folder: {}; set TMPDIR to a writable folder",
-         error ? error.message() : system_message(errno));
-  }
+  if (!error) error = platform::create_private_folder(result.path());
+  if (error)
+    fail("cannot create a temporary folder: {}; set TMPDIR to a writable folder", error.message());
   return result;
 }
 
@@ -174,13 +149,15 @@ PendingFile::PendingFile(const fs::path& destination)
          quote_path(destination));
   }
   destination_ = real_path(destination);
-  if (fs::is_symlink(destination_, error)) fail_with(ELOOP);
+  if (fs::is_symlink(destination_, error))
+    check(std::make_error_code(std::errc::too_many_symbolic_link_levels));
   fs::create_directories(destination_.parent_path(), error);
-  if (error) fail_with(error.value());
+  check(error);
   const std::scoped_lock lock(temporaries().mutex);
   temporary_ = TemporaryPath::beside(destination_);
-  descriptor_ = open_for_writing(temporary_->path(), O_CREAT | O_EXCL);
-  if (descriptor_ < 0) fail_with(errno);
+  const auto created = platform::create_file(temporary_->path());
+  if (!created) check(created.error());
+  descriptor_ = *created;
   if (fs::exists(status)) fs::permissions(temporary_->path(), status.permissions(), error);
 }
 
@@ -189,48 +166,45 @@ void PendingFile::open_stream() {
   temporary_ = TemporaryPath::folder();
   // Opening standard output anew would lose its position, and so overwrite a file given with >>.
   const std::optional<int> standard = standard_descriptor_of(destination_);
-  stream_ = standard ? ::fcntl(*standard, F_DUPFD_CLOEXEC, STDERR_FILENO + 1)
-                     : open_for_writing(destination_, 0);
-  if (stream_ < 0) fail_with(errno);
+  const auto stream =
+      standard ? platform::duplicate(*standard) : platform::open_stream(destination_);
+  if (!stream) check(stream.error());
   destination_ = temporary_->path() / "stream";
-  descriptor_ = open_for_writing(destination_, O_CREAT | O_EXCL);
-  if (descriptor_ >= 0) return;
-  const int error = errno;
-  ::close(stream_);
-  fail_with(error);
+  const auto created = platform::create_file(destination_);
+  if (!created) {
+    platform::close(*stream);
+    check(created.error());
+  }
+  stream_ = *stream;
+  descriptor_ = *created;
 }
 
 PendingFile::~PendingFile() {
   for (const int descriptor : {descriptor_, stream_}) {
-    if (descriptor >= 0) ::close(descriptor);
+    if (descriptor >= 0) platform::close(descriptor);
   }
 }
 
-void PendingFile::write(std::span<const std::byte> bytes) { write_to(descriptor_, bytes); }
-
-void PendingFile::write_to(int descriptor, std::span<const std::byte> bytes) const {
-  constexpr size_t kLargestWrite = size_t{1} << 30;  // macOS refuses 2 GB at once.
-  while (!bytes.empty()) {
-    const ssize_t count = ::write(descriptor, bytes.data(), std::min(bytes.size(), kLargestWrite));
-    if (count < 0 && errno != EINTR) fail_with(errno);
-    if (count > 0) bytes = bytes.subspan(static_cast<size_t>(count));
-  }
+void PendingFile::write(std::span<const std::byte> bytes) {
+  check(platform::write_all(descriptor_, bytes));
 }
 
 void PendingFile::finish() {
   if (descriptor_ < 0) return;
-  if (stream_ < 0 && ::fsync(descriptor_) != 0 && errno != EINVAL) fail_with(errno);
-  if (::close(std::exchange(descriptor_, -1)) != 0) fail_with(errno);
+  if (stream_ < 0) check(platform::flush_to_disk(descriptor_));
+  check(platform::close(std::exchange(descriptor_, -1)));
 }
 
 void PendingFile::commit() {
   finish();
   if (!temporary_) return;
   if (stream_ >= 0) {
-    write_to(stream_, map_file(destination_).bytes);
+    check(platform::write_all(stream_, map_file(destination_).bytes));
   } else {
     const std::scoped_lock lock(temporaries().mutex);
-    if (::rename(temporary_->path().c_str(), destination_.c_str()) != 0) fail_with(errno);
+    std::error_code error;
+    fs::rename(temporary_->path(), destination_, error);
+    check(error);
   }
   temporary_.reset();
 }
@@ -245,10 +219,11 @@ void commit_together(const std::vector<PendingFile*>& files) {
   for (PendingFile* file : files) file->commit();
 }
 
-void PendingFile::fail_with(int error) const {
-  const bool full = error == ENOSPC || error == EDQUOT || error == EFBIG;
-  fail("cannot write {}: {}; {}", quote_path(shown_), system_message(error),
-       full ? "free some space or write elsewhere" : "choose a place that you can write to");
+void PendingFile::check(std::error_code error) const {
+  if (!error) return;
+  fail("cannot write {}: {}; {}", quote_path(shown_), error.message(),
+       platform::is_lack_of_space(error) ? "free some space or write elsewhere"
+                                         : "choose a place that you can write to");
 }
 
 }  // namespace onnxq

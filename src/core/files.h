@@ -64,8 +64,7 @@ class PendingFile {
 
  private:
   void open_stream();
-  void write_to(int descriptor, std::span<const std::byte> bytes) const;
-  [[noreturn]] void fail_with(int error) const;
+  void check(std::error_code error) const;
 
   std::filesystem::path shown_;
   std::filesystem::path destination_;

@@ -1,15 +1,12 @@
 #include "core/resources.h"
 
-#include <sched.h>
-#include <sys/resource.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cmath>
 #include <fstream>
 #include <limits>
 #include <string>
-#include <thread>
+
+#include "platform/platform.h"
 
 namespace onnxq {
 namespace fs = std::filesystem;
@@ -41,26 +38,6 @@ void read_group(const fs::path& folder, ContainerLimits& limits) {
   }
 }
 
-uint64_t page_bytes() { return static_cast<uint64_t>(::sysconf(_SC_PAGESIZE)); }
-
-uint64_t available_system_memory() {
-  std::ifstream meminfo("/proc/meminfo");
-  for (std::string key; meminfo >> key;) {
-    uint64_t kilobytes = 0;
-    if (key == "MemAvailable:" && meminfo >> kilobytes) return kilobytes * 1024;
-  }
-  return static_cast<uint64_t>(::sysconf(_SC_PHYS_PAGES)) * page_bytes() / 2;
-}
-
-/// What `ulimit -v` leaves.
-uint64_t spare_address_space() {
-  rlimit limit{};
-  if (::getrlimit(RLIMIT_AS, &limit) != 0) return std::numeric_limits<uint64_t>::max();
-  const auto used =
-      static_cast<uint64_t>(read_number("/proc/self/statm").value_or(0)) * page_bytes();
-  return limit.rlim_cur - std::min<uint64_t>(limit.rlim_cur, used);
-}
-
 }  // namespace
 
 ContainerLimits read_container_limits(const fs::path& root) {
@@ -81,11 +58,7 @@ ContainerLimits read_container_limits(const fs::path& root) {
 }
 
 int usable_cpus() {
-  int count = static_cast<int>(std::thread::hardware_concurrency());
-#ifdef __linux__
-  cpu_set_t allowed;
-  if (::sched_getaffinity(0, sizeof allowed, &allowed) == 0) count = CPU_COUNT(&allowed);
-#endif
+  int count = platform::allowed_cpus();
   if (const std::optional<double> quota = read_container_limits().cpus) {
     count = static_cast<int>(std::min<double>(count, std::ceil(*quota)));
   }
@@ -95,17 +68,10 @@ int usable_cpus() {
 uint64_t spare_memory_bytes() {
   const uint64_t limit =
       read_container_limits().memory_bytes.value_or(std::numeric_limits<uint64_t>::max());
-  return std::min({available_system_memory(), limit - std::min(limit, resident_bytes()),
-                   spare_address_space()});
+  return std::min({platform::available_memory_bytes(), limit - std::min(limit, resident_bytes()),
+                   platform::spare_address_space()});
 }
 
-uint64_t resident_bytes() {
-  if (const std::optional<double> pages = read_number("/proc/self/statm", 1)) {
-    return static_cast<uint64_t>(*pages) * page_bytes();
-  }
-  rusage usage{};  // Without /proc, the peak stands in. macOS counts it in bytes.
-  ::getrusage(RUSAGE_SELF, &usage);
-  return static_cast<uint64_t>(usage.ru_maxrss);
-}
+uint64_t resident_bytes() { return platform::resident_bytes(); }
 
 }  // namespace onnxq

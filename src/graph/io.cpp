@@ -108,7 +108,7 @@ fs::path data_file_of(const fs::path& path) {
                quote_path(path));
   }
   std::error_code ignored;
-  return (fs::is_symlink(path, ignored) ? real_path(path) : path).native() + ".data";
+  return fs::path(fs::is_symlink(path, ignored) ? real_path(path) : path).concat(".data");
 }
 
 uint64_t PendingModel::write(const Model& model, uint64_t inline_limit) {

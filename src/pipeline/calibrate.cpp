@@ -50,7 +50,8 @@ CalibrateReport run_calibration(const Job& job, FileClaims& claims, const fs::pa
                          key_by_provenance(std::move(statistics), prepared, observed)}));
 
   if (!options.tensorrt.empty()) {
-    const auto ranges = ranges_of_every_tensor(runtime, original, *samples, rule);
+    const auto ranges =
+        ranges_of_every_tensor(runtime, original, *samples, rule, MaskedTensors::kept);
     report.table_tensors = ranges.size();
     for (const auto& [name, content] : tensorrt_tables(ranges)) {
       claims.write("a --tensorrt table", options.tensorrt / name);

@@ -31,7 +31,8 @@ RangeTable tensor_ranges(const std::filesystem::path& model, RangeOptions option
     RangeTable table;
     for (const auto& [name, range] :
          options.average ? mean_ranges_of_every_tensor(job.runtime, original, *samples)
-                         : ranges_of_every_tensor(job.runtime, original, *samples, rule))
+                         : ranges_of_every_tensor(job.runtime, original, *samples, rule,
+                                                  MaskedTensors::left_out))
       table[name] = {range.lowest, range.highest};
     return table;
   });

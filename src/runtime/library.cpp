@@ -1,7 +1,5 @@
 #include "runtime/library.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <map>
@@ -9,25 +7,37 @@
 
 #include "core/resources.h"
 #include "core/text.h"
+#include "platform/platform.h"
 #include "runtime/runtime.h"
 
 namespace onnxq {
 namespace fs = std::filesystem;
 namespace {
 
-Library open_library(const fs::path& path) {
+/// Without a `chosen` path, this is the copy that an installed onnxq has among its libraries, or
+/// else the one that it was built with.
+std::pair<fs::path, void*> find_library(const fs::path& chosen) {
+  if (chosen.empty()) {
+    if (const auto installed = platform::load_library(ONNXQ_INSTALLED_RUNTIME))
+      return {ONNXQ_INSTALLED_RUNTIME, *installed};
+  }
+  const fs::path path = chosen.empty() ? ONNXQ_DEFAULT_RUNTIME : chosen;
   // A bare file name in the current folder would otherwise be sought on the library path.
   std::error_code error;
-  const fs::path resolved = fs::exists(path, error) ? fs::absolute(path) : path;
-  // Official builds from 1.32 upload telemetry unless this is set before they start.
-  ::setenv("ORT_DISABLE_TELEMETRY", "1", /*overwrite=*/0);
-  void* handle = ::dlopen(resolved.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (!handle) {
+  const auto loaded = platform::load_library(fs::exists(path, error) ? fs::absolute(path) : path);
+  if (!loaded) {
     fail("cannot load ONNX Runtime from {}: {}; give --runtime the path of libonnxruntime",
-         quote_path(path), printable(::dlerror()));
+         quote_path(path), printable(loaded.error()));
   }
+  return {path, *loaded};
+}
+
+Library open_library(const fs::path& chosen) {
+  // Official builds from 1.32 upload telemetry unless this is set before they start.
+  platform::set_variable_if_unset("ORT_DISABLE_TELEMETRY", "1");
+  const auto [path, handle] = find_library(chosen);
   const auto get_base =
-      reinterpret_cast<decltype(&OrtGetApiBase)>(::dlsym(handle, "OrtGetApiBase"));
+      reinterpret_cast<decltype(&OrtGetApiBase)>(platform::find_symbol(handle, "OrtGetApiBase"));
   if (!get_base) {
     fail("{} is not ONNX Runtime; give --runtime the path of libonnxruntime", quote_path(path));
   }
@@ -57,7 +67,7 @@ const Library* cached_library(const fs::path& path) {
 fs::path library_path(const RuntimeOptions& options) {
   if (!options.runtime.empty()) return options.runtime;
   const char* chosen = std::getenv("ONNXQ_RUNTIME");
-  return chosen && *chosen != '\0' ? chosen : ONNXQ_DEFAULT_RUNTIME;
+  return chosen ? chosen : "";
 }
 
 std::string find_provider(const Library& library, const std::string& wanted) {

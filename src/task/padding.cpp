@@ -15,6 +15,14 @@ bool has_positions_of(const Tensor& mask, const Tensor& tensor) {
          tensor.shape[0] == mask.shape[0] && tensor.shape[1] == mask.shape[1];
 }
 
+/// libc++ lacks std::views::chunk.
+auto rows_of(const std::vector<bool>& flags, int64_t length) {
+  return std::views::iota(int64_t{0}, std::ssize(flags) / length) |
+         std::views::transform([&flags, length](int64_t row) {
+           return std::views::counted(flags.begin() + row * length, length);
+         });
+}
+
 /// Padding repeats one token, or one frame. So if the tensor is the same wherever the mask has one
 /// value and varies at the other, the other marks the real positions.
 std::optional<bool> real_value_by_content(const std::vector<bool>& flags, const Tensor& tensor) {
@@ -38,7 +46,7 @@ bool real_value(const Sample& sample, const NamedTensor& mask, const std::vector
   const Tensor values = convert(mask.tensor, DataType::float32);
   if (std::ranges::min(values.values<float>()) < 0) return false;  // It is added to scores.
   // No sequence is all padding.
-  for (const auto row : std::views::chunk(flags, mask.tensor.shape[1])) {
+  for (const auto row : rows_of(flags, mask.tensor.shape[1])) {
     if (std::ranges::adjacent_find(row, std::not_equal_to()) == row.end()) return row.front();
   }
   if (follows_convention) return true;
@@ -51,7 +59,7 @@ bool real_value(const Sample& sample, const NamedTensor& mask, const std::vector
 }
 
 bool pads_only_ends(const std::vector<bool>& flags, int64_t length) {
-  return std::ranges::all_of(std::views::chunk(flags, length), [](const auto& row) {
+  return std::ranges::all_of(rows_of(flags, length), [](const auto& row) {
     return std::ranges::is_sorted(row) || std::ranges::is_sorted(row, std::greater());
   });
 }

@@ -3,7 +3,7 @@
 if(ONNXQ_LIBFUZZER)
   # The parsers alone: instrumenting the whole library would take several times as long.
   set(parser_sources ${library_sources})
-  list(FILTER parser_sources INCLUDE REGEX "/src/(core/|data/|numerics/|calibrate/statistics)")
+  list(FILTER parser_sources INCLUDE REGEX "/src/(platform/|core/|data/|numerics/|calibrate/statistics)")
   add_library(onnxq_parsers STATIC ${parser_sources})
   foreach(property INCLUDE_DIRECTORIES COMPILE_DEFINITIONS LINK_LIBRARIES PRECOMPILE_HEADERS)
     get_target_property(value onnxq_core ${property})

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pty
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -42,6 +43,36 @@ def test_help_lists_the_flags_and_an_example():
         *("--runtime", "--provider", "--custom-ops", "onnxq quantize model.onnx"),
     ):
         assert flag in text
+
+
+def test_help_leads_with_three_examples_and_a_few_flags():
+    text = onnxq("quantize", "--help").stdout
+    sections = dict(re.findall(r"^([A-Z][A-Z/ ]+):\n((?:(?: .*)?\n)*)", text, re.MULTILINE))
+    assert list(sections)[:3] == ["EXAMPLES", "POSITIONALS", "OPTIONS"]
+    assert sections["EXAMPLES"].count("onnxq quantize") == 3
+    flags = {
+        name: re.findall(r"^ .{,10}(--[\w-]+)", s, re.MULTILINE) for name, s in sections.items()
+    }
+    assert {"--output", "--calibration", "--target"} < set(flags["OPTIONS"])
+    assert len(flags["OPTIONS"]) <= 12
+    assert "--mean" in flags["IMAGES"]
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("qu", "quantize"),
+        ("quantize model.onnx --eff", "--effort"),
+        ("quantize --effort ''", "plain standard max"),
+        ("inspect --target ten", "tensorrt"),
+        ("quantize -c sam", ""),  # The shell then offers files.
+    ],
+)
+def test_bash_completes(typed, offered):
+    script = f"""{onnxq("completion").stdout}
+COMP_WORDS=(onnxq {typed}); COMP_CWORD={len(typed.split())}; _onnxq; echo "${{COMPREPLY[*]}}"
+"""
+    assert subprocess.check_output(["bash", "-c", script], text=True).strip() == offered
 
 
 @pytest.mark.parametrize("args", [[], ["quantise"]])

@@ -191,6 +191,28 @@ def test_saved_ranges_pass_between_the_tools(job, writer, user):
     assert sqnr(work) > 25
 
 
+@pytest.mark.parametrize("source", ["ours", "theirs", "average"])
+def test_ranges_alone_keep_an_attention_mask(job, source):
+    text = """(float[1,8,16] x, bool[1,8,8] hidden) => (y) {
+        scores = MatMul(x, wq[16,8])  mask = Where(hidden, lowest, zero)  masked = Add(scores, mask)
+        p = Softmax(masked)  y = MatMul(p, wv[8,16])
+    }"""
+    model = parse(text, lowest=np.finfo(np.float32).min, zero=0.0)
+    work = job(model, lambda rng, _: {"hidden": ~np.tri(8, dtype=bool)[None]})
+    if source == "average":
+        arguments = {"extra_options": {"CalibMovingAverage": True}}
+    else:
+        package = ort if source == "ours" else quantization
+        calibrator = package.create_calibrator(work.source)
+        calibrator.collect_data(Reader(work.samples))
+        package.save_tensors_data(calibrator.compute_data(), "ranges.json")
+        arguments = {"calibration_cache_path": "ranges.json"}
+    arguments |= {"op_types_to_quantize": ["MatMul", "Add", "Softmax"], **UINT8}
+    ort.quantize_static(work.source, work.output, Reader(work.samples), **arguments)
+    assert judge.integer_layers(work.output) == 2
+    assert sqnr(work) > 25
+
+
 def test_onnxqs_own_cache_is_reused_and_loads(job):
     work, models = job(cnn()), []
     for reader in (Reader(work.samples), None):

@@ -15,7 +15,7 @@ from onnxq._inputs import StrPath
 
 Ranges: TypeAlias = dict[str, tuple[float, float]]
 _FIELDS = ("lowest", "highest", "hist", "bins", "hist_edges", "avg", "std")
-_LARGEST = float(np.finfo(np.float32).max)
+_LARGEST = 2.0**60  # As in the core, a larger magnitude is a mask value such as -3.4e38.
 
 
 class CalibrationMethod(Enum):
@@ -129,6 +129,8 @@ def ranges_of(tensors: TensorsData) -> Ranges:
             lowest, highest = (float(np.asarray(end).item()) for end in entry.range_value)
         except (AttributeError, TypeError, ValueError):
             raise Error(f"the tensor {name!r} needs one `lowest` and one `highest` value") from None
+        if lowest <= -_LARGEST:
+            continue  # Without a range the tensor stays in float, which keeps the mask.
         if not -_LARGEST <= lowest <= highest <= _LARGEST:
             raise Error(
                 f"the tensor {name!r} has the range [{lowest}, {highest}]; it must be finite, "

@@ -1,9 +1,9 @@
 #include "data/image/recipe.h"
 
+#include <absl/strings/charconv.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <charconv>
 #include <cmath>
 #include <span>
 
@@ -37,7 +37,8 @@ std::optional<double> parse_number(std::string_view text) {
   while (text.starts_with(' ')) text.remove_prefix(1);
   while (text.ends_with(' ')) text.remove_suffix(1);
   double number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  // Apple's standard library lacks std::from_chars for floating point.
+  const auto [end, error] = absl::from_chars(text.data(), text.data() + text.size(), number);
   if (error != std::errc{} || end != text.data() + text.size()) return std::nullopt;
   return number;
 }

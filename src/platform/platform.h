@@ -1,0 +1,76 @@
+// Every call to the operating system that the standard library does not cover. posix.cpp has them
+// for Linux and macOS, and windows.cpp for Windows.
+#pragma once
+
+#include <cstdint>
+#include <expected>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <system_error>
+
+namespace onnxq::platform {
+
+template <class T>
+using Result = std::expected<T, std::error_code>;
+
+// Files. A descriptor is the C library's, and a new one is never that of a standard stream.
+
+constexpr int kStandardOutput = 1;
+constexpr int kStandardError = 2;
+
+std::filesystem::path null_device();
+
+/// Fails if the file exists.
+Result<int> create_file(const std::filesystem::path& path);
+/// Opens a device or a pipe for writing.
+Result<int> open_stream(const std::filesystem::path& path);
+Result<int> duplicate(int descriptor);
+std::error_code write_all(int descriptor, std::span<const std::byte> bytes);
+std::error_code flush_to_disk(int descriptor);
+std::error_code close(int descriptor);
+
+bool is_terminal(int descriptor);
+bool is_same_file(const std::filesystem::path& path, int descriptor);
+bool may_write(const std::filesystem::path& path);
+/// Whether more space, or a higher limit on it, would have prevented the error.
+bool is_lack_of_space(std::error_code error);
+
+/// Only this user can enter the folder.
+std::error_code create_private_folder(const std::filesystem::path& path);
+
+/// The first `size` bytes of a file, which must be more than 0, for as long as the result lives.
+Result<std::shared_ptr<const void>> map_for_reading(const std::filesystem::path& path, size_t size);
+
+// The machine. Limits of containers are not counted here.
+
+int allowed_cpus();
+uint64_t available_memory_bytes();
+/// What a limit such as `ulimit -v` leaves.
+uint64_t spare_address_space();
+uint64_t resident_bytes();
+
+// Shared libraries.
+
+/// A bare name is also sought where the calling binary's own libraries are. The error is the
+/// system's message.
+std::expected<void*, std::string> load_library(const std::filesystem::path& path);
+void* find_symbol(void* library, const char* name);
+
+// The process.
+
+void set_variable_if_unset(const char* name, const char* value);
+
+/// Opens the null device for each standard stream that is closed. Otherwise the next files to be
+/// opened would take their numbers, and get what is printed.
+void fill_closed_standard_streams();
+
+/// Calls `handle` on a thread of its own, with the signal's number, when the process is asked to
+/// stop. A write to a closed pipe, or past a size limit, then fails instead of ending the process.
+/// Call this before any other thread starts.
+void on_interrupt(std::function<void(int)> handle);
+
+}  // namespace onnxq::platform

@@ -1,0 +1,181 @@
+#ifndef _WIN32
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <csignal>
+#include <cstdlib>
+#include <fstream>
+#include <limits>
+#include <thread>
+
+#include "platform/platform.h"
+
+namespace onnxq::platform {
+namespace fs = std::filesystem;
+namespace {
+
+std::error_code last_error() { return {errno, std::generic_category()}; }
+
+std::error_code error_unless(bool succeeded) {
+  return succeeded ? std::error_code() : last_error();
+}
+
+/// If a standard descriptor is closed, a new file takes its number and gets whatever is printed.
+Result<int> open_for_writing(const fs::path& path, int flags) {
+  const int opened = ::open(path.c_str(), O_WRONLY | O_CLOEXEC | flags, 0666);
+  if (opened < 0) return std::unexpected(last_error());
+  if (opened > kStandardError) return opened;
+  const Result<int> moved = duplicate(opened);
+  ::close(opened);
+  return moved;
+}
+
+uint64_t page_bytes() { return static_cast<uint64_t>(::sysconf(_SC_PAGESIZE)); }
+
+struct MemoryInUse {
+  uint64_t mapped = 0;
+  uint64_t resident = 0;
+};
+
+/// Zeros where there is no /proc.
+MemoryInUse memory_in_use() {
+  MemoryInUse pages;
+  std::ifstream("/proc/self/statm") >> pages.mapped >> pages.resident;
+  return {pages.mapped * page_bytes(), pages.resident * page_bytes()};
+}
+
+}  // namespace
+
+fs::path null_device() { return "/dev/null"; }
+
+Result<int> create_file(const fs::path& path) { return open_for_writing(path, O_CREAT | O_EXCL); }
+
+Result<int> open_stream(const fs::path& path) { return open_for_writing(path, 0); }
+
+Result<int> duplicate(int descriptor) {
+  const int copy = ::fcntl(descriptor, F_DUPFD_CLOEXEC, kStandardError + 1);
+  if (copy < 0) return std::unexpected(last_error());
+  return copy;
+}
+
+std::error_code write_all(int descriptor, std::span<const std::byte> bytes) {
+  constexpr size_t kLargestWrite = size_t{1} << 30;  // macOS refuses 2 GB at once.
+  while (!bytes.empty()) {
+    const ssize_t count = ::write(descriptor, bytes.data(), std::min(bytes.size(), kLargestWrite));
+    if (count < 0 && errno != EINTR) return last_error();
+    if (count > 0) bytes = bytes.subspan(static_cast<size_t>(count));
+  }
+  return {};
+}
+
+std::error_code flush_to_disk(int descriptor) {
+  return error_unless(::fsync(descriptor) == 0 || errno == EINVAL);
+}
+
+std::error_code close(int descriptor) { return error_unless(::close(descriptor) == 0); }
+
+bool is_terminal(int descriptor) { return ::isatty(descriptor) != 0; }
+
+bool is_same_file(const fs::path& path, int descriptor) {
+  struct stat named{};
+  struct stat opened{};
+  return ::stat(path.c_str(), &named) == 0 && ::fstat(descriptor, &opened) == 0 &&
+         named.st_dev == opened.st_dev && named.st_ino == opened.st_ino;
+}
+
+bool may_write(const fs::path& path) { return ::access(path.c_str(), W_OK) == 0; }
+
+bool is_lack_of_space(std::error_code error) {
+  return error.value() == ENOSPC || error.value() == EDQUOT || error.value() == EFBIG;
+}
+
+std::error_code create_private_folder(const fs::path& path) {
+  return error_unless(::mkdir(path.c_str(), S_IRWXU) == 0);
+}
+
+Result<std::shared_ptr<const void>> map_for_reading(const fs::path& path, size_t size) {
+  const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return std::unexpected(last_error());
+  void* address = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+  const std::error_code error = last_error();
+  ::close(descriptor);
+  if (address == MAP_FAILED) return std::unexpected(error);
+  return std::shared_ptr<void>(address, [size](void* mapped) { ::munmap(mapped, size); });
+}
+
+int allowed_cpus() {
+#ifdef __linux__
+  cpu_set_t allowed;
+  if (::sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
+#endif
+  return static_cast<int>(std::thread::hardware_concurrency());
+}
+
+uint64_t available_memory_bytes() {
+  std::ifstream meminfo("/proc/meminfo");
+  for (std::string key; meminfo >> key;) {
+    uint64_t kilobytes = 0;
+    if (key == "MemAvailable:" && meminfo >> kilobytes) return kilobytes * 1024;
+  }
+  return static_cast<uint64_t>(::sysconf(_SC_PHYS_PAGES)) * page_bytes() / 2;
+}
+
+uint64_t spare_address_space() {
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_AS, &limit) != 0) return std::numeric_limits<uint64_t>::max();
+  return limit.rlim_cur - std::min<uint64_t>(limit.rlim_cur, memory_in_use().mapped);
+}
+
+uint64_t resident_bytes() {
+  if (const uint64_t bytes = memory_in_use().resident; bytes > 0) return bytes;
+  rusage usage{};  // Without /proc, the peak stands in. macOS counts it in bytes.
+  ::getrusage(RUSAGE_SELF, &usage);
+  return static_cast<uint64_t>(usage.ru_maxrss);
+}
+
+std::expected<void*, std::string> load_library(const fs::path& path) {
+  void* library = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (!library) return std::unexpected(::dlerror());
+  return library;
+}
+
+void* find_symbol(void* library, const char* name) { return ::dlsym(library, name); }
+
+void set_variable_if_unset(const char* name, const char* value) {
+  ::setenv(name, value, /*overwrite=*/0);
+}
+
+void fill_closed_standard_streams() {
+  for (int descriptor = 0; descriptor <= kStandardError; ++descriptor) {
+    if (::fcntl(descriptor, F_GETFD) < 0) ::open(null_device().c_str(), O_RDWR);
+  }
+}
+
+void on_interrupt(std::function<void(int)> handle) {
+  std::signal(SIGXFSZ, SIG_IGN);
+  std::signal(SIGPIPE, SIG_IGN);
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGINT);
+  sigaddset(&signals, SIGTERM);
+  if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) {  // Under nohup it must stay ignored.
+    std::signal(SIGHUP, SIG_DFL);
+    sigaddset(&signals, SIGHUP);
+  }
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  std::thread([signals, handle = std::move(handle)] {
+    if (int signal = 0; sigwait(&signals, &signal) == 0) handle(signal);
+  }).detach();
+}
+
+}  // namespace onnxq::platform
+
+#endif
