@@ -12,7 +12,7 @@ from bench import machine, tools, zoo
 from bench.errors import BenchError
 from bench.models.images import GeneratedImages, Photos
 from bench.settings import Settings
-from bench.suites import accuracy, cost, debug, four_bits, large, openvino_target, samples, scaling
+from bench.suites import accuracy, cost, debug, four_bits, kernels, large, openvino_target, samples, scaling
 
 ROOT = Path(__file__).resolve().parent.parent
 SUITES = {
@@ -24,7 +24,10 @@ SUITES = {
     "int4": four_bits,
     "large": large,
     "openvino": openvino_target,
+    "kernels": kernels,
 }
+# This one rewrites a source file, so it runs only when it is named.
+DEFAULT_SUITES = [name for name in SUITES if name != "kernels"]
 
 
 def one_of(known: Collection[str]) -> Callable[[str], str]:
@@ -48,13 +51,19 @@ def parse_arguments() -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument(
-        "suites", nargs="*", type=one_of(SUITES), metavar="SUITE", help="default: all"
+        "suites", nargs="*", type=one_of(SUITES), metavar="SUITE", help="default: all but kernels"
     )
     parser.add_argument(
         "--photos",
         type=Path,
         metavar="DIR",
         help="400 or more photos for the image classifiers, whose accuracy is otherwise skipped",
+    )
+    parser.add_argument(
+        "--yolox",
+        type=Path,
+        metavar="FILE",
+        help="YOLOX-nano for 416 x 416 images, with its raw grid as output; otherwise skipped",
     )
     parser.add_argument(
         "--cache",
@@ -116,6 +125,7 @@ def make_settings(arguments: argparse.Namespace) -> Settings:
         models=arguments.models,
         tools=selected,
         reuse_peers=arguments.reuse_peers,
+        yolox=arguments.yolox,
     )
 
 
@@ -141,7 +151,7 @@ def main() -> int:
     # NNCF's telemetry would spend measured time on the network.
     os.environ["NNCF_CI"] = "1"
     try:
-        return 0 if run_suites(arguments.suites or list(SUITES), make_settings(arguments)) else 1
+        return 0 if run_suites(arguments.suites or DEFAULT_SUITES, make_settings(arguments)) else 1
     except BenchError as error:
         print(f"bench: {error}", file=sys.stderr)
         return 1

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bench import detections
 from bench.entry import Array, Entry
 
 # One array per sample. Every benchmark model has a single output and a batch of one.
@@ -66,6 +67,15 @@ def _embedding_cosine(_: Entry, reference: Outputs, outputs: Outputs) -> float:
     return float(np.mean([embed(expected) @ embed(actual) for expected, actual in pairs]))
 
 
+def _detection_f1(decode: Callable[[Array], list[detections.Detection]]) -> Metric:
+    def compute(_: Entry, reference: Outputs, outputs: Outputs) -> float:
+        return detections.f1(zip(map(decode, reference), map(decode, outputs), strict=True))
+
+    return Metric("detection F1", compute)
+
+
+YOLOX_F1 = _detection_f1(detections.decode_yolox)
+DETR_F1 = _detection_f1(detections.decode_detr)
 TOP1_AGREEMENT = Metric("top-1 agreement", _top1_agreement)
 ACCURACY = Metric("accuracy", _accuracy)
 MASK_IOU = Metric("mask IoU", _mask_iou)

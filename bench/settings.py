@@ -17,6 +17,7 @@ class Settings:
     models: list[str]
     tools: dict[str, Tool]
     reuse_peers: bool
+    yolox: Path | None
 
     def fetch(self, model: str) -> Entry:
-        return zoo.fetch(model, self.cache, self.images)
+        return zoo.fetch(model, self.cache, self.images, self.yolox)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bench import metrics
 from bench.entry import Entry
-from bench.models import ocr, text, vision
+from bench.models import detectors, ocr, text, vision
 from bench.models.images import GeneratedImages, Images
 
 # Raise it when a model or its samples change, so that cached entries are rebuilt.
@@ -43,19 +43,23 @@ MODELS = {
     "resnet50": _timm("resnet50.a1_in1k"),
     "mobilenetv3": _timm("mobilenetv3_large_100.ra_in1k"),
     "vit": Model(vision.build_vit, metrics.TOP1_AGREEMENT, ImageUse.SUBJECT, is_transformer=True),
+    "dinov2": Model(vision.build_dinov2, metrics.EMBEDDING_COSINE, ImageUse.SUBJECT, is_transformer=True),
+    "yolox": Model(partial(detectors.build_yolox, None), metrics.YOLOX_F1, ImageUse.SUBJECT),
+    "detr": Model(detectors.build_detr, metrics.DETR_F1, ImageUse.SUBJECT, is_transformer=True),
     "minilm": Model(text.build_minilm, metrics.EMBEDDING_COSINE, is_transformer=True),
     "sst2": Model(text.build_sst2, metrics.TOP1_AGREEMENT, is_transformer=True),
 }
 
 
-def fetch(name: str, cache: Path, images: Images) -> Entry:
+def fetch(name: str, cache: Path, images: Images, yolox: Path | None) -> Entry:
     """Return the model's entry, building it unless the cache has it from the same images."""
     model = MODELS[name]
     uses_images = model.image_use is not ImageUse.NONE
     # A folder apart, so that a run without photos does not discard the entries made with them.
     is_stand_in = uses_images and isinstance(images, GeneratedImages)
     folder = cache / (f"{name}-generated" if is_stand_in else name)
-    return fetch_built(folder, model.build, images, images.fingerprint() if uses_images else "none")
+    build = partial(detectors.build_yolox, yolox) if name == "yolox" else model.build
+    return fetch_built(folder, build, images, images.fingerprint() if uses_images else "none")
 
 
 def fetch_built(

@@ -1,3 +1,7 @@
+#include "onnxq/quantize.h"
+
+#include <algorithm>
+
 #include "commands.h"
 #include "onnxq/folders.h"
 
@@ -10,7 +14,7 @@ Command quantize_command() {
     QuantizeOptions options;
   };
   const auto arguments = std::make_shared<Arguments>();
-  return {
+  Command command{
       .name = "quantize",
       .summary = "Turn a float model into a verified int8 model",
       .examples =
@@ -31,6 +35,13 @@ Command quantize_command() {
                 quantize_models(arguments->model, arguments->output, arguments->options, monitor));
           },
   };
+  // Naming the default format asks for it all the same, which the options alone cannot show.
+  Flag& format = *std::ranges::find(command.flags, "format", [](const Flag& flag) { return std::string_view(flag.option.name); });
+  format.set = [arguments, set = format.set](const std::string& value) {
+    set(value);
+    arguments->options.prefer = Preference::integers;
+  };
+  return command;
 }
 
 }  // namespace onnxq::cli

@@ -5,7 +5,7 @@ seconds to load, and a run on cached models does not need them.
 """
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -37,3 +37,14 @@ def export_classifier(model: Any, example: Feed, free_axes: dict[int, str], path
             opset_version=17,
             dynamo=False,
         )
+
+
+def export_output(model: Any, pick: Callable[[Any], Any], example: Feed, path: Path) -> None:
+    """Trace a model for inputs of the example's size, keeping the one tensor that `pick` gives."""
+    import torch
+
+    model.register_forward_hook(lambda _model, _inputs, result: pick(result))
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        arguments = tuple(torch.from_numpy(array) for array in example.values())
+        names = {"input_names": list(example), "output_names": ["output"]}
+        torch.onnx.export(model.eval(), arguments, path, **names, opset_version=17, dynamo=False)

@@ -1,8 +1,8 @@
-"""ImageNet classifiers."""
+"""ImageNet classifiers, and an image embedder."""
 
 from bench.entry import Entry, Sample
 from bench.models import hub
-from bench.models.images import Images, centre_crop, to_tensor
+from bench.models.images import IMAGENET_MEAN, IMAGENET_STD, Images, centre_crop, to_tensor
 
 
 def build_timm(name: str, entry: Entry, images: Images) -> None:
@@ -35,3 +35,18 @@ def build_vit(entry: Entry, images: Images) -> None:
 
     entry.write_samples(sample, calibration=32, evaluation=100)
     hub.export_classifier(model, sample(0).feed, {0: "batch"}, entry.model)
+
+
+def build_dinov2(entry: Entry, images: Images) -> None:
+    import transformers
+
+    repository = "facebook/dinov2-small"
+    with hub.downloading(repository):
+        model = transformers.AutoModel.from_pretrained(repository, attn_implementation="eager")
+
+    def sample(index: int) -> Sample:
+        image = centre_crop(images.load(index), 224, kept_share=0.875)
+        return Sample({"pixel_values": to_tensor(image, IMAGENET_MEAN, IMAGENET_STD)})
+
+    entry.write_samples(sample, calibration=32, evaluation=100)
+    hub.export_output(model, lambda out: out.last_hidden_state[:, :1], sample(0).feed, entry.model)

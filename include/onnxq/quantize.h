@@ -23,6 +23,13 @@ constexpr auto choices(Effort /*tag*/) {
       {{"plain", Effort::plain}, {"standard", Effort::standard}, {"max", Effort::max}});
 }
 
+/// `automatic` runs a layer in integers only where the target's costs say that it pays.
+enum class Preference { automatic, integers };
+
+constexpr auto choices(Preference /*tag*/) {
+  return std::to_array<Choice<Preference>>({{"auto", Preference::automatic}, {"integers", Preference::integers}});
+}
+
 struct QuantizeOptions {
   SampleInput calibration;
   SampleInput eval;
@@ -49,6 +56,8 @@ struct QuantizeOptions {
   std::optional<TaskName> task;
   std::optional<double> min_score;
   std::optional<double> max_kl;
+  Preference prefer = Preference::automatic;
+  std::optional<double> max_size;  ///< In megabytes.
 };
 
 void declare_options(QuantizeOptions& options, auto&& declare) {
@@ -77,6 +86,8 @@ void declare_options(QuantizeOptions& options, auto&& declare) {
   declare(options.min_agreement,
           Option{"min-agreement", "FRACTION",
                  "Return layers to float until top-1 agreement is this high"});
+  declare(options.max_size, Option{"max-size", "MB", "Give layers 4-bit weights until the model is this small"});
+  declare(options.prefer, Option{"prefer", "KIND", "Use integers only where they pay on the target, or wherever possible"});
   declare(options.tune,
           Option{"tune", "", "Keep integers only where they are faster on this machine"});
   declare_options(options.scheme, declare);
@@ -150,6 +161,8 @@ struct QuantizeReport {
   std::vector<std::string> warnings;
   std::vector<FloatConstant> float_constants;  ///< Largest first.
   RuntimeNeed oldest_runtime;
+  /// Why the form is not calibrated integers, if no option asked for it.
+  std::string form_reason;
 };
 
 /// Calibrates, quantizes and verifies `model`, and writes it to `output`. If this throws, no file

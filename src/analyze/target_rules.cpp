@@ -236,7 +236,7 @@ struct Rule {
 };
 
 std::vector<Rule> rules_of(const Target& target) {
-  const bool ort = target.is_onnx_runtime;
+  const bool fuses = target.fuses_between_pairs;
   const bool everything = target.coverage == Coverage::everything;
   return {
       {true, has_bad_scale, "scales must be positive and finite"},
@@ -251,13 +251,13 @@ std::vector<Rule> rules_of(const Target& target) {
        "int8 weights beyond 64 can saturate on x86 CPUs without VNNI"},
       {target.rewrites_signed_activations, shares_signed_activation,
        "on x86, an int8 activation with two consumers leaves them in float; use uint8"},
-      {ort, lacks_byte_kernel, "a layer runs in float unless both its operands have 8 bits"},
-      {ort, lacks_output_pair,
+      {fuses, lacks_byte_kernel, "a layer runs in float unless both its operands have 8 bits"},
+      {fuses, lacks_output_pair,
        "a Conv runs in float unless one Q, within any Relu or Clip, is all that reads it"},
-      {ort, has_uneven_zero_points, "a Conv fails to run if its weight's zero points differ"},
-      {ort, scales_addend_by_channel, "an Add or Mul fails to load with scales by channel"},
-      {ort, is_dilated_pool, "a quantized AveragePool fails to load if it has `dilations`"},
-      {!ort, is_foreign_operator, "the target takes Q/DQ pairs, not integer operators"},
+      {fuses, has_uneven_zero_points, "a Conv fails to run if its weight's zero points differ"},
+      {fuses, scales_addend_by_channel, "an Add or Mul fails to load with scales by channel"},
+      {fuses, is_dilated_pool, "a quantized AveragePool fails to load if it has `dilations`"},
+      {!target.has_integer_operators, is_foreign_operator, "the target takes Q/DQ pairs, not integer operators"},
       {target.symmetric_only, has_zero_point, "zero points must be 0"},
       {target.coverage == Coverage::layer_inputs, splits_a_fusion,
        "a pair between a Conv and its BatchNormalization or Relu stops their fusion"},

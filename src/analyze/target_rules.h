@@ -3,7 +3,7 @@
 
 #include "graph/model.h"
 #include "onnxq/verification.h"
-#include "plan/target.h"
+#include "target/target.h"
 
 namespace onnxq {
 

@@ -208,6 +208,19 @@ bool is_identical(const Tensor& a, const Tensor& b) {
              : std::ranges::equal(a.bytes(), b.bytes());
 }
 
+bool is_transpose_of(const Tensor& a, const Tensor& b) {
+  if (a.type != b.type || a.rank() != 2 || b.shape != Shape{a.shape[1], a.shape[0]}) return false;
+  const size_t width = bit_width(a.type) / 8;
+  const std::byte* left = a.bytes().data();
+  const std::byte* right = b.bytes().data();
+  for (int64_t row = 0; row < a.shape[0]; ++row) {
+    for (int64_t column = 0; column < a.shape[1]; ++column, left += width) {
+      if (!std::equal(left, left + width, right + (column * a.shape[0] + row) * width)) return false;
+    }
+  }
+  return true;
+}
+
 Tensor reshaped(const Tensor& tensor, Shape shape) {
   return make_tensor(tensor.type, std::move(shape), tensor.data, tensor.size());
 }

@@ -55,6 +55,9 @@ Tensor detached_copy(const Tensor& tensor);
 /// Whether the two have one type and shape, and the same bits or text.
 bool is_identical(const Tensor& a, const Tensor& b);
 
+/// For elements of whole bytes.
+bool is_transpose_of(const Tensor& a, const Tensor& b);
+
 Tensor reshaped(const Tensor& tensor, Shape shape);
 
 /// With its last two axes swapped.

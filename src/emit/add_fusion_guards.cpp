@@ -45,7 +45,7 @@ bool would_be_fused(const Model& model, const Plan& plan, const MutableIndex& in
                     const Node& node) {
   if (!is_dequantized(index, node.input(0))) return false;
   if (!is_weighted(node)) {
-    const Behavior behavior = behavior_of(model, node);
+    const Behavior behavior = behavior_on(target_named(TargetName::ort_cpu), model, node);
     const bool computes =
         behavior.role == Role::arithmetic || !behavior.objection.empty() || node.is("DepthToSpace");
     return computes && is_quantized(index, node.output());
@@ -87,6 +87,13 @@ bool would_round_its_input(const Model& model, const MutableIndex& index, const 
   return reads_codes ? is_narrow || bit_width(code_type(model, *source)) > 8 : is_narrow;
 }
 
+/// The runtime moves a Q up through a MaxPool. After a float layer, that pool then gets an integer
+/// kernel for channels-first data, which is tens of times slower than the float one.
+bool would_pool_codes(const Plan& plan, const MutableIndex& index, const Node& quantize) {
+  const Node* source = is_quantize(quantize) && !plan.nodes.contains(quantize.name) ? index.producer(quantize.input(0)) : nullptr;
+  return source && source->is("MaxPool") && plan.execution(*source) == Execution::floating;
+}
+
 /// Only where `expand_axes` could not do without them.
 bool lists_axes(const Node& node) {
   return (node.is("Resize") && node.attributes.contains("axes")) ||
@@ -101,6 +108,7 @@ void add_fusion_guards(Model& model, const Plan& plan) {
   for (const Node* node : index.nodes()) {
     if (const std::optional<size_t> slot = product_that_broadcasts(model, index, *node))
       to_shield[node->name].insert(*slot);
+    if (would_pool_codes(plan, index, *node)) to_shield[node->name].insert(0);
     const NodePlan* decision = lookup(plan.nodes, node->name);
     if (!decision) continue;
     if (would_round_its_input(model, index, *node, *decision)) to_shield[node->name].insert(1);

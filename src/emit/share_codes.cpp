@@ -19,18 +19,6 @@ std::string outline_of(const Tensor& matrix) {
   return outline;
 }
 
-bool is_transpose_of(const Tensor& a, const Tensor& b) {
-  if (a.shape[0] != b.shape[1]) return false;
-  const std::span<const std::byte> left = a.bytes();
-  const std::span<const std::byte> right = b.bytes();
-  for (int64_t row = 0; row < a.shape[0]; ++row) {
-    for (int64_t column = 0; column < a.shape[1]; ++column) {
-      if (left[row * a.shape[1] + column] != right[column * a.shape[0] + row]) return false;
-    }
-  }
-  return true;
-}
-
 struct Twin {
   std::string name;
   bool is_transposed = false;

@@ -1,4 +1,6 @@
 // The inputs of the com.microsoft operators are as in ONNX Runtime's docs/ContribOperators.md.
+#include <fmt/format.h>
+
 #include "emit/constant_writer.h"
 #include "emit/kernel_nodes.h"
 #include "emit/passes.h"
@@ -8,17 +10,20 @@
 namespace onnxq {
 namespace {
 
-/// A matrix of 4-bit codes as MatMulNBits reads it: unsigned, two to a byte, and each row padded to
-/// a multiple of `multiple` codes.
-Tensor pack_rows(const Tensor& codes, int32_t lowest, int64_t multiple) {
+/// A matrix of codes as MatMulNBits reads it: unsigned, two to a byte if they have 4 bits, and each
+/// row padded to a multiple of `multiple` codes.
+Tensor pack_rows(const Tensor& codes, DataType type, int64_t multiple) {
+  const int bits = bit_width(type);
+  const int32_t lowest = full_range(type).lowest;
   const int64_t columns = codes.shape[1];
   const int64_t padded = (columns + multiple - 1) / multiple * multiple;
-  std::vector<uint8_t> bytes(codes.shape[0] * padded / 2);
+  std::vector<uint8_t> bytes(codes.shape[0] * padded * bits / 8);
   const std::span<const std::byte> from = codes.bytes();
   for (int64_t row = 0; row < codes.shape[0]; ++row) {
     for (int64_t i = 0; i < columns; ++i) {
-      const int code = (static_cast<int>(from[row * columns + i]) - lowest) & 0xf;
-      bytes[(row * padded + i) / 2] |= code << (i % 2 * 4);
+      const int code = (static_cast<int>(from[row * columns + i]) - lowest) & ((1 << bits) - 1);
+      const int64_t bit = (row * padded + i) * bits;
+      bytes[bit / 8] |= code << (bit % 8);
     }
   }
   return make_vector(std::move(bytes));
@@ -39,6 +44,7 @@ class KernelWriter {
         write_product(node, decision);
       } else {
         Node kernel = node.is("LSTM")          ? lstm(node, decision)
+                      : node.is("Gather") ? block_lookup(node, decision.constants.at(0))
                       : node.op == "Attention" ? attention(node, decision)
                                                : embeddings(node, decision);
         move_to_contrib_domain(model_, kernel);
@@ -81,43 +87,56 @@ class KernelWriter {
                parameters.scale, parameters.zero_point};
   }
 
-  Coded store_blocks(const Node& node, const Layer& layer, const Encoding& encoding) {
-    Coded& coded = stored(node, 1);
+  /// Without zero points, the kernels take the middle code.
+  Coded store_blocks(const std::string& name, const Encoding& encoding) {
+    const std::string* tied = lookup(tied_weights_, name);
+    const bool is_transposed = encoding.axis == 0;
+    // A table and its transpose have the same blocks if each is cut along the other's other axis.
+    const bool is_source = !tied || *tied == name;
+    Coded& coded = blocks_[(tied ? *tied : name) + fmt::format(" {} {}", is_transposed == is_source, type_name(encoding.codes.type))];
     if (!coded.codes.empty()) return coded;
-    const Shape blocks = parameter_shape(layer.weight.shape, encoding);
-    Tensor codes = quantize(layer.weight, encoding);
-    Tensor scales = make_tensor(blocks, encoding.scales);
-    Tensor zero_points = convert(make_tensor(blocks, encoding.zero_points), codes.type);
-    if (layer.inputs_first) {
-      codes = transposed(codes);
-      scales = transposed(scales);
-      zero_points = transposed(zero_points);
+    const Tensor weight = *model_.constant(name);
+    const Shape blocks = parameter_shape(weight.shape, encoding);
+    const auto by_rows = [&](const Tensor& tensor) { return is_transposed ? transposed(tensor) : tensor; };
+    const DataType type = encoding.codes.type;
+    const Tensor codes = by_rows(quantize(weight, encoding));
+    const Tensor scales = by_rows(make_tensor(blocks, encoding.scales));
+    const Shape blobs{scales.shape[0], scales.shape[1], encoding.block_size * bit_width(type) / 8};
+    coded = {add_constant(model_, name, "_quantized", reshaped(pack_rows(codes, type, encoding.block_size), blobs)),
+             add_constant(model_, name, "_scale", reshaped(scales, {std::ssize(encoding.scales)}))};
+    if (type != DataType::int8 || std::ranges::any_of(encoding.zero_points, std::identity())) {
+      const Tensor zero_points = by_rows(convert(make_tensor(blocks, encoding.zero_points), codes.type));
+      coded.zero_point = add_constant(model_, name, "_zero_point", pack_rows(zero_points, type, 8 / bit_width(type)));
     }
-    const int32_t lowest = full_range(encoding.codes.type).lowest;
-    const std::string& name = node.input(1);
-    const Shape blobs{scales.shape[0], scales.shape[1], encoding.block_size / 2};
-    return coded = {add_constant(model_, name, "_quantized",
-                                 reshaped(pack_rows(codes, lowest, encoding.block_size), blobs)),
-                    add_constant(model_, name, "_scale",
-                                 reshaped(scales, {std::ssize(encoding.scales)})),
-                    add_constant(model_, name, "_zero_point", pack_rows(zero_points, lowest, 2))};
+    return coded;
   }
 
   void append_block_product(const Node& node, const Encoding& encoding, const std::string& output) {
     const Layer layer = *as_layer(model_, node);
-    const Coded weight = store_blocks(node, layer, encoding);
-    Node kernel = as_kernel(model_, node, "MatMulNBits",
-                            {node.input(0), weight.codes, weight.scale, weight.zero_point});
+    const Coded weight = store_blocks(node.input(1), encoding);
+    Node kernel = as_kernel(model_, node, "MatMulNBits", {node.input(0), weight.codes, weight.scale});
+    if (!weight.zero_point.empty()) kernel.inputs.push_back(weight.zero_point);
     kernel.outputs = {output};
     // Level 4 multiplies in 8 bits, with a scale for each block of the input.
     kernel.attributes = {{"K", static_cast<int64_t>(layer.in_channels)},
                          {"N", static_cast<int64_t>(layer.out_channels)},
-                         {"bits", int64_t{4}},
+                         {"bits", int64_t{bit_width(encoding.codes.type)}},
                          {"block_size", encoding.block_size},
                          {"accuracy_level", int64_t{4}}};
     move_to_contrib_domain(model_, kernel);
     model_.types[output] = model_.type_of(node.output());
     nodes_.push_back(std::move(kernel));
+  }
+
+  /// For a table whose blocks a product reads too. The runtime folds the Reshapes when it loads.
+  Node block_lookup(const Node& node, const Encoding& encoding) {
+    const Coded table = store_blocks(node.input(0), encoding);
+    const std::string rows = add_constant(model_, node.input(0), "_rows", make_vector<int64_t>({model_.constant(node.input(0))->shape[0], -1}));
+    const std::string codes = append_node(model_, nodes_, "Reshape", {table.codes, rows}, table.codes + "_by_row");
+    const std::string scales = append_node(model_, nodes_, "Reshape", {table.scale, rows}, table.scale + "_by_row");
+    Node kernel = as_kernel(model_, node, "GatherBlockQuantized", {codes, node.input(1), scales});
+    kernel.attributes = {{"bits", int64_t{8}}, {"block_size", encoding.block_size}, {"gather_axis", int64_t{0}}, {"quantize_axis", int64_t{1}}};
+    return kernel;
   }
 
   void write_product(const Node& node, const NodePlan& decision) {
@@ -189,6 +208,8 @@ class KernelWriter {
   Model& model_;
   const Plan& plan_;
   std::map<std::tuple<std::string, std::string, int64_t>, Coded> stored_;
+  NameMap<std::string> tied_weights_ = tied_weights(model_);
+  NameMap<Coded> blocks_;
   // For the graph being written:
   std::vector<Node> nodes_;
   NameMap<Coded> measured_;

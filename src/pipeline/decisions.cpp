@@ -29,6 +29,13 @@ TensorOverride weight_override(const Encoding& encoding) {
   return entry;
 }
 
+NodeOverride node_override(const NodePlan& decision) {
+  if (decision.constants.empty()) return NodeOverride::float_weights;
+  const Encoding& weight = decision.constants.begin()->second;
+  if (weight.block_size == 0) return NodeOverride::stored_weights;
+  return bit_width(weight.codes.type) == 4 ? NodeOverride::blocks4 : NodeOverride::blocks8;
+}
+
 /// The range if that gives the encoding back, since a range is easier to edit.
 TensorOverride activation_override(const Encoding& encoding, Range range) {
   TensorOverride entry{.type = encoding.codes.type};
@@ -103,13 +110,16 @@ std::vector<std::string> unscaled_tensors(const Overrides& given) {
   return {std::from_range, std::views::keys(given.tensors)};
 }
 
-Overrides overrides_of(const Draft& draft, const QuantizeReport& report, const Scheme& scheme,
-                       const Overrides& given) {
-  Overrides overrides{.replay =
-                          Replay{.effort = report.effort, .unscaled = unscaled_tensors(given)}};
-  for (const StepReport& step : report.steps) {
-    if (step.kept) overrides.replay->steps.push_back(step.name);
-  }
+Overrides overrides_of(const Refined& result, Effort effort, const Overrides& given) {
+  const Draft& draft = result.draft;
+  const Scheme& scheme = result.scheme;
+  Overrides overrides{.replay = Replay{.effort = effort,
+                                       .is_equalized = result.is_equalized,
+                                       .is_unclipped = result.method == Method::minmax,
+                                       .is_fitted = result.is_fitted,
+                                       .unscaled = unscaled_tensors(given)}};
+  if (!result.form_reason.empty())
+    overrides.replay->chosen_form = scheme.form == Form::blocks8 ? NodeOverride::blocks8 : NodeOverride::stored_weights;
   const Plan& plan = draft.plan;
   for (const auto& [name, activation] : plan.activations) {
     if (!activation.range) continue;
@@ -131,8 +141,7 @@ Overrides overrides_of(const Draft& draft, const QuantizeReport& report, const S
         overrides.tensors[name] = *own;
     }
     if (decision.execution == Execution::floating && decision.is_refused) {
-      overrides.nodes[node->name] =
-          decision.constants.empty() ? NodeOverride::float_weights : NodeOverride::stored_weights;
+      overrides.nodes[node->name] = node_override(decision);
     }
   }
   return overrides;

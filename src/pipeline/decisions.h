@@ -2,7 +2,7 @@
 #pragma once
 
 #include "pipeline/job.h"
-#include "refine/draft.h"
+#include "search/refine.h"
 
 namespace onnxq {
 
@@ -13,8 +13,7 @@ std::vector<FloatConstant> report_float_constants(const Model& quantized);
 /// The tensors that `given` describes as they are in the user's model, rather than once equalized.
 std::vector<std::string> unscaled_tensors(const Overrides& given);
 
-Overrides overrides_of(const Draft& draft, const QuantizeReport& report, const Scheme& scheme,
-                       const Overrides& given);
+Overrides overrides_of(const Refined& result, Effort effort, const Overrides& given);
 
 /// For a run that has no other source of ranges.
 Statistics statistics_of(const Overrides& overrides);

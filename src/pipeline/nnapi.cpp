@@ -15,7 +15,7 @@
 #include "pipeline/inputs.h"
 #include "pipeline/job.h"
 #include "prepare/prepare.h"
-#include "refine/holdout.h"
+#include "search/holdout.h"
 #include "runtime/sample_loop.h"
 
 namespace onnxq {

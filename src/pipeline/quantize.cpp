@@ -23,11 +23,12 @@
 #include "pipeline/quantize_files.h"
 #include "pipeline/retry.h"
 #include "pipeline/scheme.h"
+#include "pipeline/whole_form.h"
 #include "plan/qdq_nodes.h"
 #include "prepare/prepare.h"
 #include "prepare/rewrites.h"
-#include "refine/holdout.h"
-#include "refine/refine.h"
+#include "search/holdout.h"
+#include "search/refine.h"
 #include "runtime/state.h"
 #include "task/infer.h"
 
@@ -37,7 +38,7 @@ namespace {
 
 bool searches(const QuantizeOptions& options) {
   return options.min_sqnr || options.min_agreement || options.min_score || options.max_kl ||
-         options.metric || options.tune;
+         options.metric || options.tune || options.max_size;
 }
 
 void validate(const QuantizeOptions& options) {
@@ -53,6 +54,8 @@ void validate(const QuantizeOptions& options) {
     if (value && !(*value >= 0 && std::isfinite(*value)))
       fail_usage("--{} is {}; it must be a finite number, 0 or more", flag, *value);
   }
+  if (options.max_size && !(*options.max_size > 0 && *options.max_size < 1e9))
+    fail_usage("--max-size is {}; it must be a number of megabytes above 0", *options.max_size);
   if (!(options.max_drop >= 0))
     fail_usage("max_drop is {}; it must be 0 or more", options.max_drop);
   const SchemeOptions& scheme = options.scheme;
@@ -69,7 +72,7 @@ void note_idle_options(const Job& job, const QuantizeOptions& options, const Sch
     if (is_idle) job.note(fmt::format("{} has no effect {}", flags, reason));
   };
   const bool has_samples = is_given(options.calibration);
-  const bool has_ranges = scheme.mode == Mode::calibrated;
+  const bool has_ranges = scheme.is_calibrated();
   const bool chooses_ranges = has_ranges && (has_samples || !options.stats.empty());
   constexpr std::string_view kNoRanges = "where no activation is calibrated";
   note_if(!chooses_ranges && options.percentile != kDefaultPercentile, "--percentile", kNoRanges);
@@ -120,13 +123,24 @@ Model finish(Model model) {
   return model;
 }
 
+/// With room for what only the end of the run adds: its flags, and the places of external weights.
+uint64_t size_when_written(const Draft& draft, Effort effort) {
+  Model model = finish(emit(draft.model, draft.plan));
+  if (effort != Effort::plain) model = without_pair_names(std::move(model));
+  const DetachedModel detached = serialize_detached(model);
+  constexpr uint64_t kRoom = 512;
+  uint64_t bytes = detached.proto.size() + kRoom;
+  for (const auto& [name, tensor] : detached.constants) bytes += tensor.bytes().size();
+  return bytes;
+}
+
 Effort choose_effort(const Job& job, const QuantizeOptions& options, const Overrides& overrides,
                      const Scheme& scheme, bool has_samples) {
   const Effort wanted = overrides.replay ? overrides.replay->effort : options.effort;
-  // Without activations, only the rounding of 4 bits has anything to gain from samples.
-  if (scheme.mode != Mode::calibrated) {
-    if (bit_width(scheme.weight_type) != 4) return Effort::plain;
-    if (!has_samples)
+  if (!scheme.is_calibrated()) {
+    const bool is_fine_already = bit_width(scheme.weight_type) > 8 || (scheme.form == Form::blocks8 && !options.max_size && !overrides.replay);
+    if (is_fine_already) return Effort::plain;  // Fitting has nothing to gain.
+    if (!has_samples && bit_width(scheme.weight_type) == 4)
       job.note("4-bit weights lose far less if they are rounded with samples; give -c DATA");
     return has_samples ? wanted : Effort::plain;
   }
@@ -151,6 +165,10 @@ Budget make_budget(const fs::path& model, const QuantizeOptions& options, const 
     fail_usage("--min-score is {}; for this task it must be a fraction from 0 to 1",
                *options.min_score);
   Budget budget{options.min_sqnr, options.min_agreement, options.min_score, options.max_kl};
+  if (options.max_size) {
+    budget.max_bytes = static_cast<uint64_t>(*options.max_size * 1e6);
+    budget.size_of = [&options](const Draft& draft) { return size_when_written(draft, options.effort); };
+  }
   if (!options.metric) return budget;
   const double baseline = options.metric(model);
   if (!std::isfinite(baseline)) fail("the metric gave {} for the float model", baseline);
@@ -171,7 +189,7 @@ Refined plan_plainly(Job& job, const Model& prepared, const SampleSource* sample
                      RefineOptions choices) {
   const RangeRule rule = range_rule(choices, choices.method.value_or(Method::minmax));
   Statistics statistics = std::move(choices.saved);
-  if (samples && choices.scheme.mode == Mode::calibrated) {
+  if (samples && choices.scheme.is_calibrated()) {
     const Calibrator calibrator(job.runtime, prepared,
                                 tensors_to_observe(prepared, choices.scheme));
     job.finish_stage("session");
@@ -179,9 +197,8 @@ Refined plan_plainly(Job& job, const Model& prepared, const SampleSource* sample
   }
   const Calibration calibration = choose_ranges(std::move(statistics), rule, job.runtime.threads);
   job.finish_stage("calibrate");
-  PlanOptions plan{choices.scheme};
-  add_float_nodes(plan, prepared, choices);
-  Refined result{make_draft(prepared, calibration, plan), prepared, rule.method};
+  const PlanOptions plan{choices.scheme, {}, overridden_forms(prepared, choices)};
+  Refined result{make_draft(prepared, calibration, plan), prepared, rule.method, choices.scheme};
   job.finish_stage("plan");
   return result;
 }
@@ -191,8 +208,8 @@ void describe_result(const Model& quantized, const Scheme& scheme,
   report.opset = quantized.opset();
   report.ir_version = quantized.ir_version;
   report.target = scheme.target.name;
-  report.form = scheme.mode == Mode::calibrated ? choice_name(scheme.layout.format)
-                : scheme.mode == Mode::dynamic  ? choice_name(ModelForm::dynamic)
+  report.form = scheme.is_calibrated() ? choice_name(scheme.layout.format)
+                : scheme.form == Form::dynamic  ? choice_name(ModelForm::dynamic)
                                                 : choice_name(ModelForm::weights_only);
   report.pruned_initializers = static_cast<size_t>(std::ranges::count_if(
       initializers, [&](const std::string& name) { return !quantized.constant(name); }));
@@ -208,13 +225,14 @@ QuantizeReport run_quantization(Job& job, QuantizeFiles& files, const QuantizeOp
   const bool has_data = is_given(options.calibration) || !options.stats.empty();
   RefineOptions choices{.method = choose_method(job, options.method, options.percentile),
                         .percentile = options.percentile,
-                        .float_nodes = overrides.nodes,
+                        .overridden_nodes = overrides.nodes,
                         .unscaled = {std::from_range, unscaled_tensors(overrides)},
+                        .replay = overrides.replay,
                         .tune = options.tune};
-  if (overrides.replay) choices.replayed_steps = overrides.replay->steps;
   if (!has_data) choices.saved = statistics_of(overrides);
   Scheme& scheme = choices.scheme =
       resolve_scheme(job, options.scheme, overrides, has_data || !choices.saved.empty());
+  choices.prefers_integers = asks_for_integers(options);
   note_idle_options(job, options, scheme);
   job.runtime.integers = integers_for(scheme.target, runtime);
   if (options.tune && runtime.integers != Integers::native) {
@@ -226,9 +244,10 @@ QuantizeReport run_quantization(Job& job, QuantizeFiles& files, const QuantizeOp
   const Graph interface = interface_of(*original);
   mention_doubts(job, *original);
   select_nodes(job, options.scheme, *original, scheme);
+  const std::string form_reason = choose_whole_form(options, overrides, *original, runtime, scheme);
   // A mistake in the samples, or a place that cannot be written, shows before the long work.
   std::optional<SavedStatistics> saved;
-  if (!options.stats.empty() && scheme.mode == Mode::calibrated)
+  if (!options.stats.empty() && scheme.is_calibrated())
     saved = merge_shards(options.stats, model_fingerprint(model, *original), runtime.monitor);
   const Samples samples =
       open_model_samples(options.calibration, options.samples, *original, runtime);
@@ -240,7 +259,7 @@ QuantizeReport run_quantization(Job& job, QuantizeFiles& files, const QuantizeOp
   choices.task = choose_task(options.task, *original, model, options.samples.images);
   choices.budget = make_budget(model, options, choices.task);
   const bool refines = choices.effort != Effort::plain || searches(options);
-  const bool calibrates = samples && (refines || scheme.mode == Mode::calibrated);
+  const bool calibrates = samples && (refines || scheme.is_calibrated());
   QuantizeReport report{.input = model,
                         .input_bytes = original->stored_bytes,
                         .output = files.output_path,
@@ -271,6 +290,9 @@ QuantizeReport run_quantization(Job& job, QuantizeFiles& files, const QuantizeOp
     result = plan_plainly(job, prepared, saved ? nullptr : samples.get(), choices);
   }
   const Draft& draft = result.draft;
+  scheme = result.scheme;
+  if (result.form_reason.empty()) result.form_reason = form_reason;
+  report.form_reason = result.form_reason;
   warn_of_idle_overrides(job, overrides, draft);
   report.method = result.method;
   report.held_out_samples = result.held_out ? result.held_out->size() : 0;
@@ -290,9 +312,10 @@ QuantizeReport run_quantization(Job& job, QuantizeFiles& files, const QuantizeOp
   job.finish_stage("emit");
 
   report.output_bytes = files.write_output(job, quantized);
+  require_size(choices.budget, report.output_bytes, "with the other limits met");
   if (!options.save_float.empty()) files.write_float_model(finish(result.float_model));
   if (files.overrides) {
-    Overrides decisions = overrides_of(draft, report, scheme, overrides);
+    Overrides decisions = overrides_of(result, report.effort, overrides);
     decisions.replay->flags = quantized.run.flags;
     files.overrides->write(format_overrides(decisions));
   }

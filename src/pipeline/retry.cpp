@@ -66,8 +66,10 @@ RunRecord record_run(const QuantizeOptions& options, const Scheme& scheme,
   kept.scheme.format = scheme.layout.format;
   kept.scheme.strip_inner_qdq = scheme.strip_inner_pairs;
   kept.scheme.fold_at_load = false;
-  kept.scheme.weights_only = scheme.mode == Mode::weights_only;
-  if (scheme.mode == Mode::calibrated) {
+  // A form that was chosen unasked would be chosen again.
+  kept.scheme.weights_only = scheme.is_weights_only() && report.form_reason.empty();
+  kept.prefer = options.prefer;
+  if (scheme.is_calibrated()) {
     kept.effort = report.effort;
     if (report.method == Method::percentile) kept.percentile = options.percentile;
     if (report.method == Method::percentile || report.method == Method::entropy)

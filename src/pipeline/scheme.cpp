@@ -19,29 +19,27 @@ void require_type(std::string_view what, DataType type, const std::vector<DataTy
              choice_name(target), fmt::join(std::views::transform(allowed, type_name), " or "));
 }
 
-Mode choose_mode(const Job& job, const SchemeOptions& options, bool has_ranges) {
+Form choose_form(const Job& job, const SchemeOptions& options, bool has_ranges) {
   if (options.weights_only && options.dynamic)
     fail_usage("--weights-only and --dynamic are two forms of model; drop one");
-  if (options.dynamic) return Mode::dynamic;
-  if (!options.weights_only && has_ranges) return Mode::calibrated;
+  if (options.dynamic) return Form::dynamic;
+  if (!options.weights_only && has_ranges) return Form::integer;
   if (!options.weights_only) {
     job.note(
         "no samples or statistics were given, so only the weights are quantized (--weights-only); "
         "give -c DATA to compute in integers too");
-  } else if (has_ranges) {
-    job.note("--weights-only wins over --calibration: no activation is quantized");
   }
-  return Mode::weights_only;
+  return Form::stored;
 }
 
-/// Options that the mode has no use for are dropped with a notice, so that old command lines work.
-void drop_idle_options(const Job& job, Mode mode, SchemeOptions& options) {
-  const std::string_view form = mode == Mode::dynamic ? "--dynamic" : "--weights-only";
+/// Options that the form has no use for are dropped with a notice, so that old command lines work.
+void drop_idle_options(const Job& job, const Scheme& scheme, SchemeOptions& options) {
+  const std::string_view form = scheme.form == Form::dynamic ? "--dynamic" : "--weights-only";
   if (options.format == Format::qlinear && options.strip_inner_qdq) {
     job.note("--strip-inner-qdq is ignored with --format qlinear, which has no inner pairs");
     options.strip_inner_qdq = false;
   }
-  if (mode == Mode::calibrated) return;
+  if (scheme.is_calibrated()) return;
   if (options.format == Format::qlinear)
     job.note(fmt::format("{} gives the same model with --format qlinear as with qdq", form));
   options.format = Format::qdq;
@@ -69,19 +67,19 @@ void check_against_target(const SchemeOptions& options, const Scheme& scheme) {
   };
   require_type("--activation-type", scheme.activation_type, target.activation_types, target.name);
   require_type("--weight-type", scheme.weight_type, target.weight_types, target.name);
-  const bool is_foreign = !target.is_onnx_runtime;
+  const bool is_foreign = !target.has_integer_operators;
   refuse_if(is_foreign && options.format == Format::qlinear, "--format qlinear",
             "it takes only Q/DQ pairs");
   refuse_if(is_foreign && options.dynamic, "--dynamic", "it has no dynamic operators");
-  refuse_if(is_foreign && options.fold_at_load, "--fold-at-load",
+  refuse_if(!target.folds_constants && options.fold_at_load, "--fold-at-load",
             "it reads stored weights only through DequantizeLinear");
-  refuse_if(is_foreign && target.name != TargetName::qnn && options.contrib_ops, "--contrib-ops",
+  refuse_if(!target.has_contrib_pairs && options.contrib_ops, "--contrib-ops",
             "they are ONNX Runtime's own");
   const bool asymmetric_weights = options.weight_symmetry == Symmetry::asymmetric;
   refuse_if(target.symmetric_only &&
                 (asymmetric_weights || options.activation_symmetry == Symmetry::asymmetric),
             "an asymmetric range", "its zero points are all 0");
-  const bool is_calibrated = scheme.mode == Mode::calibrated;
+  const bool is_calibrated = scheme.is_calibrated();
   const bool signed_weights = full_range(scheme.weight_type).lowest < 0;
   if (target.coverage == Coverage::everything) {
     refuse_if(!is_calibrated, "quantizing only the weights", "it needs every activation's range");
@@ -105,9 +103,9 @@ void check_form(const SchemeOptions& options, const Scheme& scheme) {
     fail_usage("--reduce-range and --full-range contradict each other; drop one");
   if (options.min_range && !(*options.min_range >= 0 && *options.min_range < 1e30))
     fail_usage("--min-range is {}; it must be a finite number, 0 or more", *options.min_range);
-  if (options.fold_at_load && (scheme.mode != Mode::weights_only || weight_bits == 4))
+  if (options.fold_at_load && (!scheme.is_weights_only() || weight_bits == 4))
     fail_usage("--fold-at-load is for --weights-only with 8 or 16 bits; drop it");
-  if (options.dequantize_weights && (scheme.mode != Mode::weights_only || options.fold_at_load))
+  if (options.dequantize_weights && (!scheme.is_weights_only() || options.fold_at_load))
     fail_usage("--dequantize-weights is for --weights-only without --fold-at-load; drop it");
   if (options.weight_pairs && (options.fold_at_load || options.dynamic || scheme.block_size != 0))
     fail_usage("--weight-pairs needs DequantizeLinear, which this form does not use; drop it");
@@ -171,20 +169,22 @@ Scheme resolve_scheme(const Job& job, const SchemeOptions& given, const Override
   SchemeOptions options = given;
   Scheme scheme = default_scheme(options.target, options.all_operators);
   const Target& target = scheme.target;
-  scheme.mode = choose_mode(job, options, has_ranges);
-  drop_idle_options(job, scheme.mode, options);
-  if (scheme.mode != Mode::calibrated) scheme.coverage = Coverage::regions;
-  scheme.layout = {options.format,       target.is_onnx_runtime, options.dedicated_pairs,
-                   options.weight_pairs, options.contrib_ops,    target.is_onnx_runtime};
+  scheme.form = choose_form(job, options, has_ranges);
+  drop_idle_options(job, scheme, options);
+  if (!scheme.is_calibrated()) scheme.coverage = Coverage::regions;
+  scheme.layout = {options.format, target.fuses_between_pairs, options.dedicated_pairs,
+                   options.weight_pairs, options.contrib_ops, target.folds_constants};
   scheme.activation_type = options.activation_type.value_or(scheme.activation_type);
   scheme.weight_type = options.weight_type.value_or(scheme.weight_type);
   scheme.symmetric_activations |= options.activation_symmetry == Symmetry::symmetric;
   if (options.weight_symmetry)
     scheme.symmetric_weights = options.weight_symmetry == Symmetry::symmetric;
   scheme.per_channel = !options.per_tensor;
-  if (scheme.mode == Mode::weights_only && bit_width(scheme.weight_type) == 4 &&
-      scheme.per_channel && !target.block_sizes.empty())
+  if (scheme.is_weights_only() && bit_width(scheme.weight_type) == 4 &&
+      scheme.per_channel && !target.block_sizes.empty()) {
+    scheme.form = Form::blocks4;
     scheme.block_size = options.block_size.value_or(target.block_sizes.front());
+  }
   scheme.reduce_range = options.reduce_range;
   scheme.avoids_saturation &= !options.full_range;
   scheme.least_range = std::max(scheme.least_range,
@@ -193,7 +193,7 @@ Scheme resolve_scheme(const Job& job, const SchemeOptions& given, const Override
   scheme.float_bias |= options.float_bias;
   scheme.keep_clamps = options.keep_clamps;
   scheme.strip_inner_pairs = options.strip_inner_qdq;
-  scheme.fold_at_load = target.is_onnx_runtime && scheme.mode == Mode::weights_only &&
+  scheme.fold_at_load = target.folds_constants && scheme.is_weights_only() &&
                         !options.dequantize_weights && !options.weight_pairs;
   check_against_target(options, scheme);
   check_form(options, scheme);
@@ -247,7 +247,7 @@ void select_nodes(const Job& job, const SchemeOptions& options, const Model& ori
 
 Integers integers_for(const Target& target, const Runtime& runtime) {
   if (!runtime.provider.empty()) return Integers::native;
-  if (!target.is_onnx_runtime) return Integers::simulated;
+  if (!target.has_integer_operators) return Integers::simulated;
 #ifdef __x86_64__
   if (!target.rewrites_signed_activations) return Integers::simulated;
   const bool has_vnni = __builtin_cpu_supports("avx512vnni") || __builtin_cpu_supports("avxvnni");

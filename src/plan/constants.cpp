@@ -29,7 +29,8 @@ Encoding encode_input(const Survey& survey, const Node& node, size_t slot, const
   const bool has_one_scale = chosen.per_tensor || chosen.range || chosen.scales.size() == 1;
   if (chosen.axis || chosen.scales.size() > 1 || (scheme.per_channel && !has_one_scale))
     style.axis = demands.axis;
-  if (style.axis && bit_width(style.type) == 4) style.block_size = demands.block_size;
+  // An override that asks for another width gets scales by channel.
+  if (style.axis && demands.type && bit_width(style.type) == bit_width(*demands.type)) style.block_size = demands.block_size;
   const bool is_signed = full_range(style.type).lowest < 0;
   style.symmetric = chosen.symmetric.value_or(demands.symmetric.value_or(
       scheme.symmetric_weights.value_or(style.block_size == 0 && (is_signed || style.axis))));
@@ -94,7 +95,7 @@ std::optional<int> storage_axis(const Survey& survey, const Node& node, size_t s
 
 Restore choose_restore(const Survey& survey, const Node& node, Storage storage) {
   const Scheme& scheme = survey.scheme;
-  if (!scheme.target.is_onnx_runtime) return Restore::dequantize;
+  if (!scheme.target.folds_constants) return Restore::dequantize;
   // The runtime fails to load a product whose DequantizeLinear reads codes of an outer graph.
   const Index& index = survey.index;
   const auto is_elsewhere = [&](const Node* other) {
@@ -107,11 +108,30 @@ Restore choose_restore(const Survey& survey, const Node& node, Storage storage) 
   if (storage == Storage::by_chosen_axis) return Restore::dequantize;
   // Behind DequantizeLinear, the runtime restores a weight on every run, cannot pack an LSTM's, and
   // might give the layer an integer kernel after all: from 1.26 it does so to any MatMul.
-  const bool at_load = scheme.mode == Mode::weights_only
-                           ? scheme.fold_at_load
-                           : scheme.mode == Mode::dynamic || survey.options.long_regions ||
-                                 !node.is("ConvTranspose");
+  const bool at_load = scheme.is_weights_only() ? scheme.fold_at_load : survey.options.departures.restores_all_at_load || !node.is("ConvTranspose");
   return at_load ? Restore::at_load : Restore::dequantize;
+}
+
+/// The node's form if it is one with blocks that the target can run, and otherwise `stored`.
+Form block_form(const Survey& survey, const Node& node) {
+  const Target& target = survey.scheme.target;
+  Form form = survey.form_of(node);
+  // A lookup reads the same codes, and nothing makes up for its errors.
+  if (form == Form::blocks4 && survey.tied_weights.contains(node.input(1)) && find_kernel(target, Form::blocks8, node))
+    form = Form::blocks8;
+  return has_blocks(form) && obstacle_to(target, form, survey.model, node).empty() ? form : Form::stored;
+}
+
+Demands block_demands(const Scheme& scheme, Form form, const Layer& layer) {
+  const int size = scheme.block_size != 0 ? scheme.block_size : scheme.target.block_sizes.front();
+  Demands demands{.axis = 1 - layer.out_axis, .block_size = size};
+  if (form == Form::blocks8) {
+    demands.type = DataType::int8;
+    demands.symmetric = true;
+  } else {
+    demands.type = bit_width(scheme.weight_type) == 4 ? scheme.weight_type : DataType::int4;
+  }
+  return demands;
 }
 
 }  // namespace
@@ -190,7 +210,7 @@ NodePlan store_weights(const Survey& survey, const Node& node, const Objection& 
   NodePlan decision{.reason = objection.reason, .is_refused = objection.is_circumstantial};
   // Such a target would take a lone DequantizeLinear for half of an integer layer.
   if (objection.storage == Storage::untouched ||
-      (scheme.mode == Mode::calibrated && scheme.target.only_dequantizes_weights))
+      (scheme.is_calibrated() && scheme.target.only_dequantizes_weights))
     return decision;
   if (objection.storage == Storage::by_row &&
       !constant_override(survey.model, scheme, node.input(0))) {
@@ -201,22 +221,18 @@ NodePlan store_weights(const Survey& survey, const Node& node, const Objection& 
     return decision;
   }
   decision.restore = choose_restore(survey, node, objection.storage);
-  const std::optional<Layer> layer = as_layer(survey.model, node);
-  const bool takes_blocks = scheme.block_size != 0 && layer && node.is_any({"Gemm", "MatMul"}) &&
-                            node.attribute<int64_t>("transA", 0) == 0;
+  const Form form = block_form(survey, node);
   for (const size_t slot : weight_slots(survey, node)) {
     Demands demands{.axis = storage_axis(survey, node, slot, objection.storage)};
-    if (takes_blocks) {
-      demands = {.axis = 1 - layer->out_axis, .block_size = scheme.block_size};
-    } else if (scheme.block_size != 0 ||
-               (bit_width(scheme.weight_type) == 4 && scheme.mode == Mode::calibrated)) {
+    if (has_blocks(form)) {
+      demands = block_demands(scheme, form, *as_layer(survey.model, node));
+    } else if (scheme.block_size != 0 || (bit_width(scheme.weight_type) == 4 && scheme.is_calibrated())) {
       demands = {.axis = demands.axis, .type = DataType::int8, .symmetric = true};
     }
     const Encoding& encoding = decision.constants[slot] = encode_input(survey, node, slot, demands);
     // Few runtimes can cast 4 bits.
     if (bit_width(encoding.codes.type) == 4) decision.restore = Restore::dequantize;
-    if (encoding.block_size != 0 && scheme.target.is_onnx_runtime)
-      decision.restore = Restore::in_kernel;
+    if (encoding.block_size != 0 && scheme.target.has_integer_operators) decision.restore = Restore::in_kernel;
   }
   return decision;
 }

@@ -26,31 +26,10 @@ Behavior generic_behavior(const Model& model, const Node& node) {
   return behavior.data.empty() ? Behavior() : behavior;
 }
 
-/// Other runtimes take a layer's integers from its inputs alone, have an integer ConvTranspose, and
-/// read a DequantizeLinear only with the parameters of its QuantizeLinear.
-void leave_onnx_runtime(const Model& model, const Node& node, Behavior& behavior) {
-  if (behavior.role == Role::rescale) behavior = {};
-  if (behavior.role != Role::layer) return;
-  behavior.needs_output_codes = false;
-  if (as_layer(model, node)) behavior.objection = {};
-}
-
-void avoid_faulty_kernels(const Scheme& scheme, const Model& model, const Node& node,
-                          Behavior& behavior) {
-  if (node.is("DepthToSpace") && scheme.activation_type != DataType::uint8)
-    behavior.objection = "the runtime moves only uint8 codes in this way";
-  if (!node.is("Softmax")) return;
-  const Shape shape = model.type_of(node.input(0)).shape.value_or(Shape());
-  auto axis = node.attribute<int64_t>("axis", -1);
-  if (axis < 0) axis += std::ssize(shape);
-  if (axis < 0 || axis >= std::ssize(shape) || shape[axis] < 2)
-    behavior.objection = "its axis may have one element, for which the integer kernel gives 0";
-}
-
 }  // namespace
 
 bool is_insisted_on(const Scheme& scheme, const Node& node) {
-  return scheme.mode == Mode::calibrated &&
+  return scheme.is_calibrated() &&
          (scheme.coverage == Coverage::everything ||
           (scheme.selection.chooses(node) && !is_weighted(node) && !node.is_any({"Relu", "Clip"})));
 }
@@ -58,12 +37,7 @@ bool is_insisted_on(const Scheme& scheme, const Node& node) {
 Behavior behavior_under(const Scheme& scheme, const Model& model, const Index& index,
                         const Node& node) {
   const Target& target = scheme.target;
-  Behavior behavior = behavior_of(model, node);
-  if (target.is_onnx_runtime) {
-    avoid_faulty_kernels(scheme, model, node, behavior);
-  } else {
-    leave_onnx_runtime(model, node, behavior);
-  }
+  Behavior behavior = behavior_on(target, model, node, scheme.activation_type);
   const bool is_layer = behavior.role == Role::layer;
   if (is_insisted_on(scheme, node)) {
     const bool cannot_fold =
@@ -72,11 +46,10 @@ Behavior behavior_under(const Scheme& scheme, const Model& model, const Index& i
       behavior.needs_output_codes = true;
       if (as_layer(model, node)) behavior.objection = {};
     } else if (behavior.role == Role::none || cannot_fold ||
-               (!behavior.objection.empty() && !target.is_onnx_runtime)) {
+               (!behavior.objection.empty() && !target.fuses_between_pairs)) {
       behavior = generic_behavior(model, node);
     }
-  } else if (!is_layer && (scheme.coverage == Coverage::layer_inputs ||
-                           std::ranges::contains(target.float_operators, node.op))) {
+  } else if (!is_layer && scheme.coverage == Coverage::layer_inputs) {
     behavior = {};
   }
   // QLinearMatMul always writes codes. Inside the model that would cost precision for nothing.

@@ -39,8 +39,8 @@ Verdict object_to_any(const Survey& survey, const Node& node) {
   if (std::optional<std::string> reason = survey.scheme.selection.refusal(node))
     return Objection{*std::move(reason), Storage::untouched, true};
   const Role role = survey.behavior(node).role;
-  if (const FloatLayer* chosen = lookup(survey.options.float_layers, node.name)) {
-    const bool stores = !chosen->float_weights && (role == Role::layer || role == Role::holder);
+  if (const Assignment* chosen = lookup(survey.options.assigned, node.name)) {
+    const bool stores = chosen->form != Form::floating && (role == Role::layer || role == Role::holder);
     return Objection{chosen->reason, stores ? Storage::by_output_channel : Storage::untouched,
                      true};
   }
@@ -144,7 +144,7 @@ bool ends_a_float_activation(const Survey& survey, const Node& node) {
 bool is_too_thin(const Survey& survey, const Node& node, const Layer& layer) {
   const size_t fewest = survey.scheme.target.fewest_channels;
   const auto [fewer, more] = std::minmax(layer.in_channels, layer.out_channels);
-  return survey.scheme.mode == Mode::calibrated && survey.options.long_regions &&
+  return survey.scheme.is_calibrated() && survey.options.departures.spares_poor_fits &&
          survey.most_channels >= fewest && (node.op.starts_with("Conv") ? more : fewer) < fewest;
 }
 
@@ -173,7 +173,7 @@ Verdict object_to_layer(const Survey& survey, const Node& node) {
     }
   }
   // Probabilities over many positions are each about one step of 8 bits.
-  if (survey.options.long_regions && may_spare(survey, node) && !left && !right &&
+  if (survey.options.departures.spares_poor_fits && may_spare(survey, node) && !left && !right &&
       (is_near(survey, node, {"Softmax"}, true, 5) ||
        is_near(survey, node, {"Softmax"}, false, 4))) {
     return Objection{"attention needs more than 8 bits"};
@@ -223,7 +223,7 @@ Verdict object_to_table(const Survey& survey, const Node& node) {
       survey.tied_weights.contains(node.input(0)) ||
       std::ranges::any_of(survey.index.consumers(node.input(0)),
                           [](const Node* reader) { return is_weighted(*reader); });
-  if (!survey.options.long_regions && !is_shared &&
+  if (!survey.options.departures.scales_tables_by_row && !is_shared &&
       rows.channels[rows.channels.size() / 2].width() > whole / 8)
     return std::nullopt;
   return Objection{"each row of its table has a scale of its own", Storage::by_row};

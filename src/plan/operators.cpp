@@ -1,5 +1,3 @@
-// The kernels are those of ONNX Runtime's CPU provider (core/optimizer/qdq_transformer). Q/DQ pairs
-// around any other operator would only add noise and work.
 #include "plan/operators.h"
 
 #include <array>
@@ -24,11 +22,7 @@ struct Rule {
 };
 
 void refine_conv(const Model& model, const Node& node, Behavior& behavior) {
-  if (!as_layer(model, node)) {
-    behavior.objection = "its weight or bias is not a float32 constant";
-  } else if (node.is("ConvTranspose")) {
-    behavior.objection = "the runtime has no integer ConvTranspose";
-  }
+  if (!as_layer(model, node)) behavior.objection = "its weight or bias is not a float32 constant";
 }
 
 void refine_product(const Model& model, const Node& node, Behavior& behavior) {
@@ -72,24 +66,12 @@ void refine_resize(const Model& /*model*/, const Node& node, Behavior& behavior)
       node.attribute<std::string>("coordinate_transformation_mode", "") == "tf_crop_and_resize") {
     behavior.objection = "it makes values outside its input's range";
   }
-  // The kernel for int8 cuts off negative codes.
-  if (behavior.interpolates && node.attribute<int64_t>("antialias", 0) != 0)
-    behavior.objection = "the integer kernels do not antialias as the float one does";
   if (node.attributes.contains("axes"))
     behavior.objection = "the runtime misreads its `axes` between integer kernels";
 }
 
 void refine_max_pool(const Model& /*model*/, const Node& node, Behavior& behavior) {
   if (node.outputs.size() > 1) behavior.objection = "it also gives indices";
-}
-
-void refine_average_pool(const Model& /*model*/, const Node& node, Behavior& behavior) {
-  if (node.attributes.contains("dilations"))
-    behavior.objection = "the integer kernel has no dilations";
-  if (node.attribute<int64_t>("ceil_mode", 0) != 0 &&
-      node.attribute<int64_t>("count_include_pad", 0) != 0) {
-    behavior.objection = "the integer kernel counts a window past the edge differently";
-  }
 }
 
 void refine_softmax(const Model& /*model*/, const Node& /*node*/, Behavior& behavior) {
@@ -123,7 +105,7 @@ constexpr auto kRules = std::to_array<Rule>({
     {"com.microsoft.FusedMatMul", Role::holder, 1, 1, refine_holder<-1>},
 
     {"Add", Role::arithmetic, 0, 2},
-    {"AveragePool", Role::arithmetic, 0, 1, refine_average_pool},
+    {"AveragePool", Role::arithmetic},
     {"Concat", Role::arithmetic, 0, kAll},
     {"Div", Role::none, 0, 0, refine_scaling},
     {"GlobalAveragePool", Role::arithmetic},
@@ -181,6 +163,17 @@ Behavior behavior_of(const Model& model, const Node& node) {
     behavior.data.push_back(slot);
   }
   if (rule->refine) rule->refine(model, node, behavior);
+  return behavior;
+}
+
+Behavior behavior_on(const Target& target, const Model& model, const Node& node, DataType codes) {
+  Behavior behavior = behavior_of(model, node);
+  const Role role = behavior.role;
+  if (role == Role::none || role == Role::table || role == Role::holder) return behavior;
+  if (role == Role::rescale && !target.rereads_codes) return {};
+  if (role != Role::layer && !find_kernel(target, Form::integer, node)) return {};
+  if (behavior.objection.empty()) behavior.objection = obstacle_to(target, Form::integer, model, node, codes);
+  if (role == Role::layer && !target.fuses_between_pairs) behavior.needs_output_codes = false;
   return behavior;
 }
 

@@ -1,8 +1,10 @@
-// How each operator behaves in integers. Supporting another is a row in operators.cpp.
+// What each operator means for codes. Supporting another is a row in operators.cpp, and a kernel in
+// the targets that have one.
 #pragma once
 
 #include "graph/model.h"
 #include "numerics/range.h"
+#include "target/target.h"
 
 namespace onnxq {
 
@@ -42,6 +44,9 @@ struct Behavior {
 };
 
 Behavior behavior_of(const Model& model, const Node& node);
+
+/// The same, as far as the target has a kernel for the node with activations of type `codes`.
+Behavior behavior_on(const Target& target, const Model& model, const Node& node, DataType codes = DataType::uint8);
 
 /// Whether the operator is a layer or a holder, wherever this node's weights come from.
 bool has_weights(const Node& node);

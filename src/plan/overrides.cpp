@@ -16,7 +16,7 @@ namespace onnxq {
 namespace {
 
 using Json = nlohmann::json;
-constexpr int kVersion = 1;
+constexpr int kVersion = 2;
 constexpr std::string_view kFormat = "onnxq-overrides";
 
 [[noreturn]] void refuse(std::string_view key, const Json& value, std::string_view wanted) {
@@ -99,14 +99,23 @@ TensorOverride read_tensor(const Json& entry) {
 }
 
 Replay read_replay(const Json& entry) {
-  require_keys(entry, {"effort", "steps", "unscaled", "flags"});
+  require_keys(entry, {"effort", "equalized", "unclipped", "fitted", "form", "unscaled", "flags", "steps"});
   const auto read_names = [&](const char* key) {
     const Json names = entry.value(key, Json::array());
     if (!names.is_array() || !std::ranges::all_of(names, &Json::is_string))
       refuse(key, names, "a list of names");
     return names.get<std::vector<std::string>>();
   };
-  return {read_choice<Effort>("effort", entry.value("effort", Json())), read_names("steps"),
+  // Version 1 named the steps that were kept.
+  const std::vector<std::string> steps = read_names("steps");
+  const auto decided = [&](const char* key, std::initializer_list<std::string_view> old_steps) {
+    return read_switch(entry, key).value_or(std::ranges::find_first_of(steps, old_steps) != steps.end());
+  };
+  return {read_choice<Effort>("effort", entry.value("effort", Json())),
+          decided("equalized", {"equalization", "equalization, corrected"}),
+          decided("unclipped", {"unclipped ranges"}),
+          decided("fitted", {"weight rounding", "thorough weight rounding", "bias correction"}),
+          entry.contains("form") ? std::optional(read_choice<NodeOverride>("form", entry["form"])) : std::nullopt,
           read_names("unscaled"),
           entry.contains("flags") ? std::optional(read_names("flags")) : std::nullopt};
 }
@@ -166,7 +175,7 @@ Overrides parse_overrides(std::string_view text) {
   const Json version = document.is_object() ? document.value("version", Json()) : Json();
   if (version.is_number() && version > kVersion)
     fail("it has version {}, and this onnxq reads {}; upgrade onnxq", version.dump(), kVersion);
-  if (version != kVersion || document.value("format", Json(kFormat)) != Json(kFormat))
+  if ((version != 1 && version != kVersion) || document.value("format", Json(kFormat)) != Json(kFormat))
     fail(R"(it is no overrides file; write {{"version": {}, "tensors": {{...}}}})", kVersion);
   require_keys(document, {"format", "version", "tensors", "nodes", "replay"});
   const auto section = [&](const char* key) {
@@ -196,8 +205,11 @@ std::string format_overrides(const Overrides& overrides) {
       fmt::format("{{\n  \"format\": \"{}\",\n  \"version\": {},\n", kFormat, kVersion);
   if (const std::optional<Replay>& replay = overrides.replay) {
     Json entry{{"effort", choice_name(replay->effort)},
-               {"steps", replay->steps},
+               {"equalized", replay->is_equalized},
+               {"unclipped", replay->is_unclipped},
+               {"fitted", replay->is_fitted},
                {"unscaled", replay->unscaled}};
+    if (replay->chosen_form) entry["form"] = choice_name(*replay->chosen_form);
     if (replay->flags) entry["flags"] = *replay->flags;
     text += fmt::format("  \"replay\": {},\n",
                         entry.dump(-1, ' ', true, Json::error_handler_t::replace));

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <map>
+#include <utility>
 
 #include "numerics/range.h"
 #include "onnxq/quantize.h"
+#include "target/target.h"
 
 namespace onnxq {
 
@@ -26,17 +28,27 @@ struct TensorOverride {
 enum class NodeOverride {
   stored_weights,  ///< Runs in float, with quantized weights.
   float_weights,
+  blocks4,
+  blocks8,
 };
 
 constexpr auto choices(NodeOverride /*tag*/) {
   return std::to_array<Choice<NodeOverride>>(
-      {{"float", NodeOverride::stored_weights}, {"fp32", NodeOverride::float_weights}});
+      {{"float", NodeOverride::stored_weights}, {"fp32", NodeOverride::float_weights}, {"int4-blocks", NodeOverride::blocks4}, {"int8-blocks", NodeOverride::blocks8}});
+}
+
+constexpr Form form_of(NodeOverride node) {
+  return std::array{Form::stored, Form::floating, Form::blocks4, Form::blocks8}[std::to_underlying(node)];
 }
 
 /// What a run did to the float model. The names of rewritten tensors only mean something after it.
 struct Replay {
   Effort effort = Effort::plain;
-  std::vector<std::string> steps;     ///< Those that were kept.
+  bool is_equalized = false;
+  bool is_unclipped = false;  ///< Ranges are the lowest and highest values seen.
+  bool is_fitted = false;
+  /// The form that the run chose for the whole model, if it was not calibrated integers.
+  std::optional<NodeOverride> chosen_form;
   std::vector<std::string> unscaled;  ///< The tensors that equalization had to leave alone.
   std::optional<std::vector<std::string>> flags;  ///< As the model recorded them.
 

@@ -5,10 +5,10 @@
 #include "graph/layer.h"
 #include "plan/activation_ranges.h"
 #include "plan/constants.h"
+#include "plan/float_inputs.h"
 #include "plan/qdq_nodes.h"
 #include "plan/shared_weights.h"
 #include "plan/style.h"
-#include "plan/uncalibrated.h"
 
 namespace onnxq {
 namespace {
@@ -25,6 +25,7 @@ class Planner {
   Plan plan() && {
     plan_.layout = scheme_.layout;
     for (const Node* node : survey_.index.nodes()) {
+      if (!scheme_.is_calibrated() && !regions_.left_float.contains(node)) continue;
       NodePlan& decision = plan_.nodes[node->name];
       if (regions_.integer.contains(node)) {
         plan_integer(*node, decision);
@@ -32,7 +33,7 @@ class Planner {
         give_own_encoding(node->input(*slot));
         decision.coded_inputs = {*slot};
       } else if (const Objection* objection = lookup(regions_.left_float, node)) {
-        decision = store_weights(survey_, *node, *objection);
+        decision = plan_on_float_inputs(survey_, *node, *objection);
       }
     }
     return std::move(plan_);
@@ -94,7 +95,7 @@ class Planner {
 
   /// The scalar that an Add gives to nothing but Convs, whose biases can make up for its rounding.
   std::optional<float> shift_before_layers(const Node& node) const {
-    if (!survey_.options.long_regions || !scheme_.target.is_onnx_runtime ||
+    if (!survey_.options.departures.shifts_zero_points || !scheme_.target.rereads_codes ||
         scheme_.symmetric_activations || !node.is("Add") || !regions_.integer.contains(&node) ||
         survey_.model.rank_of(node.input(1)) != 0 || survey_.index.is_output(node.output())) {
       return std::nullopt;
@@ -290,8 +291,11 @@ std::vector<std::string> tensors_to_observe(const Model& model, const Scheme& sc
 }
 
 Plan make_plan(const Model& model, const Calibration& calibration, const PlanOptions& options) {
-  if (options.scheme.mode != Mode::calibrated) return plan_without_ranges(model, options);
-  const Survey survey(model, &calibration, options);
+  // A model with no calibrated activation has no layout to keep to.
+  PlanOptions chosen = options;
+  if (!options.scheme.is_calibrated()) chosen.departures = kAllDepartures;
+  const Calibration nothing;
+  const Survey survey(model, options.scheme.is_calibrated() ? &calibration : &nothing, chosen);
   Plan plan = Planner(survey).plan();
   share_encodings(survey, plan);
   if (options.scheme.strip_inner_pairs) strip_inner_pairs(survey, plan);

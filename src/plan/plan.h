@@ -68,18 +68,35 @@ struct Plan {
   Execution execution(const Node& node) const { return of(node).execution; }
 };
 
-/// A layer that a search returned to float.
-struct FloatLayer {
+/// Another form for a node than the scheme's own.
+struct Assignment {
+  Form form = Form::stored;
   std::string reason;
-  bool float_weights = false;
+
+  bool operator==(const Assignment&) const = default;
 };
+
+using Assignments = NameMap<Assignment>;  ///< By node name.
+
+/// Where a plan may leave the layout that ONNX Runtime's own quantizer gives.
+struct Departures {
+  /// A Conv that stands for a factor by channel runs in integers only between other layers.
+  bool channel_maps_follow = false;
+  /// Attention's products, and layers too thin for the target, stay float.
+  bool spares_poor_fits = false;
+  bool scales_tables_by_row = false;
+  /// Even a ConvTranspose gets its weight without a DequantizeLinear.
+  bool restores_all_at_load = false;
+  /// Adding a scalar becomes a change of zero point.
+  bool shifts_zero_points = false;
+};
+
+constexpr Departures kAllDepartures{true, true, true, true, true};
 
 struct PlanOptions {
   Scheme scheme;
-  /// Go beyond the usual QDQ layout: shifts become zero points, attention stays float, and float
-  /// layers restore their weights at load.
-  bool long_regions = false;
-  NameMap<FloatLayer> float_layers;  ///< By node name.
+  Departures departures;
+  Assignments assigned;
 };
 
 /// The tensors whose statistics a plan for this model may need, in topological order.

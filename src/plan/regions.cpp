@@ -13,7 +13,7 @@ namespace {
 /// Conv.
 bool starts_a_region(const Survey& survey, const Node& node) {
   const std::optional<Layer> layer = as_layer(survey.model, node);
-  const bool only_maps = survey.options.long_regions && layer && layer->is_channel_map();
+  const bool only_maps = survey.options.departures.channel_maps_follow && layer && layer->is_channel_map();
   return is_insisted_on(survey.scheme, node) ||
          (survey.behavior(node).role == Role::layer && !only_maps);
 }
@@ -39,9 +39,13 @@ Regions find_regions(const Survey& survey) {
   Regions regions;
   std::vector<const Node*> candidates;
   for (const Node* node : survey.index.nodes()) {
-    if (survey.behavior(*node).role == Role::none) continue;
+    const Role role = survey.behavior(*node).role;
+    const bool may_store = role == Role::layer || role == Role::table || role == Role::holder;
+    if (role == Role::none || (!may_store && !survey.scheme.is_calibrated())) continue;
     if (std::optional<Objection> objection = find_objection(survey, *node)) {
       regions.left_float[node] = *std::move(objection);
+    } else if (!survey.scheme.is_calibrated()) {
+      regions.left_float[node] = {"", Storage::by_output_channel};
     } else {
       candidates.push_back(node);
     }

@@ -26,7 +26,7 @@ Scheme default_scheme(TargetName target, bool all_operators) {
   const Target& row = target_named(target);
   return {.target = row,
           .coverage = all_operators ? Coverage::everything : row.coverage,
-          .layout = {.guards_fusion = row.is_onnx_runtime},
+          .layout = {.guards_fusion = row.fuses_between_pairs},
           .activation_type = row.activation_types.front(),
           .weight_type = row.weight_types.front(),
           .symmetric_activations = row.symmetric_only,
@@ -34,6 +34,12 @@ Scheme default_scheme(TargetName target, bool all_operators) {
           .avoids_saturation = row.saturates,
           .least_range = row.least_range,
           .float_bias = row.only_dequantizes_weights};
+}
+
+Scheme with_weights_only(Scheme scheme, Form form) {
+  scheme.form = form;
+  scheme.fold_at_load = scheme.target.folds_constants;
+  return scheme;
 }
 
 }  // namespace onnxq

@@ -3,11 +3,9 @@
 
 #include "graph/model.h"
 #include "plan/overrides.h"
-#include "plan/target.h"
+#include "target/target.h"
 
 namespace onnxq {
-
-enum class Mode { calibrated, dynamic, weights_only };
 
 /// How a plan is spelled in ONNX.
 struct Layout {
@@ -33,7 +31,8 @@ struct Selection {
 
 struct Scheme {
   Target target = target_named(TargetName::ort_cpu);
-  Mode mode = Mode::calibrated;
+  /// What layers get unless they are assigned another, or the target has no kernel for them.
+  Form form = Form::integer;
   Coverage coverage = Coverage::regions;
   Layout layout;
   Selection selection;
@@ -55,10 +54,16 @@ struct Scheme {
   bool keep_clamps = false;
   bool strip_inner_pairs = false;
   bool fold_at_load = false;
+
+  bool is_calibrated() const { return form == Form::integer; }
+  bool is_weights_only() const { return form != Form::integer && form != Form::dynamic; }
 };
 
 /// What a target gets when no option says otherwise.
 Scheme default_scheme(TargetName target, bool all_operators = false);
+
+/// The same scheme with no quantized activation, and weights in `form`, restored at load.
+Scheme with_weights_only(Scheme scheme, Form form);
 
 /// Whether one of the user's nodes that `node` stands for has `pattern` in its name.
 bool matches(const Node& node, std::string_view pattern);

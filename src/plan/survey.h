@@ -14,6 +14,11 @@ struct Survey {
 
   const Behavior& behavior(const Node& node) const { return behaviors.at(&node); }
 
+  Form form_of(const Node& node) const {
+    const Assignment* assigned = lookup(options.assigned, node.name);
+    return assigned ? assigned->form : scheme.form;
+  }
+
   /// The tensor whose statistics serve for `name`. Where only a Relu or Clip reads it, that is the
   /// clamp's output: the rest is lost anyway, and a probe between them would stop their fusion.
   const std::string& observed_as(const std::string& name) const;

@@ -18,6 +18,7 @@ Model prepare(Model model, const Runtime& runtime) {
   split_sums(model);
   normalize_gemms(model);
   simplify_windows(model);
+  tie_tables(model);
   fold_into_producers(model);
   remove_dead_code(model);
   infer_types(model);

@@ -70,4 +70,8 @@ void spell_out_channel_maps(Model& model);
 /// Gives each Conv and Gemm a bias of its own, to be corrected later.
 void separate_biases(Model& model);
 
+/// Notes each weight that is the transpose of an embedding table, as PyTorch's exporter writes a
+/// language model's head, so that the two can be stored once.
+void tie_tables(Model& model);
+
 }  // namespace onnxq

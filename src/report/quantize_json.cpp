@@ -117,6 +117,7 @@ std::string to_json(const QuantizeReport& report) {
         {"ir_version", report.ir_version},
         {"oldest_runtime", report.oldest_runtime.version}}},
       {"form", report.form},
+      {"form_reason", report.form_reason},
       {"target", choice_name(report.target)},
       {"violations", json_of(report.violations)},
       {"pruned_initializers", report.pruned_initializers},

@@ -44,7 +44,9 @@ std::string form_lines(const QuantizeReport& report) {
   std::string removed = count_of(report.pruned_initializers, "initializer") + " pruned";
   if (report.stripped_pairs)
     removed += fmt::format(", {} stripped", count_of(*report.stripped_pairs, "inner Q/DQ pair"));
-  return labelled("form", form + "; " + removed);
+  const std::string text = labelled("form", form + "; " + removed);
+  if (report.form_reason.empty()) return text;
+  return text + labelled("why", report.form_reason + "; `--prefer integers` quantizes the activations too");
 }
 
 std::string step_lines(const QuantizeReport& report) {

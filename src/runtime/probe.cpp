@@ -21,7 +21,7 @@ struct ProbeOperator : OrtCustomOp {
   OrtCustomOpDomain* domain = nullptr;
 };
 
-enum class ProbeKind : int64_t { observes, filters, normal_noise, uniform_noise };
+enum class ProbeKind : int64_t { observes, normal_noise, uniform_noise };
 
 struct Kernel {
   const Library* library;
@@ -61,8 +61,6 @@ void define_operator(ProbeOperator& op) {
     if (current_scope && kernel.kind >= ProbeKind::normal_noise) {
       current_scope->draw_noise(*kernel.library, static_cast<uint64_t>(kernel.probe),
                                 kernel.kind == ProbeKind::normal_noise, context);
-    } else if (current_scope && kernel.kind == ProbeKind::filters) {
-      current_scope->pass_through(*kernel.library, static_cast<size_t>(kernel.probe), context);
     } else if (current_scope && kernel.probe != kSilent) {
       current_scope->notify(*kernel.library, static_cast<size_t>(kernel.probe), context);
     }
@@ -109,22 +107,6 @@ void add_probes(Model& model, std::span<const Probe> probes) {
   model.opsets[kDomain] = 1;
 }
 
-void add_filters(Model& model, std::span<const std::string> tensors) {
-  NameMap<int64_t> numbers;
-  for (const std::string& name : tensors) numbers.emplace(name, std::ssize(numbers));
-  expand_nodes(model, [&](Node node, std::vector<Node>& nodes) {
-    const std::string name = node.output();
-    const int64_t* number = lookup(numbers, name);
-    if (number) node.outputs[0] = model.tensor_names.fresh(name, "_unfiltered");
-    nodes.push_back(std::move(node));
-    if (!number) return;
-    Node filter = make_probe(model, {nodes.back().output()}, *number, ProbeKind::filters);
-    filter.outputs = {name};
-    nodes.push_back(std::move(filter));
-  });
-  model.opsets[kDomain] = 1;
-}
-
 Node make_noise_node(Model& model, const std::string& like, bool is_normal, uint64_t seed) {
   model.opsets[kDomain] = 1;
   return make_probe(model, {like}, static_cast<int64_t>(seed),
@@ -146,8 +128,8 @@ void register_probe_operator(const Library& library, OrtSessionOptions* options)
   library.check(library.api->AddCustomOpDomain(options, op.domain));
 }
 
-ObserverScope::ObserverScope(const Observer& observer, const Filter& filter, uint64_t seed)
-    : observer_(observer), filter_(filter), seed_(seed) {
+ObserverScope::ObserverScope(const Observer& observer, uint64_t seed)
+    : observer_(observer), seed_(seed) {
   current_scope = this;
 }
 
@@ -163,19 +145,6 @@ void ObserverScope::notify(const Library& library, size_t probe,
           library.view(library.get<const OrtValue*>(&OrtApi::KernelContext_GetInput, context, i));
     }
     observer_(probe, tensors);
-  } catch (...) {
-    error_ = std::current_exception();
-  }
-}
-
-void ObserverScope::pass_through(const Library& library, size_t filter,
-                                 OrtKernelContext* context) noexcept {
-  try {
-    const Tensor input = library.view(
-        library.get<const OrtValue*>(&OrtApi::KernelContext_GetInput, context, size_t{0}));
-    const std::span<float> values = output_like(library, input, context);
-    std::ranges::copy(input.values<float>(), values.begin());
-    if (filter_ && !error_) filter_(filter, input.shape, values);
   } catch (...) {
     error_ = std::current_exception();
   }

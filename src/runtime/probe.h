@@ -20,12 +20,6 @@ using Observer = std::function<void(size_t probe, std::span<const Tensor> tensor
 /// them in topological order. Of a probe's tensors, the first must be in the innermost graph.
 void add_probes(Model& model, std::span<const Probe> probes);
 
-/// Called with a filter's position in the list and its tensor, which it may change.
-using Filter = std::function<void(size_t filter, const Shape& shape, std::span<float> values)>;
-
-/// Puts a filter between each of these float tensors and the node of the main graph that writes it.
-void add_filters(Model& model, std::span<const std::string> tensors);
-
 /// A node that writes floats in the shape of `like`: standard normal ones, or uniform from 0 to 1.
 /// They follow from `seed` and the sample.
 Node make_noise_node(Model& model, const std::string& like, bool is_normal, uint64_t seed);

@@ -153,8 +153,7 @@ Session::Session(const Runtime& runtime, const Model& model, const SessionOption
   }
 }
 
-std::vector<Tensor> Session::run(const Sample& sample, const Observer& observer,
-                                 const Filter& filter) const {
+std::vector<Tensor> Session::run(const Sample& sample, const Observer& observer) const {
   if (state_->poll) state_->poll();
   const Library& library = *state_->library;
   Bindings inputs;
@@ -165,7 +164,7 @@ std::vector<Tensor> Session::run(const Sample& sample, const Observer& observer,
   names.reserve(state_->outputs.size());
   for (const std::string& name : state_->outputs) names.push_back(name.c_str());
   std::vector<OrtValue*> values(names.size());
-  ObserverScope scope(observer, filter, noise_seed(sample));
+  ObserverScope scope(observer, noise_seed(sample));
   try {
     library.check(library.api->Run(state_->session.get(), nullptr, inputs.names.data(),
                                    inputs.values.data(), inputs.names.size(), names.data(),

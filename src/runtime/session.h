@@ -55,8 +55,7 @@ class Session {
 
   /// The graph's outputs, in order. A sequence or a map comes as one tensor of its values,
   /// and an empty one has an undefined type. Random operators give the same numbers for a sample.
-  std::vector<Tensor> run(const Sample& sample, const Observer& observer = {},
-                          const Filter& filter = {}) const;
+  std::vector<Tensor> run(const Sample& sample, const Observer& observer = {}) const;
 
   /// Stops profiling, and returns the file.
   std::filesystem::path end_profiling() const;

@@ -7,7 +7,6 @@
 #include "graph/provenance.h"
 #include "graph/schema.h"
 #include "models.h"
-#include "runtime/lockstep.h"
 #include "runtime/sample_loop.h"
 #include "runtime/session.h"
 
@@ -107,36 +106,20 @@ TEST(Probes, RunRightAfterTheirTensorsWithOptimizationsOn) {
   Model model = make_model(R"((float[1,16,4,4] x, float[16,16,1,1] w) => (float[1,16,4,4] y) {
     a = Conv(x, w) r = Relu(a) c = Conv(r, w) d = Add(c, r) y = Conv(d, w) })");
   add_probes(model, std::vector<Probe>{{"r"}, {"c"}, {"d", "r"}, {"y"}});
-  add_filters(model, std::vector<std::string>{"y"});
   std::string order;
   Session(test_runtime(), model)
       .run(
           random_samples(model, 1)->load(0),
           [&](size_t probe, std::span<const Tensor> seen) {
             order += fmt::format("{}x{} ", probe, seen.size());
-          },
-          [&](size_t, const Shape&, std::span<float>) { order += "last-layer "; });
-  EXPECT_EQ(order, "0x1 1x1 2x2 last-layer 3x1 ");
+          });
+  EXPECT_EQ(order, "0x1 1x1 2x2 3x1 ");
 }
 
 TEST(Workers, AreLimitedByMemory) {
   EXPECT_EQ(affordable_workers(16, 100, 650), 4);
   EXPECT_EQ(affordable_workers(16, 100, 0), 1);
   EXPECT_EQ(affordable_workers(16, 0, 650), 16);
-}
-
-TEST(Lockstep, MeetsOncePerPointAndSurvivesAFailure) {
-  std::vector<int> reached(7);
-  std::vector<int> totals;
-  const auto run = [&](size_t index, const Meet& meet) {
-    for (int point = 1; point <= 3; ++point) {
-      if (index == 4 && point == 3) throw Error("run 4 failed");
-      reached[index] = point;
-      meet([&] { totals.push_back(std::ranges::fold_left(reached, 0, std::plus())); });
-    }
-  };
-  EXPECT_THAT([&] { run_in_lockstep(test_runtime(), 7, run); }, fails_with("run 4"));
-  EXPECT_THAT(totals, testing::ElementsAre(7, 14, 20));
 }
 
 }  // namespace

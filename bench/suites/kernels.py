@@ -1,0 +1,236 @@
+"""What ONNX Runtime's CPU kernels cost, in float and in integers. Rewrites the table by which onnxq
+estimates a plan's speed."""
+
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import TensorProto, helper, numpy_helper
+
+from bench import machine
+from bench.settings import Settings
+from bench.table import Column, Table
+
+TABLE = Path(__file__).resolve().parents[2] / "src/target/ort_cpu_costs.inc"
+FEW, MANY = 2, 8
+
+
+@dataclass
+class Chain:
+    """Nodes that each read the one before."""
+
+    channels: int
+    nodes: list[onnx.NodeProto] = field(default_factory=list)
+    constants: list[TensorProto] = field(default_factory=list)
+    latest: str = "x"
+
+    def constant(self, *shape: int) -> str:
+        values = np.random.default_rng(0).normal(0, np.prod(shape[1:]) ** -0.5, shape)
+        name = f"c{len(self.constants)}"
+        self.constants.append(numpy_helper.from_array(values.astype(np.float32), name))
+        return name
+
+    def add(self, op: str, *others: str, **attributes: Any) -> str:
+        name = f"t{len(self.nodes)}"
+        self.nodes.append(helper.make_node(op, [self.latest, *others], [name], name, **attributes))
+        self.latest = name
+        return name
+
+    def conv(self, size: int = 1, inputs: int = 0, outputs: int = 0, groups: int = 1) -> str:
+        inputs, outputs = inputs or self.channels, outputs or self.channels
+        weight = self.constant(outputs, inputs // groups, size, size)
+        return self.add("Conv", weight, self.constant(outputs), pads=[size // 2] * 4, group=groups)
+
+
+@dataclass
+class Case:
+    """One use of a kernel, on a square image. `step` appends it to a chain that has begun."""
+
+    channels: int
+    side: int
+    step: Callable[[Chain], object]
+    products: int = 0  # For each output element.
+
+
+def _dense(*widths: int) -> Iterator[Case]:
+    for channels in widths:
+        for size, side in (1, 7), (1, 40), (3, 20):
+            yield Case(channels, side, lambda c, k=size: c.conv(k), channels * size**2)  # type: ignore[misc]
+
+
+def _depthwise(*widths: int) -> Iterator[Case]:
+    for channels in widths:
+        for size, side in (3, 6), (3, 44), (5, 22):
+            yield Case(channels, side, lambda c, k=size: c.conv(k, groups=c.channels), size**2)  # type: ignore[misc]
+
+
+def _elementwise(step: Callable[[Chain], object]) -> list[Case]:
+    return [Case(channels, side, step) for channels in (24, 64) for side in (4, 24, 72)]
+
+
+def _stem(chain: Chain, size: int) -> None:
+    """Each stem reads three channels that a Slice takes from the one before."""
+    for name, value in ("zero", 0), ("three", 3), ("one", 1):
+        if all(constant.name != name for constant in chain.constants):
+            chain.constants.append(numpy_helper.from_array(np.array([value]), name))
+    chain.add("Slice", "zero", "three", "one")
+    chain.conv(size, inputs=3)
+
+
+def _squeeze(chain: Chain) -> None:
+    image = chain.latest
+    chain.add("GlobalAveragePool")
+    chain.add("Mul", image)
+
+
+def _swish(chain: Chain) -> None:
+    image = chain.latest
+    chain.add("Sigmoid")
+    chain.add("Mul", image)
+
+
+def _copy(chain: Chain) -> None:
+    halves = [f"h{len(chain.nodes)}{side}" for side in "ab"]
+    chain.nodes.append(helper.make_node("Split", [chain.latest], halves, axis=1))
+    chain.latest = halves[1]
+    chain.add("Concat", halves[0], axis=1)
+
+
+# The rows of the table. Where a step has two nodes, the row is for each of them.
+KERNELS: dict[str, tuple[list[Case], int]] = {
+    "dense": (list(_dense(16, 32, 96, 256)), 1),
+    "dense_unaligned": (list(_dense(10, 22, 58)), 1),
+    "stem": (
+        [
+            Case(channels, side, lambda c, k=size: _stem(c, k), 3 * size**2)  # type: ignore[misc]
+            for channels in (16, 32)
+            for size, side in ((3, 8), (3, 64), (7, 48))
+        ],
+        1,
+    ),
+    "depthwise": (list(_depthwise(16, 64, 192)), 1),
+    "depthwise_unaligned": (list(_depthwise(8, 24, 88, 200)), 1),
+    "multiply": (_elementwise(lambda c: c.add("Mul", "t0")), 1),
+    "swish": (_elementwise(_swish), 2),
+    "binary": (_elementwise(lambda c: c.add("Add", "t0")), 1),
+    "broadcast": (_elementwise(_squeeze), 2),
+    "function": (_elementwise(lambda c: c.add("Sigmoid")), 1),
+    "pool": (_elementwise(lambda c: c.add("MaxPool", kernel_shape=[3, 3], pads=[1] * 4)), 1),
+    "copy": (_elementwise(_copy), 2),
+}
+
+
+def _model(case: Case, steps: int, between: Callable[[Chain], object] | None) -> onnx.ModelProto:
+    chain = Chain(case.channels)
+    chain.conv()
+    for _ in range(steps):
+        case.step(chain)
+        if between:
+            between(chain)
+    chain.conv()
+    shape = [1, case.channels, case.side, case.side]
+    ports = ([helper.make_tensor_value_info(n, TensorProto.FLOAT, shape)] for n in ("x", chain.latest))
+    graph = helper.make_graph(chain.nodes, "chain", next(ports), next(ports), chain.constants)
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=7)
+
+
+def _least_nanoseconds(paths: list[Path], feed: dict[str, Any]) -> list[float]:
+    """The models take turns, so that a busy moment slows all alike."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    sessions = [onnxruntime.InferenceSession(path, options) for path in paths]
+    least = [np.inf] * len(paths)
+    deadline, rounds = time.perf_counter() + 0.15, 0
+    while rounds < 8 or time.perf_counter() < deadline:
+        rounds += 1
+        for index, session in enumerate(sessions):
+            start = time.perf_counter_ns()
+            session.run(None, feed)
+            least[index] = min(least[index], time.perf_counter_ns() - start)
+    return least
+
+
+def _step_nanoseconds(
+    onnxq: Path, case: Case, between: Callable[[Chain], object] | None = None
+) -> tuple[float, float]:
+    """In float and in integers, from the difference between a short chain and a long one."""
+    shape = (4, 1, case.channels, case.side, case.side)
+    samples = np.random.default_rng(0).normal(size=shape).astype(np.float32)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        np.save(folder / "samples.npy", samples)
+        paths = []
+        for steps in (FEW, MANY):
+            source, output = folder / f"{steps}.onnx", folder / f"{steps}-int8.onnx"
+            onnx.save(_model(case, steps, between), source)
+            flags = ["--effort", "plain", "--no-verify", "--quiet"]
+            files = [source, "-c", folder / "samples.npy", "-o", output]
+            subprocess.run([onnxq, "quantize", *files, *flags], check=True, capture_output=True)
+            paths += [source, output]
+        times = _least_nanoseconds(paths, {"x": samples[0]})
+    return (times[2] - times[0]) / (MANY - FEW), (times[3] - times[1]) / (MANY - FEW)
+
+
+def _fit(cases: list[Case], times: list[float]) -> list[float]:
+    """Nanoseconds for each product, element and call: least relative error, with none negative."""
+    sizes = np.array([case.channels * case.side**2 for case in cases], float)
+    terms = np.stack([sizes * [case.products for case in cases], sizes, np.ones_like(sizes)], 1)
+    terms /= np.maximum(times, 200)[:, None]
+    best, least = np.zeros(3), np.inf
+    for used in (list(subset) for count in (1, 2, 3) for subset in combinations(range(3), count)):
+        costs = np.zeros(3)
+        costs[used] = np.linalg.lstsq(terms[:, used], np.ones(len(cases)))[0]
+        error = np.sum((terms @ costs - 1) ** 2)
+        if costs.min() >= 0 and error < least:
+            best, least = costs, error
+    return [float(f"{cost:.3g}") for cost in best]
+
+
+def _measure(onnxq: Path) -> dict[str, list[list[float]]]:
+    rows = {}
+    for name, (cases, nodes) in KERNELS.items():
+        times = [_step_nanoseconds(onnxq, case) for case in cases]
+        rows[name] = [_fit(cases, [pair[form] / nodes for pair in times]) for form in (0, 1)]
+    # Neg has no integer kernel, so between integer layers it takes a conversion each way.
+    cases = _elementwise(Chain.conv)
+    extra = [
+        np.subtract(_step_nanoseconds(onnxq, case, lambda c: c.add("Neg")), _step_nanoseconds(onnxq, case))
+        for case in cases
+    ]
+    rows["conversion"] = [_fit(cases, [pair[form] / 2 for pair in extra]) for form in (0, 1)]
+    return rows
+
+
+def _write_table(rows: dict[str, list[list[float]]], processor: str) -> None:
+    def braces(costs: list[float]) -> str:
+        return "{" + ", ".join(f"{cost:g}" for cost in costs) + "}"
+
+    lines = [f"{{Work::{name}, {braces(real)}, {braces(coded)}}}," for name, (real, coded) in rows.items()]
+    header = [
+        f"// Written by `./dev bench kernels`, with ONNX Runtime {onnxruntime.__version__}",
+        f"// on {processor}.",
+        "// Nanoseconds for each product, output element and call: in float, then in integers.",
+    ]
+    TABLE.write_text("\n".join([*header, *lines]) + "\n")
+
+
+def run(settings: Settings, _scratch: Path) -> Table:
+    terms = ("product", "element", "call")
+    columns = {"work": Column("Work"), "form": Column("Form")}
+    columns |= {term: Column(f"For each {term}", "{:g} ns") for term in terms}
+    table = Table("Costs of ONNX Runtime's kernels on one thread", columns)
+    rows = _measure(settings.onnxq)
+    for work, forms in rows.items():
+        for form, costs in zip(("float", "integers"), forms, strict=True):
+            table.add(work=work, form=form, **dict(zip(terms, costs, strict=True)))
+    _write_table(rows, machine.describe()["cpu"])
+    table.notes.append(f"Rewrote {TABLE.name}; build again to use it.")
+    return table

@@ -1,0 +1,14 @@
+// Which layers leave the integers, for the least sum of time and priced noise.
+#pragma once
+
+#include "search/noise.h"
+#include "search/workload.h"
+
+namespace onnxq {
+
+/// The layers that are better off in float, in graph order, among those that `draft` runs in
+/// integers. `price` is how many nanoseconds it is worth to be rid of all the noise. A higher price
+/// only ever adds layers.
+std::vector<std::string> layers_to_float(const Draft& draft, const Workload& workload, const Noise& noise = {}, double price = 0);
+
+}  // namespace onnxq

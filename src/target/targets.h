@@ -1,0 +1,19 @@
+// The targets, one for each file of this folder.
+#pragma once
+
+#include "target/target.h"
+
+namespace onnxq {
+
+Target onnx_runtime_target(TargetName name);
+Target openvino_target();
+Target qnn_target();
+Target tensorrt_target();
+
+/// Operators that only move, pick or clamp codes, which takes no arithmetic.
+Kernels code_moving_kernels();
+
+/// A product that reads its weight in blocks along the inputs.
+Kernels block_kernels(Form form);
+
+}  // namespace onnxq
