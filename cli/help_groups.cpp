@@ -23,6 +23,7 @@ constexpr auto kGroups = std::to_array<Group>({
     {"quantize", "external-data", "FILES AND REPORTS"},
     {"", "max-samples", "READING SAMPLES"},
     {"", "preprocess", "IMAGES"},
+    {"", "tokenizer", "TEXT AND AUDIO"},
     {"", "threads", "RUNNING MODELS"},
 });
 

@@ -36,7 +36,8 @@ Command quantize_command() {
           },
   };
   // Naming the default format asks for it all the same, which the options alone cannot show.
-  Flag& format = *std::ranges::find(command.flags, "format", [](const Flag& flag) { return std::string_view(flag.option.name); });
+  Flag& format = *std::ranges::find(
+      command.flags, "format", [](const Flag& flag) { return std::string_view(flag.option.name); });
   format.set = [arguments, set = format.set](const std::string& value) {
     set(value);
     arguments->options.prefer = Preference::integers;

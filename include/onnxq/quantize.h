@@ -27,7 +27,8 @@ constexpr auto choices(Effort /*tag*/) {
 enum class Preference { automatic, integers };
 
 constexpr auto choices(Preference /*tag*/) {
-  return std::to_array<Choice<Preference>>({{"auto", Preference::automatic}, {"integers", Preference::integers}});
+  return std::to_array<Choice<Preference>>(
+      {{"auto", Preference::automatic}, {"integers", Preference::integers}});
 }
 
 struct QuantizeOptions {
@@ -86,8 +87,11 @@ void declare_options(QuantizeOptions& options, auto&& declare) {
   declare(options.min_agreement,
           Option{"min-agreement", "FRACTION",
                  "Return layers to float until top-1 agreement is this high"});
-  declare(options.max_size, Option{"max-size", "MB", "Give layers 4-bit weights until the model is this small"});
-  declare(options.prefer, Option{"prefer", "KIND", "Use integers only where they pay on the target, or wherever possible"});
+  declare(options.max_size,
+          Option{"max-size", "MB", "Give layers 4-bit weights until the model is this small"});
+  declare(options.prefer,
+          Option{"prefer", "KIND",
+                 "Use integers only where they pay on the target, or wherever possible"});
   declare(options.tune,
           Option{"tune", "", "Keep integers only where they are faster on this machine"});
   declare_options(options.scheme, declare);
@@ -113,7 +117,8 @@ struct LayerReport {
   std::string op;
   bool integer = false;
   int weight_bits = 32;
-  std::string reason;  ///< Why it runs in float, unless only weights were to be quantized.
+  std::string reason;        ///< Why it runs in float, unless only weights were to be quantized.
+  int activation_bits = 32;  ///< Of its input.
 };
 
 /// A constant that is still float in the result, and a noticeable part of its size.
@@ -144,7 +149,7 @@ struct QuantizeReport {
   uint64_t output_bytes = 0;
   int opset = 0;
   int64_t ir_version = 0;
-  std::string form;  ///< "qdq", "qlinear", "dynamic" or "weights-only".
+  std::string form;  ///< "qdq", "qlinear", "dynamic", "weights-only" or "float16".
   TargetName target = TargetName::ort_cpu;
   size_t pruned_initializers = 0;        ///< The input's that were replaced, or never used.
   std::optional<size_t> stripped_pairs;  ///< By `strip_inner_qdq`.
@@ -163,6 +168,7 @@ struct QuantizeReport {
   RuntimeNeed oldest_runtime;
   /// Why the form is not calibrated integers, if no option asked for it.
   std::string form_reason;
+  FloatType float_type = FloatType::float32;
 };
 
 /// Calibrates, quantizes and verifies `model`, and writes it to `output`. If this throws, no file

@@ -15,6 +15,8 @@ struct RuntimeOptions {
   std::filesystem::path runtime;
   std::string provider = "cpu";
   std::vector<std::filesystem::path> custom_ops;
+  std::filesystem::path provider_library;
+  std::vector<std::string> provider_option;
 };
 
 void declare_options(RuntimeOptions& options, auto&& declare) {
@@ -25,7 +27,13 @@ void declare_options(RuntimeOptions& options, auto&& declare) {
       options.runtime,
       Option{"runtime", "LIB",
              "The ONNX Runtime library to load (default: $ONNXQ_RUNTIME, else the bundled one)"});
-  declare(options.provider, Option{"provider", "NAME", "The execution provider, such as cuda"});
+  declare(options.provider,
+          Option{"provider", "NAME", "The execution provider, such as cuda or qnn"});
+  declare(options.provider_library,
+          Option{"provider-library", "LIB",
+                 "The provider's plugin (default: its package beside ONNX Runtime's)"});
+  declare(options.provider_option,
+          Option{"provider-option", "KEY=VALUE", "A setting for the provider; repeatable"});
   declare(options.custom_ops,
           Option{"custom-ops", "LIB", "A library of custom operators; repeatable"});
 }

@@ -12,7 +12,18 @@
 namespace onnxq {
 
 enum class Format { qdq, qlinear };
-enum class TargetName { ort_cpu, ort_vnni, ort_arm, tensorrt, qnn, openvino };
+enum class TargetName {
+  ort_cpu,
+  ort_vnni,
+  ort_arm,
+  tensorrt,
+  qnn,
+  openvino,
+  wasm,
+  webgpu,
+  yscv,
+  generic
+};
 enum class Symmetry { symmetric, asymmetric };
 
 constexpr auto choices(Format /*tag*/) {
@@ -26,7 +37,11 @@ constexpr auto choices(TargetName /*tag*/) {
                                             {"ort-arm", ort_arm},
                                             {"tensorrt", tensorrt},
                                             {"qnn", qnn},
-                                            {"openvino", openvino}});
+                                            {"openvino", openvino},
+                                            {"wasm", wasm},
+                                            {"webgpu", webgpu},
+                                            {"yscv", yscv},
+                                            {"generic", generic}});
 }
 
 constexpr auto choices(Symmetry /*tag*/) {
@@ -42,7 +57,15 @@ constexpr auto choices(DataType /*tag*/) {
                                           {"uint16", uint16},
                                           {"int16", int16},
                                           {"uint4", uint4},
-                                          {"int4", int4}});
+                                          {"int4", int4},
+                                          {"float8", float8}});
+}
+
+enum class FloatType { float32, float16 };
+
+constexpr auto choices(FloatType /*tag*/) {
+  return std::to_array<Choice<FloatType>>(
+      {{"float32", FloatType::float32}, {"float16", FloatType::float16}});
 }
 
 /// What is not set follows from the target. Nodes and operators are those of the user's model.
@@ -79,6 +102,8 @@ struct SchemeOptions {
   bool strip_inner_qdq = false;
   bool contrib_ops = false;
   bool dequantize_weights = false;
+  std::optional<FloatType> float_type;
+  std::vector<std::string> input_shape;
 };
 
 void declare_options(SchemeOptions& options, auto&& declare) {
@@ -95,6 +120,12 @@ void declare_options(SchemeOptions& options, auto&& declare) {
   declare(
       options.dynamic,
       Option{"dynamic", "", "Measure each product's input range at run time; needs no samples"});
+  declare(options.float_type,
+          Option{"float-type", "TYPE",
+                 "The type of what is not quantized; on its own, float16 only converts the model"});
+  declare(options.input_shape,
+          Option{"input-shape", "NAME=1x3x48x320,...",
+                 "Fix the sizes of inputs (for qnn, the default is the samples')"});
 
   declare(options.activation_type,
           Option{"activation-type", "TYPE", "8 or 16 bits (default: the target's 8-bit type)"});

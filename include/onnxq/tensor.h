@@ -27,6 +27,7 @@ enum class DataType : int {
   uint32 = 12,
   uint64 = 13,
   bfloat16 = 16,
+  float8 = 17,  ///< E4M3FN: four bits of exponent, three of mantissa, and no infinity.
   uint4 = 21,
   int4 = 22,
 };

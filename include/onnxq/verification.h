@@ -53,6 +53,13 @@ struct KernelCount {
   size_t integer = 0;
 };
 
+/// How the runtime split a model between a provider and the CPU.
+struct Placement {
+  std::string provider;
+  size_t partitions = 0;  ///< That run on the provider.
+  std::vector<std::string> cpu_nodes;
+};
+
 struct Verification {
   std::string runtime_version;
   size_t samples = 0;
@@ -73,6 +80,7 @@ struct Verification {
   std::optional<Speed> decoding_speed;
   /// If `speed` is such a decoder's on a whole sequence: how many tokens that has.
   std::optional<size_t> prefill_tokens;
+  std::optional<Placement> placement;  ///< With a provider, from ONNX Runtime 1.24 on.
 };
 
 /// A rule of a target, and the nodes or tensors of a model that break it.

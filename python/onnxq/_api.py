@@ -59,7 +59,8 @@ class _Job:
 def _job(options: Mapping[str, object], **samples: Samples | None) -> Iterator[_Job]:
     keywords: dict[str, Any] = {**options, **{k: v for k, v in samples.items() if v is not None}}
     keywords["runtime"] = keywords.get("runtime") or find_runtime()
-    keywords["python"] = keywords.get("python") or find_python()
+    if samples:
+        keywords["python"] = keywords.get("python") or find_python()
     most = keywords.get("max_samples")
     unusable: dict[str, Error] = {}
     with tempfile.TemporaryDirectory(prefix="onnxq-") as folder, closing(ProgressBar()) as bar:

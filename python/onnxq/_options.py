@@ -33,7 +33,9 @@ class CommonOptions(TypedDict, total=False):
     audio_config: StrPath | None  # For audio: a preprocessor_config.json (default: the one beside the model)
     threads: int | None  # Samples to run at once (default: as the CPU and memory limits allow)
     runtime: StrPath | None  # The ONNX Runtime library to load (default: $ONNXQ_RUNTIME, else the bundled one)
-    provider: str | None  # The execution provider, such as cuda
+    provider: str | None  # The execution provider, such as cuda or qnn
+    provider_library: StrPath | None  # The provider's plugin (default: its package beside ONNX Runtime's)
+    provider_option: Sequence[str] | str | None  # A setting for the provider; repeatable
     custom_ops: Sequence[StrPath] | StrPath | None  # A library of custom operators; repeatable
 
 
@@ -48,15 +50,19 @@ class QuantizeOptions(CommonOptions, total=False):
     max_kl: float | None  # Return layers to float until a language model's KL divergence is this low
     min_sqnr: float | None  # Return layers to float until the worst output has this SQNR
     min_agreement: float | None  # Return layers to float until top-1 agreement is this high
+    max_size: float | None  # Give layers 4-bit weights until the model is this small
+    prefer: Literal["auto", "integers"] | None  # Use integers only where they pay on the target, or wherever possible
     tune: bool | None  # Keep integers only where they are faster on this machine
-    target: Literal["ort-cpu", "ort-vnni", "ort-arm", "tensorrt", "qnn", "openvino"] | None  # What will run the model
+    target: Literal["ort-cpu", "ort-vnni", "ort-arm", "tensorrt", "qnn", "openvino", "wasm", "webgpu", "yscv", "generic"] | None  # What will run the model
     format: Literal["qdq", "qlinear"] | None  # Q/DQ pairs, or QLinear operators
     weights_only: bool | None  # Quantize only the weights (the default without samples)
     fold_at_load: bool | None  # With --weights-only: restore them once (the default for ONNX Runtime)
     dequantize_weights: bool | None  # With --weights-only: restore them by DequantizeLinear
     dynamic: bool | None  # Measure each product's input range at run time; needs no samples
-    activation_type: Literal["uint8", "int8", "uint16", "int16", "uint4", "int4"] | None  # 8 or 16 bits (default: the target's 8-bit type)
-    weight_type: Literal["uint8", "int8", "uint16", "int16", "uint4", "int4"] | None  # The weights' codes (default: int8)
+    float_type: Literal["float32", "float16"] | None  # The type of what is not quantized; on its own, float16 only converts the model
+    input_shape: Sequence[str] | str | None  # Fix the sizes of inputs (for qnn, the default is the samples')
+    activation_type: Literal["uint8", "int8", "uint16", "int16", "uint4", "int4", "float8"] | None  # 8 or 16 bits (default: the target's 8-bit type)
+    weight_type: Literal["uint8", "int8", "uint16", "int16", "uint4", "int4", "float8"] | None  # The weights' codes (default: int8)
     block_size: int | None  # Inputs that share a scale, for 4-bit --weights-only (default: 32)
     activation_symmetry: Literal["symmetric", "asymmetric"] | None  # Default: asymmetric, where the target allows
     weight_symmetry: Literal["symmetric", "asymmetric"] | None  # Default: asymmetric for blocks and for unsigned per-tensor weights
@@ -87,7 +93,7 @@ class QuantizeOptions(CommonOptions, total=False):
 
 
 class CalibrateOptions(CommonOptions, total=False):
-    target: Literal["ort-cpu", "ort-vnni", "ort-arm", "tensorrt", "qnn", "openvino"] | None  # Observe the tensors that this target quantizes
+    target: Literal["ort-cpu", "ort-vnni", "ort-arm", "tensorrt", "qnn", "openvino", "wasm", "webgpu", "yscv", "generic"] | None  # Observe the tensors that this target quantizes
     all_operators: bool | None  # Observe those that `quantize --all-operators` needs
     tensorrt: StrPath | None  # Also write TensorRT's tables to this folder
     method: Literal["minmax", "percentile", "entropy", "mse"] | None  # How to choose the tables' ranges (default: minmax)
@@ -107,5 +113,5 @@ class DebugOptions(CommonOptions, total=False):
 
 
 class InspectOptions(CommonOptions, total=False):
-    target: Literal["ort-cpu", "ort-vnni", "ort-arm", "tensorrt", "qnn", "openvino"] | None  # Also check the model against this target's rules
+    target: Literal["ort-cpu", "ort-vnni", "ort-arm", "tensorrt", "qnn", "openvino", "wasm", "webgpu", "yscv", "generic"] | None  # Also check the model against this target's rules
     json_report: StrPath | None  # Also write the report as JSON

@@ -92,7 +92,8 @@ std::string fallback_reason(const Model& model, const Index& index, const Node& 
   if (behavior.role == Role::rescale && node.is("Mul")) behavior = {Role::arithmetic, {0, 1}};
   const bool has_kernel = behavior.role == Role::layer || behavior.role == Role::arithmetic ||
                           behavior.role == Role::movement;
-  if (!has_kernel || !find_kernel(target, Form::integer, node)) return "the runtime has no integer kernel for it";
+  if (!has_kernel || !find_kernel(target, Form::integer, node))
+    return "the runtime has no integer kernel for it";
   if (!is_weighted(node) && !behavior.objection.empty()) return std::string(behavior.objection);
   const Reason broken = (is_weighted(node) ? check_layer(model, index, node) : std::nullopt)
                             .or_else([&] { return check_inputs(model, index, node, behavior); })

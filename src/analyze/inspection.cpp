@@ -188,7 +188,7 @@ InspectReport inspect_model(const Runtime& runtime, const Model& model,
                             const std::optional<Sample>& sample) {
   InspectReport report = describe_model(model);
   report.runtime_version = runtime.version;
-  if (!runtime.provider.empty()) {
+  if (!deployed(runtime).provider.empty()) {
     if (runtime.monitor.warning)
       runtime.monitor.warning("kernels and times are listed only for --provider cpu");
     return report;

@@ -176,6 +176,41 @@ class Lifter {
     return true;
   }
 
+  /// The elements of a constant, or of a Reshape of one, in the constant's shape.
+  const Tensor* constant_behind(const std::string& name) const {
+    const Node* step = index_.producer(name);
+    return model_.constant(step && step->is("Reshape") ? step->input(0) : name);
+  }
+
+  /// For a table of bytes in blocks along its rows, around the middle code.
+  bool lift_block_lookup(Node node) {
+    const Tensor* codes = constant_behind(node.input(0));
+    const Tensor* scales = constant_behind(node.input(2));
+    const auto block_size = node.attribute<int64_t>("block_size", 0);
+    if (!codes || !scales || codes->type != DataType::uint8 || codes->rank() < 2 ||
+        node.attribute<int64_t>("bits", 4) != 8 || !node.input(3).empty() || codes->size() == 0 ||
+        std::cmp_not_equal(codes->size(), scales->size() * block_size))
+      return false;
+    const int64_t rows = codes->shape[0];
+    const Shape blocks{rows, static_cast<int64_t>(scales->size()) / rows};
+    const auto is_lookup = [&](const Node* reader) {
+      return reader->is("Gather") && reader->name == user_name(node);
+    };
+    const auto original = std::ranges::find_if(original_index_.nodes(), is_lookup);
+    const std::string stem =
+        original == original_index_.nodes().end() ? node.input(0) : (*original)->input(0);
+    const Coded table{stem + "_quantized",
+                      add_constant(model_, stem, "_block_scale", reshaped(*scales, blocks)),
+                      add_constant(model_, stem, "_block_zero",
+                                   make_tensor(blocks, std::vector<uint8_t>(scales->size(), 128)))};
+    unpacked_codes[table.codes] = reshaped(*codes, {rows, blocks[1] * block_size});
+    const std::string real = dequantize(table, 1);
+    nodes_.back().attributes["block_size"] = block_size;
+    node.attributes.clear();
+    finish(node, "Gather", {real, node.input(1)}, {});
+    return true;
+  }
+
   bool lift_blocks(Node node) {
     const auto rows = node.attribute<int64_t>("N", 0);
     const auto columns = node.attribute<int64_t>("K", 0);
@@ -209,7 +244,10 @@ class Lifter {
     Coded& weight = unpacked_[node.input(1)];
     if (weight.codes.empty()) {
       weight = {
-          stem + "_quantized",
+          // A tied table has taken that name, for the same codes the other way round.
+          unpacked_codes.contains(stem + "_quantized")
+              ? model_.tensor_names.fresh(stem, "_quantized")
+              : stem + "_quantized",
           add_constant(model_, stem, "_block_scale", oriented(reshaped(*scales, {rows, blocks}))),
           add_constant(model_, stem, "_block_zero",
                        stored(zeros ? unpack_rows(*zeros, rows, blocks, bits) : middle))};
@@ -296,6 +334,7 @@ class Lifter {
     } else {
       return (node.is("Mul") && lift_integer_product(node)) ||
              (node.op == "MatMulNBits" && lift_blocks(node)) ||
+             (node.op == "GatherBlockQuantized" && lift_block_lookup(node)) ||
              (node.op == "DynamicQuantizeLSTM" && lift_lstm(node));
     }
     return true;

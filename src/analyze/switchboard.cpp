@@ -1,8 +1,8 @@
 #include "analyze/switchboard.h"
 
-#include <utility>
-
 #include <limits>
+#include <numbers>
+#include <utility>
 
 #include "graph/edit.h"
 
@@ -101,6 +101,21 @@ class Wiring {
     return step("Reshape", {constant(make_vector(std::move(values))), shape});
   }
 
+  /// As `nearest_float8` does: to a multiple of an eighth of the power of two below the value.
+  std::string round_to_float8(const std::string& value, std::vector<Node>& nodes) {
+    const auto number = [&](float constant) {
+      return along_axis({constant}, std::nullopt, value, nodes);
+    };
+    const auto step = [&](const char* op, std::vector<std::string> inputs) {
+      return append_node(model_, nodes, op, std::move(inputs), "onnxq_step");
+    };
+    const std::string magnitude = step("Max", {step("Abs", {value}), number(0x1p-6F)});
+    const std::string octave = step(
+        "Floor", {step("Div", {step("Log", {magnitude}), number(std::numbers::ln2_v<float>)})});
+    const std::string spacing = step("Pow", {number(2), step("Sub", {octave, number(3)})});
+    return step("Mul", {step("Round", {step("Div", {value, spacing})}), spacing});
+  }
+
   /// In arithmetic, since Q and DQ know no narrower bounds, and 16 bits only from opset 21.
   std::vector<Node> rounding_nodes(const std::string& value, const Encoding& encoding) {
     std::vector<Node> nodes;
@@ -115,7 +130,9 @@ class Wiring {
     const std::string lowest = bound(encoding.codes.lowest);
     const std::string highest = bound(encoding.codes.highest);
     std::string result = append_node(model_, nodes, "Div", {value, scale}, "onnxq_step");
-    result = append_node(model_, nodes, "Round", {result}, "onnxq_step");
+    result = encoding.codes.type == DataType::float8
+                 ? round_to_float8(result, nodes)
+                 : append_node(model_, nodes, "Round", {result}, "onnxq_step");
     result = append_node(model_, nodes, "Max", {result, lowest}, "onnxq_step");
     result = append_node(model_, nodes, "Min", {result, highest}, "onnxq_step");
     append_node(model_, nodes, "Mul", {result, scale}, "onnxq_step");

@@ -165,8 +165,39 @@ bool is_dilated_pool(const Site& at) {
 }
 
 bool is_foreign_operator(const Site& at) {
-  return is_integer_operator(at.node) ||
-         is_one_of(at.node.op, {"DynamicQuantizeLinear", "MatMulNBits"});
+  const Target& target = at.target;
+  if (at.node.op == "MatMulNBits")
+    return !target.has_contrib_operators || !has_form(target, Form::blocks4);
+  const bool reads_codes = is_integer_operator(at.node) || at.node.is("DynamicQuantizeLinear");
+  return reads_codes && !(target.has_integer_operators &&
+                          (at.node.domain.empty() || target.has_contrib_operators));
+}
+
+bool is_contrib_operator(const Site& at) {
+  return at.node.domain == "com.microsoft" && !is_foreign_operator(at);
+}
+
+/// What is computed from constants and fixed sizes alone is folded before the target sees it.
+bool is_missing_operator(const Site& at) {
+  return at.target.lacks(at.model, at.node) &&
+         std::ranges::any_of(at.node.outputs,
+                             [&](const std::string& name) { return at.varying.contains(name); });
+}
+
+bool reads_codes_itself(const Site& at) {
+  return !at.is_pair_node() && std::ranges::any_of(at.node.inputs, [&](const std::string& name) {
+    const Tensor* constant = at.model.constant(name);
+    return constant && std::ranges::contains(at.target.weight_types, constant->type);
+  });
+}
+
+bool has_ragged_blocks(const Site& at) {
+  const Tensor* codes = at.is_on_constant() ? at.model.constant(at.node.input(0)) : nullptr;
+  const auto size = at.node.attribute<int64_t>("block_size", 0);
+  if (!codes || size <= 0 || codes->rank() == 0) return false;
+  const int64_t axis =
+      (at.node.attribute<int64_t>("axis", 1) % codes->rank() + codes->rank()) % codes->rank();
+  return codes->shape[axis] % size != 0 || codes->shape.back() % 2 != 0;
 }
 
 bool has_zero_point(const Site& at) {
@@ -199,12 +230,28 @@ bool has_asymmetric_signed_weight(const Site& at) {
   return at.is_on_constant() && at.type() == DataType::int8 && has_zero_point(at);
 }
 
-bool is_unplain_product(const Site& at) {
-  if (!at.node.is("MatMul") || !at.input(0) || !at.input(1)) return false;
-  const Codes left = at.input(0)->codes;
-  const Codes right = at.input(1)->codes;
-  return at.input(1)->axis || left.lowest < 0 || right.lowest < 0 ||
-         (left.type == DataType::uint16 && right.type == DataType::uint16);
+bool has_wide_right_operand(const Site& at) {
+  return at.is_coded_layer() && at.input(1) && bit_width(at.input(1)->codes.type) > 8;
+}
+
+bool mixes_widths(const Site& at) {
+  const std::optional<Encoding> output = at.is_pair_node() ? std::nullopt : at.output();
+  for (size_t slot = 0; output && slot < (at.is_coded_layer() ? 1 : at.node.inputs.size());
+       ++slot) {
+    if (at.input(slot) && !at.codes(slot) && at.input(slot)->codes.type != output->codes.type)
+      return true;
+  }
+  return false;
+}
+
+bool has_signed_gain(const Site& at) {
+  return at.node.is_any({"BatchNormalization", "LayerNormalization"}) && at.input(1) &&
+         at.input(1)->codes.lowest < 0;
+}
+
+bool has_too_many_axes(const Site& at) {
+  return !at.is_pair_node() && at.varying.contains(at.node.output()) &&
+         at.model.rank_of(at.node.output()) > 5;
 }
 
 bool has_free_wide_output(const Site& at) {
@@ -257,7 +304,21 @@ std::vector<Rule> rules_of(const Target& target) {
       {fuses, has_uneven_zero_points, "a Conv fails to run if its weight's zero points differ"},
       {fuses, scales_addend_by_channel, "an Add or Mul fails to load with scales by channel"},
       {fuses, is_dilated_pool, "a quantized AveragePool fails to load if it has `dilations`"},
-      {!target.has_integer_operators, is_foreign_operator, "the target takes Q/DQ pairs, not integer operators"},
+      {true, is_foreign_operator,
+       "the target has no kernel for this integer operator, or only a slow one"},
+      {target.has_integer_operators && !target.has_contrib_operators, is_contrib_operator,
+       "the target has only ONNX's standard operators"},
+      {target.lacks != nullptr, is_missing_operator,
+       "the target lacks this operator, or one of its settings"},
+      {target.format == Format::qlinear, [](const Site& at) { return at.is_coded_layer(); },
+       "the target fuses no Q/DQ pairs, and needs QLinearConv"},
+      {target.form != Form::integer,
+       [](const Site& at) { return is_quantize(at.node) && at.is_on_activation(); },
+       "the target has no kernels for quantized activations"},
+      {target.only_dequantizes_weights, reads_codes_itself,
+       "only DequantizeLinear may read a constant's codes"},
+      {target.whole_blocks, has_ragged_blocks,
+       "blocks must be full, and a row must have an even number of 4-bit codes"},
       {target.symmetric_only, has_zero_point, "zero points must be 0"},
       {target.coverage == Coverage::layer_inputs, splits_a_fusion,
        "a pair between a Conv and its BatchNormalization or Relu stops their fusion"},
@@ -266,8 +327,11 @@ std::vector<Rule> rules_of(const Target& target) {
       {everything, stays_float, "an operator that is not quantized falls back to the CPU"},
       {everything, [](const Site& at) { return at.node.is("Erf"); }, "GELU must be one operator"},
       {everything, has_asymmetric_signed_weight, "signed weights must be symmetric"},
-      {target.plain_products, is_unplain_product,
-       "MatMul takes unsigned operands with one scale each, and at most one of 16 bits"},
+      {target.mixes_widths, has_wide_right_operand, "a layer's second operand must have 8 bits"},
+      {target.mixes_widths, mixes_widths, "an operator's activations must all have one type"},
+      {target.mixes_widths, has_signed_gain,
+       "the scale of a BatchNormalization or LayerNormalization must be unsigned"},
+      {target.static_graph, has_too_many_axes, "the target takes five axes at most"},
       {target.fixed_wide_outputs, has_free_wide_output,
        "a 16-bit Sigmoid or Tanh must have the target's own output scale"},
       {target.least_range > 0, has_narrow_range, "a range is narrower than the target allows"},

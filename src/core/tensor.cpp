@@ -91,6 +91,33 @@ void convert_elements(const From* from, std::span<To> to, DataType type) {
   }
 }
 
+/// The magnitude that the low seven bits of a float8 stand for. All ones would be NaN.
+float float8_magnitude(int bits) {
+  const int exponent = bits >> 3;
+  return std::ldexp(static_cast<float>((bits & 7) + (exponent > 0 ? 8 : 0)),
+                    std::max(exponent, 1) - 10);
+}
+
+Tensor decode_float8(const Tensor& tensor) {
+  const TensorBuffer buffer = allocate_tensor(DataType::float32, tensor.shape);
+  std::ranges::transform(tensor.bytes(), buffer.values<float>().begin(), [](std::byte byte) {
+    const int bits = std::to_integer<int>(byte);
+    return (bits > 127 ? -1.0F : 1.0F) * float8_magnitude(bits & 127);
+  });
+  return buffer.tensor;
+}
+
+Tensor encode_float8(const Tensor& floats) {
+  const TensorBuffer buffer = allocate_tensor(DataType::float8, floats.shape);
+  std::ranges::transform(floats.values<float>(), buffer.bytes.begin(), [](float value) {
+    const float magnitude = std::abs(nearest_float8(value));
+    const int exponent = std::ilogb(std::max(magnitude, 0x1p-6F));
+    const int bits = 8 * (exponent + 6) + static_cast<int>(std::ldexp(magnitude, 3 - exponent));
+    return static_cast<std::byte>(value < 0 && bits > 0 ? 128 + bits : bits);
+  });
+  return buffer.tensor;
+}
+
 template <class T>
 Tensor transpose_words(const Tensor& tensor) {
   Shape shape = tensor.shape;
@@ -215,7 +242,8 @@ bool is_transpose_of(const Tensor& a, const Tensor& b) {
   const std::byte* right = b.bytes().data();
   for (int64_t row = 0; row < a.shape[0]; ++row) {
     for (int64_t column = 0; column < a.shape[1]; ++column, left += width) {
-      if (!std::equal(left, left + width, right + (column * a.shape[0] + row) * width)) return false;
+      if (!std::equal(left, left + width, right + (column * a.shape[0] + row) * width))
+        return false;
     }
   }
   return true;
@@ -234,8 +262,17 @@ Tensor transposed(const Tensor& tensor) {
   }
 }
 
+float nearest_float8(float value) {
+  const float magnitude = std::fmin(std::abs(value), static_cast<float>(kLargestFloat8));
+  // Each octave has eight steps. Below the lowest, the steps get no finer.
+  const float step = std::ldexp(1.0F, std::ilogb(std::max(magnitude, 0x1p-6F)) - 3);
+  return std::copysign(std::nearbyint(magnitude / step) * step, value);
+}
+
 Tensor convert(const Tensor& tensor, DataType type) {
   if (tensor.type == type) return tensor;
+  if (tensor.type == DataType::float8) return convert(decode_float8(tensor), type);
+  if (type == DataType::float8) return encode_float8(convert(tensor, DataType::float32));
   TensorBuffer buffer = allocate_tensor(type, tensor.shape);
   with_element_type(tensor.type, [&]<class From>(From) {
     with_element_type(type, [&]<class To>(To) {

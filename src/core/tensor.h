@@ -67,6 +67,11 @@ Tensor transposed(const Tensor& tensor);
 /// type cannot hold exactly is an error.
 Tensor convert(const Tensor& tensor, DataType type);
 
+constexpr int kLargestFloat8 = 448;
+
+/// With ties to even, and no larger in magnitude than `kLargestFloat8`.
+float nearest_float8(float value);
+
 /// A tensor seen as [outer, channels, inner] around one axis.
 struct AxisLayout {
   size_t outer = 1;

@@ -79,7 +79,7 @@ bool would_round_its_input(const Model& model, const MutableIndex& index, const 
                            const NodePlan& decision) {
   const Encoding* weight =
       node.is_any({"Gemm", "MatMul"}) ? lookup(decision.constants, 1) : nullptr;
-  if (!weight || !is_dequantized(index, node.input(1))) return false;
+  if (!weight || weight->block_size != 0 || !is_dequantized(index, node.input(1))) return false;
   const Node* source = index.producer(node.input(0));
   const bool reads_codes =
       decision.execution == Execution::integer && source && is_dequantize(*source);
@@ -90,7 +90,9 @@ bool would_round_its_input(const Model& model, const MutableIndex& index, const 
 /// The runtime moves a Q up through a MaxPool. After a float layer, that pool then gets an integer
 /// kernel for channels-first data, which is tens of times slower than the float one.
 bool would_pool_codes(const Plan& plan, const MutableIndex& index, const Node& quantize) {
-  const Node* source = is_quantize(quantize) && !plan.nodes.contains(quantize.name) ? index.producer(quantize.input(0)) : nullptr;
+  const Node* source = is_quantize(quantize) && !plan.nodes.contains(quantize.name)
+                           ? index.producer(quantize.input(0))
+                           : nullptr;
   return source && source->is("MaxPool") && plan.execution(*source) == Execution::floating;
 }
 

@@ -11,10 +11,11 @@
 namespace onnxq {
 namespace {
 
-/// ONNX's own Q and DQ take 4 and 16 bits from opset 21 on.
+/// ONNX's own Q and DQ take 4 and 16 bits, float8 and float16 scales by opset 21.
 bool needs_new_pairs(const Plan& plan) {
-  const auto is_new = [](const Encoding& encoding) {
-    return bit_width(encoding.codes.type) == 4 || bit_width(encoding.codes.type) == 16;
+  const auto is_new = [&](const Encoding& encoding) {
+    return plan.layout.half_tensors || encoding.codes.type == DataType::float8 ||
+           bit_width(encoding.codes.type) == 4 || bit_width(encoding.codes.type) == 16;
   };
   const auto has_new_constant = [&](const NodePlan& decision) {
     return decision.restore == Restore::dequantize &&
@@ -51,6 +52,7 @@ Model emit(const Model& prepared, const Plan& plan) {
   } else if (needs_new_pairs(plan)) {
     raise_opset(model, kWideCodesOpset);
   }
+  if (layout.half_tensors) narrow_to_float16(model, plan);
   return model;
 }
 

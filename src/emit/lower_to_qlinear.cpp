@@ -35,8 +35,8 @@ std::optional<Unit> take_unit(Model& model, const MutableIndex& index, const Nod
   // A table now comes from a DQ, so it counts as data movement.
   const bool is_layer = node.is_any({"Conv", "Gemm", "MatMul"});
   const bool moves = unit.role == Role::movement;
-  if (!is_layer &&
-      (!(moves || unit.role == Role::arithmetic) || !behavior_on(target_named(TargetName::ort_cpu), model, node).objection.empty()))
+  if (!is_layer && (!(moves || unit.role == Role::arithmetic) ||
+                    !behavior_on(target_named(TargetName::ort_cpu), model, node).objection.empty()))
     return std::nullopt;
   std::vector<size_t> slots = decision.coded_inputs;
   slots.append_range(std::views::keys(decision.constants));

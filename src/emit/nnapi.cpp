@@ -38,10 +38,30 @@ std::string name_after_fusion(const Index& index, const std::string& name) {
 }  // namespace
 
 Model emit_nnapi_model(Model model, const Plan& plan) {
+  const Index index(model.graph);
   for (const Node& node : model.graph.nodes) {
+    const Node* before = node.is("Gemm") ? index.producer(node.input(0)) : nullptr;
+    const Shape image = before && before->is("Reshape")
+                            ? model.type_of(before->input(0)).shape.value_or(Shape())
+                            : Shape();
+    // NNAPI flattens an image with its channels last, and onnx2daq leaves the weight as it is.
+    if (Tensor* weight = lookup(model.constants, node.input(1));
+        weight && image.size() == 4 && image[1] > 0 && weight->shape[1] % image[1] == 0)
+      *weight = reshaped(
+          transposed(reshaped(*weight, {weight->shape[0], image[1], weight->shape[1] / image[1]})),
+          weight->shape);
     for (const auto& [slot, encoding] : plan.of(node).constants) {
       Tensor& constant = model.constants.at(node.input(slot));
       constant = quantize(constant, encoding);
+    }
+  }
+  // The optimizer of onnx 1.5, which onnx2daq runs first, finds a constant only among the inputs.
+  for (const Node& node : model.graph.nodes) {
+    for (const std::string& name : node.inputs) {
+      if (auto constant = model.constants.extract(name))
+        model.graph.inputs.push_back({.name = name,
+                                      .type = {constant.mapped().type, constant.mapped().shape},
+                                      .default_value = constant.mapped()});
     }
   }
   return model;

@@ -28,4 +28,7 @@ void add_fusion_guards(Model& model, const Plan& plan);
 /// Stores once the codes that several constants hold, alike or transposed.
 void share_codes(Model& model);
 
+/// Runs in float16 the nodes whose outputs the layout lists, with Casts at the borders.
+void narrow_to_float16(Model& model, const Plan& plan);
+
 }  // namespace onnxq

@@ -89,6 +89,7 @@ class QdqWriter {
       const bool stands_in = returned_.contains(tensor) && only_codes_.contains(tensor);
       name = stands_in ? tensor : model_.tensor_names.fresh(tensor, "_DequantizeLinear_Output");
       add_pair_node("DequantizeLinear", tensor, codes(tensor), name);
+      model_.types[name] = model_.type_of(tensor);
     }
     return name;
   }

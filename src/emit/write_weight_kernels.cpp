@@ -19,12 +19,14 @@ Tensor pack_rows(const Tensor& codes, DataType type, int64_t multiple) {
   const int64_t padded = (columns + multiple - 1) / multiple * multiple;
   std::vector<uint8_t> bytes(codes.shape[0] * padded * bits / 8);
   const std::span<const std::byte> from = codes.bytes();
+  const auto unsigned_code = [&](int64_t at) {
+    return (std::to_integer<int>(from[at]) - lowest) & ((1 << bits) - 1);
+  };
   for (int64_t row = 0; row < codes.shape[0]; ++row) {
-    for (int64_t i = 0; i < columns; ++i) {
-      const int code = (static_cast<int>(from[row * columns + i]) - lowest) & ((1 << bits) - 1);
-      const int64_t bit = (row * padded + i) * bits;
-      bytes[bit / 8] |= code << (bit % 8);
-    }
+    uint8_t* to = &bytes[row * padded * bits / 8];
+    for (int64_t i = 0; i < columns && bits == 8; ++i) to[i] = unsigned_code(row * columns + i);
+    for (int64_t i = 0; i < columns && bits == 4; ++i)
+      to[i >> 1] |= unsigned_code(row * columns + i) << (4 * (i & 1));
   }
   return make_vector(std::move(bytes));
 }
@@ -44,7 +46,7 @@ class KernelWriter {
         write_product(node, decision);
       } else {
         Node kernel = node.is("LSTM")          ? lstm(node, decision)
-                      : node.is("Gather") ? block_lookup(node, decision.constants.at(0))
+                      : node.is("Gather")      ? block_lookup(node, decision.constants.at(0))
                       : node.op == "Attention" ? attention(node, decision)
                                                : embeddings(node, decision);
         move_to_contrib_domain(model_, kernel);
@@ -87,26 +89,33 @@ class KernelWriter {
                parameters.scale, parameters.zero_point};
   }
 
-  /// Without zero points, the kernels take the middle code.
+  /// Without zero points, the kernels take the middle code. The scales stay float32: behind a Cast
+  /// that is not folded, ONNX Runtime would pack the weights wrongly.
   Coded store_blocks(const std::string& name, const Encoding& encoding) {
     const std::string* tied = lookup(tied_weights_, name);
     const bool is_transposed = encoding.axis == 0;
     // A table and its transpose have the same blocks if each is cut along the other's other axis.
     const bool is_source = !tied || *tied == name;
-    Coded& coded = blocks_[(tied ? *tied : name) + fmt::format(" {} {}", is_transposed == is_source, type_name(encoding.codes.type))];
+    Coded& coded = blocks_[(tied ? *tied : name) + fmt::format(" {} {}", is_transposed == is_source,
+                                                               type_name(encoding.codes.type))];
     if (!coded.codes.empty()) return coded;
     const Tensor weight = *model_.constant(name);
     const Shape blocks = parameter_shape(weight.shape, encoding);
-    const auto by_rows = [&](const Tensor& tensor) { return is_transposed ? transposed(tensor) : tensor; };
+    const auto by_rows = [&](const Tensor& tensor) {
+      return is_transposed ? transposed(tensor) : tensor;
+    };
     const DataType type = encoding.codes.type;
     const Tensor codes = by_rows(quantize(weight, encoding));
     const Tensor scales = by_rows(make_tensor(blocks, encoding.scales));
     const Shape blobs{scales.shape[0], scales.shape[1], encoding.block_size * bit_width(type) / 8};
-    coded = {add_constant(model_, name, "_quantized", reshaped(pack_rows(codes, type, encoding.block_size), blobs)),
+    coded = {add_constant(model_, name, "_quantized",
+                          reshaped(pack_rows(codes, type, encoding.block_size), blobs)),
              add_constant(model_, name, "_scale", reshaped(scales, {std::ssize(encoding.scales)}))};
     if (type != DataType::int8 || std::ranges::any_of(encoding.zero_points, std::identity())) {
-      const Tensor zero_points = by_rows(convert(make_tensor(blocks, encoding.zero_points), codes.type));
-      coded.zero_point = add_constant(model_, name, "_zero_point", pack_rows(zero_points, type, 8 / bit_width(type)));
+      const Tensor zero_points =
+          by_rows(convert(make_tensor(blocks, encoding.zero_points), codes.type));
+      coded.zero_point = add_constant(model_, name, "_zero_point",
+                                      pack_rows(zero_points, type, 8 / bit_width(type)));
     }
     return coded;
   }
@@ -114,7 +123,8 @@ class KernelWriter {
   void append_block_product(const Node& node, const Encoding& encoding, const std::string& output) {
     const Layer layer = *as_layer(model_, node);
     const Coded weight = store_blocks(node.input(1), encoding);
-    Node kernel = as_kernel(model_, node, "MatMulNBits", {node.input(0), weight.codes, weight.scale});
+    Node kernel =
+        as_kernel(model_, node, "MatMulNBits", {node.input(0), weight.codes, weight.scale});
     if (!weight.zero_point.empty()) kernel.inputs.push_back(weight.zero_point);
     kernel.outputs = {output};
     // Level 4 multiplies in 8 bits, with a scale for each block of the input.
@@ -131,11 +141,18 @@ class KernelWriter {
   /// For a table whose blocks a product reads too. The runtime folds the Reshapes when it loads.
   Node block_lookup(const Node& node, const Encoding& encoding) {
     const Coded table = store_blocks(node.input(0), encoding);
-    const std::string rows = add_constant(model_, node.input(0), "_rows", make_vector<int64_t>({model_.constant(node.input(0))->shape[0], -1}));
-    const std::string codes = append_node(model_, nodes_, "Reshape", {table.codes, rows}, table.codes + "_by_row");
-    const std::string scales = append_node(model_, nodes_, "Reshape", {table.scale, rows}, table.scale + "_by_row");
+    const std::string rows =
+        add_constant(model_, node.input(0), "_rows",
+                     make_vector<int64_t>({model_.constant(node.input(0))->shape[0], -1}));
+    const std::string codes =
+        append_node(model_, nodes_, "Reshape", {table.codes, rows}, table.codes + "_by_row");
+    const std::string scales =
+        append_node(model_, nodes_, "Reshape", {table.scale, rows}, table.scale + "_by_row");
     Node kernel = as_kernel(model_, node, "GatherBlockQuantized", {codes, node.input(1), scales});
-    kernel.attributes = {{"bits", int64_t{8}}, {"block_size", encoding.block_size}, {"gather_axis", int64_t{0}}, {"quantize_axis", int64_t{1}}};
+    kernel.attributes = {{"bits", int64_t{8}},
+                         {"block_size", encoding.block_size},
+                         {"gather_axis", int64_t{0}},
+                         {"quantize_axis", int64_t{1}}};
     return kernel;
   }
 

@@ -1,10 +1,10 @@
+#include "equalize/equalize.h"
 #include "graph/edit.h"
 #include "graph/layer.h"
 #include "graph/schema.h"
 #include "plan/operators.h"
 #include "prepare/channel_affine.h"
 #include "prepare/rewrites.h"
-#include "equalize/equalize.h"
 
 namespace onnxq {
 namespace {
@@ -34,7 +34,8 @@ class Rescaler {
       if (std::ranges::all_of(scaled.factors, [](float factor) { return factor == 1; })) continue;
       scaled.name = model.tensor_names.fresh(tensor.name, "_eq");
       model.origins[scaled.name] = {user_name(model, tensor.name), tensor.axis, scaled.factors};
-      for (const std::string& name : tensor.passes) renamed_[name] = model.tensor_names.fresh(name, "_eq");
+      for (const std::string& name : tensor.passes)
+        renamed_[name] = model.tensor_names.fresh(name, "_eq");
       if (tensor.through_new_node) {
         for (const Node* layer : tensor.layers) smoothed_layers_.insert(layer->name);
       }
@@ -54,6 +55,10 @@ class Rescaler {
       nodes.push_back(std::move(node));
     }
     graph.nodes = std::move(nodes);
+  }
+
+  bool scales_images() const {
+    return std::ranges::any_of(scaled_, [](const auto& entry) { return entry.second.axis == 1; });
   }
 
   NameMap<std::string> new_names() const {
@@ -136,7 +141,7 @@ Model apply_factors(const Model& model, const ChannelTies& ties, std::span<const
   const NameMap<std::string> new_names = rescaler.new_names();
   rename_tensors(result.graph, new_names);
   for (const auto& [name, new_name] : new_names) result.types[new_name] = result.type_of(name);
-  convolve_channel_maps(result);
+  if (rescaler.scales_images()) convolve_channel_maps(result);
   infer_types(result);
   return result;
 }

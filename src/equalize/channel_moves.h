@@ -12,8 +12,9 @@ struct ChannelMove {
   std::vector<std::string> passes;
 };
 
-/// For a Split, a Slice, or the first Reshape of a channel shuffle, whose input has `channels` along
-/// `axis`. Empty for any other node.
-std::vector<ChannelMove> channel_moves(const Model& model, const Index& index, const Node& node, int axis, size_t channels);
+/// For a Split, a Slice, or the first Reshape of a channel shuffle, whose input has `channels`
+/// along `axis`. Empty for any other node.
+std::vector<ChannelMove> channel_moves(const Model& model, const Index& index, const Node& node,
+                                       int axis, size_t channels);
 
 }  // namespace onnxq

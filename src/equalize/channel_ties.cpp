@@ -1,12 +1,12 @@
 #include "equalize/channel_ties.h"
 
 #include "core/disjoint_sets.h"
+#include "equalize/channel_moves.h"
+#include "equalize/gates.h"
 #include "graph/layer.h"
 #include "plan/operators.h"
 #include "plan/plan.h"
 #include "prepare/channel_affine.h"
-#include "equalize/channel_moves.h"
-#include "equalize/gates.h"
 
 namespace onnxq {
 namespace {
@@ -46,8 +46,7 @@ class TieFinder {
 
   void pin(const std::string& name) {
     const TiedTensor* tensor = tied(name);
-    if (tensor && pinned_names_.insert(name).second)
-      pinned_.insert(pinned_.end(), tensor->factors.begin(), tensor->factors.end());
+    if (tensor && pinned_names_.insert(name).second) pinned_.insert_range(tensor->factors);
   }
 
   /// Always true, so that a rule can end with it.
@@ -90,7 +89,11 @@ class TieFinder {
     }
     const TiedTensor* input = tied(node.input(0));
     const bool is_image = input && input->axis == 1;
-    if (node.is("LayerNormalization")) return start_at_constants(node, node.input(1));
+    if (node.is_any({"LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization"}))
+      return start_at_constants(node, node.input(1), node.input(2));
+    if (node.op == "SkipSimplifiedLayerNormalization" && node.input(3).empty() &&
+        !model_.constant(node.input(1)))
+      return start_at_constants(node, node.input(2));
     if (node.is_any({"Add", "Sub", "Mul", "Div"})) {
       return affine_input(model_, node).empty() ? follow_pair(node) : follow_constant(node);
     }
@@ -113,8 +116,10 @@ class TieFinder {
   }
 
   /// `input` is a copy, since defining tensors moves the list that it is in.
-  bool follow_moves(const Node& node, const TiedTensor input) {  // NOLINT(performance-unnecessary-value-param)
-    std::vector<ChannelMove> moves = channel_moves(model_, index_, node, input.axis, input.factors.size());
+  bool follow_moves(const Node& node,
+                    const TiedTensor input) {  // NOLINT(performance-unnecessary-value-param)
+    std::vector<ChannelMove> moves =
+        channel_moves(model_, index_, node, input.axis, input.factors.size());
     for (ChannelMove& move : moves) {
       std::vector<size_t> factors;
       factors.reserve(move.sources.size());
@@ -150,11 +155,12 @@ class TieFinder {
   }
 
   /// Always false: the input is pinned, whether or not new factors start here.
-  bool start_at_constants(const Node& node, const std::string& gain) {
+  bool start_at_constants(const Node& node, const std::string& gain,
+                          const std::string& shift = "") {
     const Tensor* constant = model_.float_constant(gain);
-    const Tensor* bias = model_.float_constant(node.input(2));
+    const Tensor* bias = model_.float_constant(shift);
     if (constant && constant->rank() == 1 && constant->size() > 1 &&
-        (node.input(2).empty() || (bias && bias->shape == constant->shape))) {
+        (shift.empty() || (bias && bias->shape == constant->shape))) {
       define(node.output(), new_factors(constant->size()), -1);
       ties_.adjustments[node.name] = Adjustment::divide_constants;
     }
@@ -186,7 +192,9 @@ class TieFinder {
     const TiedTensor* right = tied(node.input(1));
     if (node.is("Mul")) {
       // A product is linear in either side. The factors go with the one that is not the gate.
-      const bool gate_first = !left || (right && is_gate_output(model_, index_, node.input(0)));
+      const bool gate_first =
+          !left || (right && (is_gate_output(model_, index_, node.input(0)) ||
+                              (left->axis == -1 && pinned_.contains(left->factors.front()))));
       const TiedTensor* data = gate_first ? right : left;
       pin(node.input(gate_first ? 0 : 1));
       return data && data->factors.size() > 1 && pass_on(node, data);
@@ -221,7 +229,7 @@ class TieFinder {
       const TiedTensor* input = tied(name);
       if (input ? input->axis != axis : extent(name, axis) < 0) return false;
       const std::vector<size_t> part = input ? input->factors : new_factors(extent(name, axis));
-      if (!input) pinned_.insert(pinned_.end(), part.begin(), part.end());
+      if (!input) pinned_.insert_range(part);
       factors.insert(factors.end(), part.begin(), part.end());
     }
     return define(node.output(), std::move(factors), axis);
@@ -259,7 +267,7 @@ class TieFinder {
   NameMap<size_t> positions_;
   DisjointSets sets_;
   NameSet pinned_names_;
-  std::vector<size_t> pinned_;
+  std::unordered_set<size_t> pinned_;
   std::vector<size_t> under_ceiling_;
 };
 

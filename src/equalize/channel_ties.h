@@ -3,7 +3,8 @@
 //
 // A layer or a LayerNorm can write x / t in place of x, and a layer that reads it can multiply its
 // weights by t. In between, t passes through whatever is positively homogeneous (Relu, pools, the
-// product with a gate, a Split or a shuffle), ties the channels that an Add joins, and is pinned to 1 by anything else.
+// product with a gate, a Split or a shuffle), ties the channels that an Add joins, and is pinned to
+// 1 by anything else.
 #pragma once
 
 #include <functional>

@@ -5,8 +5,8 @@
 
 #include "core/disjoint_sets.h"
 #include "core/parallel.h"
-#include "graph/layer.h"
 #include "equalize/equalize.h"
+#include "graph/layer.h"
 
 namespace onnxq {
 namespace {

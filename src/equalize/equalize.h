@@ -4,6 +4,8 @@
 
 #include "calibrate/statistics.h"
 #include "equalize/channel_ties.h"
+#include "onnxq/samples.h"
+#include "runtime/runtime.h"
 
 namespace onnxq {
 
@@ -11,6 +13,11 @@ namespace onnxq {
 /// lower the noise predicted for the layers that read it, and by more if they cost time.
 std::vector<float> choose_factors(const Model& model, const ChannelTies& ties,
                                   const Statistics& statistics, int threads);
+
+/// The factors for layers with a scale for each block of weights. An input that is often large gets
+/// larger weights, which then take finer steps than their block's others (AWQ, Lin et al., 2024).
+std::vector<float> choose_block_factors(const Runtime& runtime, const Model& model,
+                                        const ChannelTies& ties, const SampleSource& samples);
 
 /// What to do with a Relu6, whose ceiling should rise for a channel that is scaled up.
 enum class Ceilings {

@@ -8,10 +8,21 @@ namespace onnxq {
 namespace {
 
 /// A row-major [inputs, rows] tensor is a column-major matrix with a column for each input.
-Eigen::Map<const Eigen::MatrixXf> as_matrix(const Tensor& patches) { return {patches.values<float>().data(), patches.shape[1], patches.shape[0]}; }
+Eigen::Map<const Eigen::MatrixXf> as_matrix(const Tensor& patches) {
+  return {patches.values<float>().data(), patches.shape[1], patches.shape[0]};
+}
+
+/// Column by column, since Eigen's `colwise` would walk across them.
+Eigen::VectorXd input_means(const Tensor& patches) {
+  Eigen::VectorXd means(patches.shape[0]);
+  for (Eigen::Index input = 0; input < means.size(); ++input)
+    means(input) = as_matrix(patches).col(input).mean();
+  return means;
+}
 
 /// The inputs from `first` on of all samples' patches, joined.
-TensorBuffer join_patches(std::span<const Tensor> parts, const std::vector<SampleMeans>& means, size_t first, size_t width, int64_t rows) {
+TensorBuffer join_patches(std::span<const Tensor> parts, const std::vector<SampleMeans>& means,
+                          size_t first, size_t width, int64_t rows) {
   const TensorBuffer all = allocate_tensor(DataType::float32, {static_cast<int64_t>(width), rows});
   float* to = all.values<float>().data();
   for (size_t input = first; input < first + width; ++input) {
@@ -33,7 +44,8 @@ Runtime on_cpu(Runtime runtime) {
 
 Multiplier::Multiplier(const Runtime& runtime)
     : session_(on_cpu(runtime), parse_model(R"(<ir_version: 7, opset_import: ["" : 13]>
-        product (float[m, r] a, float[n, r] b) => (float[n, m] y) { y = Gemm<transB = 1>(b, a) })")) {}
+        product (float[m, r] a, float[n, r] b) => (float[n, m] y) { y = Gemm<transB = 1>(b, a) })")) {
+}
 
 Eigen::MatrixXd Multiplier::sum_of_products(const Tensor& a, const Tensor& b) const {
   return as_matrix(session_.run({{"a", a}, {"b", b}}).front()).cast<double>();
@@ -53,8 +65,10 @@ Moments make_moments(const Layer& layer, size_t widest, bool may_refit) {
     for (size_t i = 0; i < count; ++i) {
       const size_t first = i * inputs / count;
       const size_t width = (i + 1) * inputs / count - first;
-      const Eigen::MatrixXd zeros = Eigen::MatrixXd::Zero(static_cast<Eigen::Index>(width), static_cast<Eigen::Index>(width));
-      moments.blocks.push_back({group, first, width, zeros, may_refit && count == 1 ? zeros : Eigen::MatrixXd()});
+      const Eigen::MatrixXd zeros =
+          Eigen::MatrixXd::Zero(static_cast<Eigen::Index>(width), static_cast<Eigen::Index>(width));
+      moments.blocks.push_back(
+          {group, first, width, zeros, may_refit && count == 1 ? zeros : Eigen::MatrixXd()});
     }
   }
   return moments;
@@ -64,8 +78,10 @@ void add_rows(Moments& moments, std::span<const Tensor> quantized, std::span<con
               const Multiplier& multiplier, int threads) {
   std::vector<SampleMeans> means(quantized.size());
   parallel_for(means.size(), threads, [&](size_t i) {
-    if (exact[i].size() == 0 || measure_ranges(quantized[i]).has_extremes || measure_ranges(exact[i]).has_extremes) return;
-    means[i] = {as_matrix(quantized[i]).colwise().mean().cast<double>(), as_matrix(exact[i]).colwise().mean().cast<double>(),
+    if (exact[i].size() == 0 || measure_ranges(quantized[i]).has_extremes ||
+        measure_ranges(exact[i]).has_extremes)
+      return;
+    means[i] = {input_means(quantized[i]), input_means(exact[i]),
                 static_cast<double>(exact[i].shape[1])};
   });
   Eigen::Index rows = 0;
@@ -83,7 +99,8 @@ void add_rows(Moments& moments, std::span<const Tensor> quantized, std::span<con
     block.products += multiplier.sum_of_products(seen, seen);
     if (block.drift.size() == 0) return;
     const TensorBuffer drift = join_patches(exact, means, first, block.width, rows);
-    Eigen::Map<Eigen::MatrixXf>(drift.values<float>().data(), rows, seen.shape[0]) -= as_matrix(seen);
+    Eigen::Map<Eigen::MatrixXf>(drift.values<float>().data(), rows, seen.shape[0]) -=
+        as_matrix(seen);
     block.drift += multiplier.sum_of_products(seen, drift.tensor);
   });
 }

@@ -61,12 +61,17 @@ Tensor sample_patches(const Node& node, const Layer& layer, const Tensor& input,
   std::vector<int64_t> offsets(taps_per_row * rows);  // By tap, then row, in the first channel.
   for (size_t row = 0; row < rows; ++row) {
     const size_t within = positions[row] % layout.inner;
-    const auto image = static_cast<int64_t>(positions[row] / layout.inner * layout.channels * layout.inner);
-    const std::vector<int64_t> taps = convolves && taps_per_row > 1 ? window_taps(extents, kernel, dilations, within)
-                                                           : std::vector{static_cast<int64_t>(within)};
-    for (size_t tap = 0; tap < taps.size(); ++tap) offsets[tap * rows + row] = taps[tap] < 0 ? -1 : image + taps[tap];
+    const auto image =
+        static_cast<int64_t>(positions[row] / layout.inner * layout.channels * layout.inner);
+    const std::vector<int64_t> taps = convolves && taps_per_row > 1
+                                          ? window_taps(extents, kernel, dilations, within)
+                                          : std::vector{static_cast<int64_t>(within)};
+    for (size_t tap = 0; tap < taps.size(); ++tap)
+      offsets[tap * rows + row] = taps[tap] < 0 ? -1 : image + taps[tap];
   }
-  const TensorBuffer patches = allocate_tensor(DataType::float32, {static_cast<int64_t>(layout.channels * taps_per_row), std::ssize(positions)});
+  const TensorBuffer patches = allocate_tensor(
+      DataType::float32,
+      {static_cast<int64_t>(layout.channels * taps_per_row), std::ssize(positions)});
   float* to = patches.values<float>().data();
   for (size_t channel = 0; channel < layout.channels; ++channel) {
     const float* from = input.values<float>().data() + channel * layout.inner;

@@ -1,4 +1,5 @@
-// The weights and bias with which a quantized layer best gives the float layer's output.
+// One layer's weights and bias from the moments of its input: a least-squares refit (as in Qronos,
+// Zhang et al., 2025), then rounding that makes up for its own errors (GPTQ, Frantar et al., 2023).
 #pragma once
 
 #include "fit/moments.h"
@@ -6,14 +7,33 @@
 
 namespace onnxq {
 
-struct FittedLayer {
-  Tensor weight;             ///< On the encoding's grid.
-  std::vector<float> shift;  ///< To add to the float layer's bias.
+/// What all outputs have in common for one block of inputs, even those of several layers.
+struct BlockSolution {
+  /// The refitted weights are W + refit * W, with W as [inputs, outputs]. Empty without a refit.
+  Eigen::MatrixXf refit;
+  /// The order in which the inputs are rounded, from last to first, and the Cholesky factor of
+  /// their covariance in that order. The strongest goes first, while most others can still make up
+  /// for it.
+  std::vector<Eigen::Index> order;
+  Eigen::MatrixXf lower;
 };
 
-/// Refits the weights by least squares where there are rows enough (as in Qronos: Zhang et al.,
-/// 2025), rounds them so that each error is made up for by the weights of correlated inputs (GPTQ:
-/// Frantar et al., 2023), and with `has_bias` cancels the mean error that is left.
-FittedLayer solve_layer(const Layer& layer, const Encoding& encoding, const Moments& moments, bool has_bias, const Multiplier& multiplier, int threads);
+/// With fewer rows, a refit would learn the samples by heart.
+constexpr bool suffices_to_refit(double rows, size_t inputs) {
+  return rows >= 8 * static_cast<double>(inputs);
+}
+
+/// One for each block of `moments`, which must hold a sample.
+std::vector<BlockSolution> solve_inputs(const Moments& moments, bool has_bias, int threads);
+
+struct FittedLayer {
+  Tensor weight;             ///< On the grid of `encoding`.
+  Encoding encoding;         ///< As given, but that blocks get the ranges with the least error.
+  std::vector<float> shift;  ///< What to add to the float layer's bias.
+};
+
+FittedLayer solve_layer(const Layer& layer, const Encoding& encoding, const Moments& moments,
+                        std::span<const BlockSolution> solutions, bool has_bias,
+                        const Multiplier& multiplier, int threads);
 
 }  // namespace onnxq

@@ -1,10 +1,10 @@
 #include "fit/staged_run.h"
 
 #include <atomic>
-#include <fstream>
 #include <set>
 #include <utility>
 
+#include "core/spill.h"
 #include "core/text.h"
 #include "runtime/sample_loop.h"
 
@@ -19,7 +19,9 @@ struct Numbered : SampleSource {
   explicit Numbered(size_t samples) : count(samples) {}
   size_t size() const override { return count; }
   Sample load(size_t /*index*/) const override { return {}; }
-  std::string describe(size_t index) const override { return fmt::format("{} of those fitted to", index); }
+  std::string describe(size_t index) const override {
+    return fmt::format("{} of those fitted to", index);
+  }
   size_t count;
 };
 
@@ -31,10 +33,11 @@ bool can_run_in_stages(const Model& model) {
     const auto returns_tensors = [&](const Subgraph& subgraph) {
       return std::ranges::all_of(subgraph.graph.outputs, is_tensor);
     };
-    return !(node.op.contains("Sequence") && !node.is("ReverseSequence")) && !node.op.starts_with("Optional") &&
-           std::ranges::all_of(node.subgraphs, returns_tensors);
+    return !(node.op.contains("Sequence") && !node.is("ReverseSequence")) &&
+           !node.op.starts_with("Optional") && std::ranges::all_of(node.subgraphs, returns_tensors);
   };
-  return std::ranges::all_of(model.graph.inputs, is_tensor) && std::ranges::all_of(model.graph.nodes, passes_tensors);
+  return std::ranges::all_of(model.graph.inputs, is_tensor) &&
+         std::ranges::all_of(model.graph.nodes, passes_tensors);
 }
 
 StagedRun::StagedRun(const Runtime& runtime, const Model& model, const SampleSource& samples)
@@ -47,7 +50,8 @@ StagedRun::StagedRun(const Runtime& runtime, const Model& model, const SampleSou
     const Sample sample = samples.load(i);
     for (const Port& port : model.graph.inputs) {
       const auto fed = std::ranges::find(sample, port.name, &NamedTensor::name);
-      const Held held = hold(fed != sample.end() ? fed->tensor : port.default_value.value(), bytes_in_memory() > kMostBytesInMemory);
+      const Held held = hold(fed != sample.end() ? fed->tensor : port.default_value.value(),
+                             bytes_in_memory() > kMostBytesInMemory);
       live_[port.name].push_back(held);
     }
   }
@@ -55,14 +59,7 @@ StagedRun::StagedRun(const Runtime& runtime, const Model& model, const SampleSou
 
 StagedRun::Held StagedRun::hold(const Tensor& tensor, bool spills) const {
   if (!spills || tensor.bytes().size() < kLeastSpilledBytes) return {detached_copy(tensor)};
-  const Held held{{tensor.type, tensor.shape}, TemporaryPath::beside(folder_.path() / "")};
-  std::ofstream file(held.file->path(), std::ios::binary);
-  file.write(static_cast<const char*>(tensor.data.get()), std::ssize(tensor.bytes()));
-  file.close();
-  if (!file) {
-    fail("cannot write a working copy to {}; set TMPDIR to a folder with more room", quote_path(folder_.path().parent_path()));
-  }
-  return held;
+  return {{tensor.type, tensor.shape}, write_working_copy(tensor, folder_)};
 }
 
 Tensor StagedRun::value(const std::string& tensor, size_t sample) const {
@@ -90,20 +87,25 @@ std::vector<const Node*> StagedRun::pending_ancestors(const std::string& tensor)
   for (std::vector<std::string> names{tensor}; !names.empty();) {
     const Node* const* node = lookup(producers_, names.back());
     names.pop_back();
-    if (node && !done_.contains(*node) && found.insert(*node).second) names.append_range(all_reads(**node));
+    if (node && !done_.contains(*node) && found.insert(*node).second)
+      names.append_range(all_reads(**node));
   }
   return {found.begin(), found.end()};
 }
 
 Model StagedRun::cut_stretch(const std::vector<const Node*>& nodes) {
-  Model stretch{.graph = {.name = "stretch"}, .opsets = model_.opsets, .ir_version = model_.ir_version, .header = model_.header};
+  Model stretch{.graph = {.name = "stretch"},
+                .opsets = model_.opsets,
+                .ir_version = model_.ir_version,
+                .header = model_.header};
   NameSet fed;
   for (const Node* node : nodes) {
     done_.insert(node);
     stretch.graph.nodes.push_back(*node);
     for (const std::string& name : all_reads(*node)) {
       --waiting_readers_[name];
-      if (const Tensor* constant = model_.constant(name)) stretch.constants.emplace(name, *constant);
+      if (const Tensor* constant = model_.constant(name))
+        stretch.constants.emplace(name, *constant);
       if (!live_.contains(name) || !fed.insert(name).second) continue;
       stretch.graph.inputs.push_back({name, {live_[name].front().tensor.type}});
     }
@@ -135,7 +137,8 @@ void StagedRun::advance_to(const std::string& tensor) {
     }
     const std::vector<Tensor> results = session.run(feed);
     for (size_t k = 0; k < outputs.size(); ++k) {
-      const Held& held = live_.at(outputs[k].name)[i] = hold(results[k], bytes > kMostBytesInMemory);
+      const Held& held = live_.at(outputs[k].name)[i] =
+          hold(results[k], bytes > kMostBytesInMemory);
       bytes += held.file ? 0 : held.tensor.bytes().size();
     }
     return Commit{};

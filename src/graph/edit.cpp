@@ -1,5 +1,7 @@
 #include "graph/edit.h"
 
+#include "core/spill.h"
+
 #include <ranges>
 
 namespace onnxq {
@@ -24,7 +26,7 @@ void keep_live_nodes(Graph& graph, NameSet& live) {
 std::string add_constant(Model& model, const std::string& stem, std::string_view suffix,
                          Tensor value) {
   std::string name = model.tensor_names.fresh(stem, suffix);
-  model.constants.emplace(name, std::move(value));
+  model.constants.emplace(name, stowed(std::move(value)));
   return name;
 }
 
@@ -45,6 +47,12 @@ std::string append_node(Model& model, std::vector<Node>& nodes, std::string op,
   std::string output = model.tensor_names.fresh(output_stem);
   nodes.push_back(make_node(model, std::move(op), std::move(inputs), output, origin));
   return output;
+}
+
+Node make_cast(Model& model, const std::string& input, const std::string& output, DataType to) {
+  Node cast = make_node(model, "Cast", {input}, output);
+  cast.attributes["to"] = static_cast<int64_t>(to);
+  return cast;
 }
 
 std::string append_cast_to_float(Model& model, std::vector<Node>& nodes, const std::string& input,
@@ -92,6 +100,12 @@ void remove_dead_code(Model& model) {
   NameSet live;
   keep_live_nodes(model.graph, live);
   std::erase_if(model.constants, [&](const auto& entry) { return !live.contains(entry.first); });
+}
+
+void set_shape(Port& input, Shape shape) {
+  if (input.type.shape == shape) return;
+  input.type.shape = std::move(shape);
+  input.declaration.clear();
 }
 
 void expose_tensor(Model& model, const std::string& name, DataType type) {

@@ -21,6 +21,8 @@ std::string append_node(Model& model, std::vector<Node>& nodes, std::string op,
                         std::vector<std::string> inputs, const std::string& output_stem,
                         const Node* origin = nullptr);
 
+Node make_cast(Model& model, const std::string& input, const std::string& output, DataType to);
+
 std::string append_cast_to_float(Model& model, std::vector<Node>& nodes, const std::string& input,
                                  const std::string& output_stem);
 
@@ -43,6 +45,9 @@ void rename_tensors(Graph& graph, const NameMap<std::string>& new_names);
 
 /// Removes the nodes that no output depends on, and the constants that nothing reads.
 void remove_dead_code(Model& model);
+
+/// Gives an input these sizes, in place of any names that its axes had.
+void set_shape(Port& input, Shape shape);
 
 /// Makes a tensor of the main graph one of its outputs, unless it is already.
 void expose_tensor(Model& model, const std::string& name, DataType type);

@@ -96,6 +96,8 @@ Tensor load_tensor(const fs::path& path) {
   }
 }
 
+bool is_huge(const Model& model) { return needs_data_file(model, kMostInlineBytes); }
+
 bool needs_data_file(const Model& model, uint64_t inline_limit) {
   uint64_t weight_bytes = 0;
   for (const auto& [name, tensor] : model.constants) weight_bytes += tensor.bytes().size();

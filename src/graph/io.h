@@ -21,6 +21,9 @@ Tensor load_tensor(const std::filesystem::path& path);
 /// Protobuf holds no more than this.
 constexpr uint64_t kMostInlineBytes = 2'000'000'000;
 
+/// Whether the weights exceed that. Such a model is never held in memory whole.
+bool is_huge(const Model& model);
+
 bool needs_data_file(const Model& model, uint64_t inline_limit);
 
 /// Where the weights of a model at `path` go: `NAME.data`, beside the file that a link leads to.

@@ -2,6 +2,7 @@
 #include <charconv>
 #include <cstring>
 
+#include "core/spill.h"
 #include "core/text.h"
 #include "graph/proto.h"
 
@@ -108,7 +109,7 @@ Tensor take_tensor(onnx::TensorProto& proto, ExternalFiles& files) {
       return copy_tensor(tensor.type, tensor.shape, std::as_bytes(std::span(*raw)));
     }
     tensor.data = {raw, raw->data()};
-    return tensor;
+    return stowed(std::move(tensor));
   }
   switch (proto.data_type()) {
     case onnx::TensorProto::FLOAT:

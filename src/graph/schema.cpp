@@ -276,6 +276,16 @@ void check_model(const Model& model) {
   });
 }
 
+bool allows_float16(const Model& model, const Node& node, std::optional<size_t> input) {
+  const onnx::OpSchema* schema =
+      node.domain.empty() ? find_schema(node.op, "", model.opset()) : nullptr;
+  if (!schema) return false;
+  const auto& formals = input ? schema->inputs() : schema->outputs();
+  return !formals.empty() &&
+         std::ranges::any_of(formals[std::min(input.value_or(0), formals.size() - 1)].GetTypes(),
+                             [](const std::string* type) { return *type == "tensor(float16)"; });
+}
+
 void infer_types(Model& model) {
   onnx::ModelProto proto = write_skeleton(model);
   distrust_declared_shapes(*proto.mutable_graph());

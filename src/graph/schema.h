@@ -15,6 +15,10 @@ void settle_opset(Model& model);
 /// standard operator's required inputs and attributes. Operators without a schema pass.
 void check_model(const Model& model);
 
+/// Whether a standard operator allows float16 for this input, or for its first output if none is
+/// given.
+bool allows_float16(const Model& model, const Node& node, std::optional<size_t> input = {});
+
 /// Refreshes `model.types` by shape inference. Stored shapes are often stale, so only those of
 /// inputs, and of operators that ONNX does not know, are believed.
 void infer_types(Model& model);

@@ -81,9 +81,9 @@ Evaluator::FloatRun Evaluator::run_float(const Sample& sample) const {
   return run;
 }
 
-Contestant Evaluator::load(const Model& quantized) const {
-  Contestant contestant{Session(runtime_, with_judged_outputs(quantized, criteria_))};
-  if (!criteria_.choices.empty()) contestant.unforced.emplace(runtime_, quantized);
+Contestant Evaluator::load(const Runtime& runtime, const Model& quantized) const {
+  Contestant contestant{Session(runtime, with_judged_outputs(quantized, criteria_))};
+  if (!criteria_.choices.empty()) contestant.unforced.emplace(runtime, quantized);
   return contestant;
 }
 

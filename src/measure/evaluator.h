@@ -36,13 +36,13 @@ class Evaluator {
   Evaluator(Runtime runtime, const Model& prepared, Samples samples, Task task,
             const Session& original);
 
-  Contestant load(const Model& quantized) const;
+  Contestant load(const Runtime& runtime, const Model& quantized) const;
 
   /// `own_state` is the samples as the quantized model gets them, if it carries state from one to
   /// the next. Progress is reported as `stage`.
   Evaluation evaluate(const Contestant& contestant, std::string_view stage = "",
                       const SampleSource* own_state = nullptr) const;
-  Evaluation evaluate(const Model& quantized) const { return evaluate(load(quantized)); }
+  Evaluation evaluate(const Model& quantized) const { return evaluate(load(runtime_, quantized)); }
 
   const Runtime& runtime() const { return runtime_; }
 

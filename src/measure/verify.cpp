@@ -1,9 +1,21 @@
 #include "measure/verify.h"
 
+#include "graph/index.h"
+#include "graph/io.h"
 #include "measure/fused_kernels.h"
 #include "measure/speed.h"
 
 namespace onnxq {
+namespace {
+
+/// On x86, Qualcomm's library is an emulator: it gives the NPU's numbers, but not its speed.
+#if defined(__x86_64__) || defined(_M_X64)
+constexpr bool kEmulatesNpus = true;
+#else
+constexpr bool kEmulatesNpus = false;
+#endif
+
+}  // namespace
 
 std::vector<std::string> unchecked_among(std::vector<std::string> quantized_nodes,
                                          const Evaluation& evaluation) {
@@ -15,21 +27,31 @@ std::vector<std::string> unchecked_among(std::vector<std::string> quantized_node
 Verification verify(const Runtime& runtime, const VerificationInputs& inputs) {
   const Model& quantized = inputs.quantized;
   Verification result{.runtime_version = runtime.version, .samples = inputs.samples->size()};
-  result.simulated = runtime.integers != Integers::native;
-  if (runtime.provider.empty() && runtime.integers != Integers::simulated)
-    result.kernels = count_kernels(quantized, optimized_graph(runtime, quantized));
+  const Runtime device = deployed(runtime);
+  // The runtime would hold all of a huge float16 model in float32, while the prepared one is
+  // mapped.
+  const bool is_too_large = is_huge(inputs.original);
+  result.simulated = device.integers != Integers::native;
+  if (device.provider.empty() && device.integers != Integers::simulated) {
+    const bool may_fuse = std::ranges::any_of(Index(quantized.graph).nodes(), [](const Node* node) {
+      return node->op.ends_with("uantizeLinear");
+    });
+    result.kernels =
+        count_kernels(quantized, may_fuse ? optimized_graph(device, quantized) : quantized);
+  }
 
-  const Session original(runtime, inputs.original);
+  const Session original(runtime, is_too_large ? inputs.prepared : inputs.original);
   const Evaluator evaluator(runtime, inputs.prepared, inputs.samples, inputs.task, original);
-  const Contestant contestant = evaluator.load(quantized);
+  const Contestant contestant = evaluator.load(device, quantized);
+  result.placement = contestant.as_shipped().placement();
   Evaluation evaluation = evaluator.evaluate(contestant, "verifying", inputs.own_state.get());
   result.unchecked_layers = unchecked_among(inputs.quantized_nodes, evaluation);
   result.outputs = std::move(evaluation.outputs);
   result.choices = std::move(evaluation.choices);
   result.task = std::move(evaluation.task);
 
-  if (result.simulated) return result;
-  measure_speed(runtime, inputs.original, {original, contestant.as_shipped()}, *inputs.samples,
+  if (result.simulated || is_too_large || (kEmulatesNpus && !runtime.npu.empty())) return result;
+  measure_speed(device, inputs.original, {original, contestant.as_shipped()}, *inputs.samples,
                 result);
   return result;
 }

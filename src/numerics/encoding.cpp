@@ -29,6 +29,25 @@ void for_each_element(const Tensor& tensor, const Encoding& encoding, const Visi
   }
 }
 
+/// Along the blocked axis a scale lasts for a block, and along later axes for one element.
+void quantize_blocks(const Tensor& values, const Encoding& encoding, uint8_t* codes) {
+  const AxisLayout layout = layout_around(values.shape, encoding.axis);
+  const auto block_size = static_cast<size_t>(encoding.block_size);
+  for (size_t outer = 0; outer < layout.outer; ++outer) {
+    for (size_t channel = 0; channel < layout.channels; channel += block_size) {
+      const size_t start = (outer * layout.channels + channel) * layout.inner;
+      const size_t first = parameter_index(layout, encoding.block_size, start);
+      const size_t length = std::min(block_size, layout.channels - channel);
+      const Grid grid{&encoding.scales[first], &encoding.zero_points[first], encoding.codes.lowest,
+                      encoding.codes.highest};
+      quantize_to_bytes(
+          values.values<float>().data() + start,
+          layout.inner == 1 ? AxisLayout{1, 1, length} : AxisLayout{length, layout.inner, 1}, grid,
+          codes + start);
+    }
+  }
+}
+
 bool is_signed(DataType type) {
   using enum DataType;
   return type == int4 || type == int8 || type == int16 || type == int32;
@@ -37,6 +56,7 @@ bool is_signed(DataType type) {
 }  // namespace
 
 Codes full_range(DataType type) {
+  if (type == DataType::float8) return {type, -kLargestFloat8, kLargestFloat8};
   const int64_t count = int64_t{1} << bit_width(type);
   const int64_t lowest = is_signed(type) ? -count / 2 : 0;
   return {type, static_cast<int32_t>(lowest), static_cast<int32_t>(lowest + count - 1)};
@@ -154,6 +174,12 @@ Tensor packed(const Tensor& codes, DataType type) {
 Tensor quantize(const Tensor& values, const Encoding& encoding) {
   const std::span<const float> reals = values.values<float>();
   const Codes codes = encoding.codes;
+  if (codes.type == DataType::float8) {
+    std::vector<float> steps(reals.size());
+    for_each_element(values, encoding,
+                     [&](size_t i, size_t c) { steps[i] = reals[i] / encoding.scales[c]; });
+    return convert(make_tensor(values.shape, std::move(steps)), codes.type);
+  }
   const TensorBuffer buffer = allocate_tensor(unpacked_type(codes.type), values.shape);
   // Floats divide as QuantizeLinear does, but lack the digits of an int32.
   const auto fill = [&]<class Word, class Real>(std::span<Word> words, Real) {
@@ -167,7 +193,7 @@ Tensor quantize(const Tensor& values, const Encoding& encoding) {
   } else if (bit_width(codes.type) == 16) {
     fill(buffer.values<uint16_t>(), float{});
   } else if (encoding.block_size != 0) {
-    fill(buffer.values<uint8_t>(), float{});
+    quantize_blocks(values, encoding, buffer.values<uint8_t>().data());
   } else {
     const Grid grid{encoding.scales.data(), encoding.zero_points.data(), codes.lowest,
                     codes.highest};
@@ -178,12 +204,12 @@ Tensor quantize(const Tensor& values, const Encoding& encoding) {
 }
 
 Tensor dequantize(const Tensor& codes, const Encoding& encoding) {
-  const Tensor wide = convert(codes, DataType::int32);
-  const std::span<const int32_t> steps = wide.values<int32_t>();
   const TensorBuffer buffer = allocate_tensor(DataType::float32, codes.shape);
   const std::span<float> reals = buffer.values<float>();
+  const Tensor wide = convert(codes, DataType::float64);
+  const std::span<const double> steps = wide.values<double>();
   for_each_element(codes, encoding, [&](size_t i, size_t c) {
-    reals[i] = static_cast<float>(int64_t{steps[i]} - encoding.zero_points[c]) * encoding.scales[c];
+    reals[i] = static_cast<float>(steps[i] - encoding.zero_points[c]) * encoding.scales[c];
   });
   return buffer.tensor;
 }

@@ -63,6 +63,8 @@ size_t parameter_index(AxisLayout layout, int64_t block_size, size_t element);
 /// The range of each block, in the order of a blocked encoding's scales.
 std::vector<Range> block_ranges(const Tensor& values, int axis, int64_t block_size);
 
+constexpr float kLargestFloat16 = 65504;
+
 /// The type that holds codes in memory: 4-bit ones take a byte each until they are `packed`.
 DataType unpacked_type(DataType type);
 Tensor packed(const Tensor& codes, DataType type);

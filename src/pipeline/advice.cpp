@@ -27,7 +27,7 @@ std::vector<std::string> advise(const QuantizeReport& report, const SchemeOption
   std::vector<std::string> advice;
   const auto planned =
       static_cast<size_t>(std::ranges::count(report.layers, true, &LayerReport::integer));
-  const bool is_weights_only = report.form == "weights-only";
+  const bool is_weights_only = report.form == "weights-only" || report.form == "float16";
   if (report.stripped_pairs > 0U) {
     advice.push_back(fmt::format(
         "--strip-inner-qdq removed {}, so ONNX Runtime runs the operators around them in float",
@@ -53,6 +53,11 @@ std::vector<std::string> advise(const QuantizeReport& report, const SchemeOption
         report.effort == Effort::plain && report.calibration_samples > 0 ? "--effort standard, "
                                                                          : "",
         suggest_budget(checked.outputs, checked.task)));
+  }
+  if (checked.placement && checked.placement->partitions == 0) {
+    advice.push_back(fmt::format(
+        "{} took no node, so the CPU ran the whole model; `onnxq inspect --target` may say why",
+        printable(checked.placement->provider)));
   }
   if (!checked.unchecked_layers.empty()) {
     advice.push_back(

@@ -43,7 +43,7 @@ void compare_outputs_as_shipped(const Runtime& runtime, const Counterparts& mode
                                 bool is_timed, DebugReport& report) {
   const Session original(runtime, models.original);
   const Evaluator evaluator(runtime, models.original, samples, task, original);
-  const Contestant contestant = evaluator.load(shipped);
+  const Contestant contestant = evaluator.load(evaluator.runtime(), shipped);
   Evaluation evaluation = evaluator.evaluate(contestant);
   report.unchecked_layers = unchecked_among(quantized_readers(models), evaluation);
   report.outputs = std::move(evaluation.outputs);

@@ -65,11 +65,20 @@ std::vector<LayerReport> report_layers(const Draft& draft) {
     };
     const bool integer =
         decision.execution != Execution::floating || (is_dequantized(0) && is_dequantized(1));
+    const std::shared_ptr<const NameSet>& halves = draft.plan.layout.half_tensors;
+    const int float_bits =
+        halves && halves->contains(user_name(draft.model, node->output())) ? 16 : 32;
     const int bits = !decision.constants.empty()
                          ? bit_width(decision.constants.begin()->second.codes.type)
                      : integer || is_dequantized(1) ? 8
-                                                    : 32;
-    layers.push_back({user_name(*node), node->op, integer, bits, decision.reason});
+                                                    : float_bits;
+    const ActivationPlan* coded = lookup(draft.plan.activations, node->input(0));
+    const Encoding* input = lookup(decision.converted_inputs, 0);
+    if (!input && coded) input = &coded->encoding;
+    layers.push_back({user_name(*node), node->op, integer, bits, decision.reason,
+                      !integer ? float_bits
+                      : input  ? bit_width(input->codes.type)
+                               : 8});
   }
   return layers;
 }
@@ -119,7 +128,8 @@ Overrides overrides_of(const Refined& result, Effort effort, const Overrides& gi
                                        .is_fitted = result.is_fitted,
                                        .unscaled = unscaled_tensors(given)}};
   if (!result.form_reason.empty())
-    overrides.replay->chosen_form = scheme.form == Form::blocks8 ? NodeOverride::blocks8 : NodeOverride::stored_weights;
+    overrides.replay->chosen_form =
+        scheme.form == Form::blocks8 ? NodeOverride::blocks8 : NodeOverride::stored_weights;
   const Plan& plan = draft.plan;
   for (const auto& [name, activation] : plan.activations) {
     if (!activation.range) continue;
@@ -142,9 +152,17 @@ Overrides overrides_of(const Refined& result, Effort effort, const Overrides& gi
     }
     if (decision.execution == Execution::floating && decision.is_refused) {
       overrides.nodes[node->name] = node_override(decision);
+    } else if (result.wide_nodes.contains(node->name)) {
+      overrides.nodes[node->name] = NodeOverride::wide;
     }
   }
   return overrides;
+}
+
+bool replays_calibration(const Overrides& overrides) {
+  const std::optional<Replay>& replay = overrides.replay;
+  return replay && replay->flags && !replay->chosen_form &&
+         !std::ranges::contains(*replay->flags, "--weights-only");
 }
 
 Statistics statistics_of(const Overrides& overrides) {

@@ -23,4 +23,7 @@ void hand_statistics_down(const Model& prepared, Statistics& statistics);
 
 void warn_of_idle_overrides(const Job& job, const Overrides& overrides, const Draft& draft);
 
+/// Whether a calibrated run saved them. If all its layers ran in float, they hold no range.
+bool replays_calibration(const Overrides& overrides);
+
 }  // namespace onnxq

@@ -2,6 +2,7 @@
 
 #include "analyze/inspection.h"
 #include "analyze/target_rules.h"
+#include "core/text.h"
 #include "data/images.h"
 #include "graph/io.h"
 #include "graph/schema.h"
@@ -9,6 +10,7 @@
 #include "pipeline/file_claims.h"
 #include "pipeline/inputs.h"
 #include "pipeline/job.h"
+#include "runtime/session.h"
 
 namespace onnxq {
 
@@ -46,6 +48,12 @@ InspectReport inspect(const std::filesystem::path& model, const InspectOptions& 
   report.model = file;
   report.target = options.target;
   if (options.target) report.violations = check_target(loaded, target_named(*options.target));
+  if (const Runtime device = deployed(job.runtime); !device.provider.empty()) {
+    const std::optional<Placement> placement = Session(device, loaded).placement();
+    if (placement && !placement->cpu_nodes.empty())
+      job.warn(fmt::format("{} leaves these nodes to the CPU: {}", placement->provider,
+                           quote_list(placement->cpu_nodes, 20)));
+  }
   report.warnings = job.warnings;
   if (json_file) json_file->write(to_json(report));
   if (json_file) json_file->commit();

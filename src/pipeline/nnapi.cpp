@@ -15,8 +15,9 @@
 #include "pipeline/inputs.h"
 #include "pipeline/job.h"
 #include "prepare/prepare.h"
-#include "search/holdout.h"
+#include "prepare/rewrites.h"
 #include "runtime/sample_loop.h"
+#include "search/holdout.h"
 
 namespace onnxq {
 namespace fs = std::filesystem;
@@ -43,13 +44,14 @@ SampleOptions with_default_preprocessing(SampleOptions options) {
   return options;
 }
 
-/// onnx2daq needs every size.
-void fix_input_sizes(Model& model, const Sample& sample) {
+/// onnx2daq needs every size. A free batch can stay so while the model is calibrated.
+void fix_input_sizes(Model& model, const Sample& sample, bool keeps_batch) {
   for (Port& port : model.graph.inputs) {
     const auto fed = std::ranges::find(sample, port.name, &NamedTensor::name);
-    if (fed == sample.end() || port.type.shape.and_then(checked_size)) continue;
-    port.type.shape = fed->tensor.shape;
-    port.declaration.clear();
+    if (fed == sample.end() || fed->tensor.rank() == 0) continue;
+    Shape shape = fed->tensor.shape;
+    if (keeps_batch) shape[0] = port.type.shape ? port.type.shape->front() : -1;
+    set_shape(port, shape);
   }
 }
 
@@ -109,7 +111,10 @@ NnapiReport write_nnapi_files(const Job& job, const fs::path& model, const fs::p
   const Runtime& runtime = job.runtime;
   Model original = claims.load("the model", model);
   forget_provenance(original);
+  const Feeds feeds = open_images(job, original, options);
+  fix_input_sizes(original, feeds.singles->load(0), /*keeps_batch=*/true);
   Model prepared = prepare(original, runtime);
+  respell_for_onnx2daq(prepared);
   restore_constant_names(prepared);
 
   std::vector<std::string> starts;
@@ -125,7 +130,12 @@ NnapiReport write_nnapi_files(const Job& job, const fs::path& model, const fs::p
     ends.push_back(find_tensor("dequantize_after", name, original, prepared));
   const NnapiRegion region = find_nnapi_region(prepared, starts, ends);
   separate_constants(prepared, region);
-  const Feeds feeds = open_images(job, original, options);
+  if (!region.unconvertible.empty()) {
+    job.warn(
+        fmt::format("onnx2daq cannot convert {} in float either; cut the model before that, and "
+                    "run the rest yourself",
+                    quote_list(region.unconvertible)));
+  }
   PendingFile table_file(table);
   PendingModel model_file(report.model);
 
@@ -133,6 +143,8 @@ NnapiReport write_nnapi_files(const Job& job, const fs::path& model, const fs::p
       Calibrator(runtime, with_rounded_weights(prepared, region), region.tensors)
           .run(*feeds.batches, /*with_histograms=*/false);
   const Plan plan = plan_nnapi(prepared, region, choose_ranges(std::move(statistics), {}, 1));
+  Model converted = prepared;
+  replace_clips(converted, plan);
   std::vector<std::string> listed = region.tensors;
   if (options.float_input) {
     std::erase_if(listed, [&](const auto& name) { return std::ranges::contains(inputs, name); });
@@ -141,16 +153,16 @@ NnapiReport write_nnapi_files(const Job& job, const fs::path& model, const fs::p
         "to the converted model yourself",
         quote_list(starts)));
   }
-  table_file.write(emit_nnapi_table(prepared, plan, listed, ends));
+  table_file.write(emit_nnapi_table(converted, plan, listed, ends));
   table_file.finish();
-  Model retyped = emit_nnapi_model(prepared, plan);
-  fix_input_sizes(retyped, feeds.singles->load(0));
+  Model retyped = emit_nnapi_model(converted, plan);
+  fix_input_sizes(retyped, feeds.singles->load(0), /*keeps_batch=*/false);
   model_file.write(retyped, std::numeric_limits<uint64_t>::max());  // onnx2daq reads one file.
 
   if (!options.no_verify) {
     constexpr size_t kMostVerified = 200;
     const Samples checked = spread_of(feeds.singles, kMostVerified);
-    report.verification = verify(runtime, {original, prepared, emit(prepared, plan), checked});
+    report.verification = verify(runtime, {original, prepared, emit(converted, plan), checked});
   }
   report.batches = feeds.batches->size();
   report.quantized_nodes = region.nodes.size();

@@ -19,6 +19,8 @@
 #include "pipeline/blame.h"
 #include "pipeline/comparison.h"
 #include "pipeline/decisions.h"
+#include "pipeline/float_type.h"
+#include "pipeline/input_shapes.h"
 #include "pipeline/inputs.h"
 #include "pipeline/quantize_files.h"
 #include "pipeline/retry.h"
@@ -27,9 +29,9 @@
 #include "plan/qdq_nodes.h"
 #include "prepare/prepare.h"
 #include "prepare/rewrites.h"
+#include "runtime/state.h"
 #include "search/holdout.h"
 #include "search/refine.h"
-#include "runtime/state.h"
 #include "task/infer.h"
 
 namespace onnxq {
@@ -138,7 +140,10 @@ Effort choose_effort(const Job& job, const QuantizeOptions& options, const Overr
                      const Scheme& scheme, bool has_samples) {
   const Effort wanted = overrides.replay ? overrides.replay->effort : options.effort;
   if (!scheme.is_calibrated()) {
-    const bool is_fine_already = bit_width(scheme.weight_type) > 8 || (scheme.form == Form::blocks8 && !options.max_size && !overrides.replay);
+    const bool is_fine_already =
+        bit_width(scheme.weight_type) > 8 || scheme.form == Form::floating ||
+        (scheme.form == Form::blocks8 && scheme.target.form != Form::blocks8 && !options.max_size &&
+         !overrides.replay);
     if (is_fine_already) return Effort::plain;  // Fitting has nothing to gain.
     if (!has_samples && bit_width(scheme.weight_type) == 4)
       job.note("4-bit weights lose far less if they are rounded with samples; give -c DATA");
@@ -167,7 +172,9 @@ Budget make_budget(const fs::path& model, const QuantizeOptions& options, const 
   Budget budget{options.min_sqnr, options.min_agreement, options.min_score, options.max_kl};
   if (options.max_size) {
     budget.max_bytes = static_cast<uint64_t>(*options.max_size * 1e6);
-    budget.size_of = [&options](const Draft& draft) { return size_when_written(draft, options.effort); };
+    budget.size_of = [&options](const Draft& draft) {
+      return size_when_written(draft, options.effort);
+    };
   }
   if (!options.metric) return budget;
   const double baseline = options.metric(model);
@@ -208,12 +215,14 @@ void describe_result(const Model& quantized, const Scheme& scheme,
   report.opset = quantized.opset();
   report.ir_version = quantized.ir_version;
   report.target = scheme.target.name;
-  report.form = scheme.is_calibrated() ? choice_name(scheme.layout.format)
+  report.form = scheme.is_calibrated()          ? choice_name(scheme.layout.format)
+                : scheme.form == Form::floating ? choice_name(FloatType::float16)
                 : scheme.form == Form::dynamic  ? choice_name(ModelForm::dynamic)
                                                 : choice_name(ModelForm::weights_only);
   report.pruned_initializers = static_cast<size_t>(std::ranges::count_if(
       initializers, [&](const std::string& name) { return !quantized.constant(name); }));
-  report.float_constants = report_float_constants(quantized);
+  report.float_type = scheme.layout.half_tensors ? FloatType::float16 : FloatType::float32;
+  if (scheme.form != Form::floating) report.float_constants = report_float_constants(quantized);
   report.violations = check_target(quantized, scheme.target);
 }
 
@@ -231,7 +240,9 @@ QuantizeReport run_quantization(Job& job, QuantizeFiles& files, const QuantizeOp
                         .tune = options.tune};
   if (!has_data) choices.saved = statistics_of(overrides);
   Scheme& scheme = choices.scheme =
-      resolve_scheme(job, options.scheme, overrides, has_data || !choices.saved.empty());
+      resolve_scheme(job, options.scheme, overrides,
+                     has_data || !choices.saved.empty() || replays_calibration(overrides),
+                     options.prefer == Preference::integers || searches(options));
   choices.prefers_integers = asks_for_integers(options);
   note_idle_options(job, options, scheme);
   job.runtime.integers = integers_for(scheme.target, runtime);
@@ -241,7 +252,7 @@ QuantizeReport run_quantization(Job& job, QuantizeFiles& files, const QuantizeOp
   }
   std::optional<Model> original = files.load_model();
   forget_provenance(*original);
-  const Graph interface = interface_of(*original);
+  fix_named_shapes(options.scheme.input_shape, *original);
   mention_doubts(job, *original);
   select_nodes(job, options.scheme, *original, scheme);
   const std::string form_reason = choose_whole_form(options, overrides, *original, runtime, scheme);
@@ -254,6 +265,9 @@ QuantizeReport run_quantization(Job& job, QuantizeFiles& files, const QuantizeOp
   const Samples eval = is_given(options.eval)
                            ? open_model_samples(options.eval, options.samples, *original, runtime)
                            : samples;
+  if (scheme.target.static_graph)
+    fix_shapes_as_seen(job, {samples, eval == samples ? nullptr : eval}, *original);
+  const Graph interface = interface_of(*original);
   files.open();
   choices.effort = choose_effort(job, options, overrides, scheme, samples != nullptr);
   choices.task = choose_task(options.task, *original, model, options.samples.images);
@@ -273,6 +287,8 @@ QuantizeReport run_quantization(Job& job, QuantizeFiles& files, const QuantizeOp
 
   Model prepared = prepare(*original, runtime);
   if (scheme.coverage == Coverage::everything) prepared = prepare_for_every_operator(prepared);
+  scheme.layout.half_tensors = choose_half_tensors(job, options.scheme.float_type, scheme,
+                                                   *original, prepared, samples ? samples : eval);
   if (options.no_verify && !options.tune && !files.html) original.reset();
   if (saved) {
     choices.saved =
@@ -283,7 +299,11 @@ QuantizeReport run_quantization(Job& job, QuantizeFiles& files, const QuantizeOp
 
   Refined result;
   if (refines) {
-    result = refine(runtime, original ? *original : prepared, prepared, samples ? samples : eval,
+    // x86 has only slow kernels for int8 activations, and their simulation ranks candidates as
+    // well.
+    Runtime searching = runtime;
+    if (runtime.integers == Integers::signed_kernels) searching.integers = Integers::simulated;
+    result = refine(searching, original ? *original : prepared, prepared, samples ? samples : eval,
                     is_given(options.eval) ? eval : nullptr, choices);
     job.finish_stage("refine");
   } else {
@@ -324,7 +344,8 @@ QuantizeReport run_quantization(Job& job, QuantizeFiles& files, const QuantizeOp
   const bool has_twin = scheme.layout.format == Format::qlinear;
   if (!options.no_verify && !eval) {
     const bool is_large = report.input_bytes > kMostInlineBytes;
-    const Session loads(runtime, quantized, {is_large ? Optimization::none : Optimization::all});
+    const Session loads(deployed(runtime), quantized,
+                        {is_large ? Optimization::none : Optimization::all});
     report.only_loaded = true;
   } else if (!options.no_verify) {
     const Model measured = has_twin ? finish(emit_to_measure(runtime, draft)) : quantized;

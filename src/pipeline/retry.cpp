@@ -67,9 +67,10 @@ RunRecord record_run(const QuantizeOptions& options, const Scheme& scheme,
   kept.scheme.strip_inner_qdq = scheme.strip_inner_pairs;
   kept.scheme.fold_at_load = false;
   // A form that was chosen unasked would be chosen again.
-  kept.scheme.weights_only = scheme.is_weights_only() && report.form_reason.empty();
-  kept.prefer = options.prefer;
+  kept.scheme.weights_only =
+      scheme.is_weights_only() && scheme.form != Form::floating && report.form_reason.empty();
   if (scheme.is_calibrated()) {
+    kept.prefer = options.prefer;
     kept.effort = report.effort;
     if (report.method == Method::percentile) kept.percentile = options.percentile;
     if (report.method == Method::percentile || report.method == Method::entropy)

@@ -8,6 +8,7 @@
 
 #include "core/text.h"
 #include "numerics/encoding.h"
+#include "pipeline/flags_of.h"
 
 namespace onnxq {
 namespace {
@@ -19,10 +20,24 @@ void require_type(std::string_view what, DataType type, const std::vector<DataTy
              choice_name(target), fmt::join(std::views::transform(allowed, type_name), " or "));
 }
 
-Form choose_form(const Job& job, const SchemeOptions& options, bool has_ranges) {
+/// Whether no option but `--float-type` says anything about the form.
+bool only_converts(const SchemeOptions& options, bool prefers_integers) {
+  return options.float_type == FloatType::float16 && !prefers_integers &&
+         options.target == SchemeOptions().target && !names_a_form(options);
+}
+
+Form choose_form(const Job& job, const SchemeOptions& options, bool has_ranges,
+                 bool prefers_integers) {
   if (options.weights_only && options.dynamic)
     fail_usage("--weights-only and --dynamic are two forms of model; drop one");
   if (options.dynamic) return Form::dynamic;
+  if (only_converts(options, prefers_integers)) {
+    job.note(
+        "--float-type float16 on its own only converts the model; add --weights-only or --prefer "
+        "integers to quantize it too");
+    return Form::floating;
+  }
+  if (const Form own = target_named(options.target).form; own != Form::integer) return own;
   if (!options.weights_only && has_ranges) return Form::integer;
   if (!options.weights_only) {
     job.note(
@@ -68,9 +83,16 @@ void check_against_target(const SchemeOptions& options, const Scheme& scheme) {
   require_type("--activation-type", scheme.activation_type, target.activation_types, target.name);
   require_type("--weight-type", scheme.weight_type, target.weight_types, target.name);
   const bool is_foreign = !target.has_integer_operators;
-  refuse_if(is_foreign && options.format == Format::qlinear, "--format qlinear",
-            "it takes only Q/DQ pairs");
-  refuse_if(is_foreign && options.dynamic, "--dynamic", "it has no dynamic operators");
+  refuse_if(scheme.is_calibrated() && (scheme.activation_type == DataType::float8) !=
+                                          (scheme.weight_type == DataType::float8),
+            "float8 beside another type", "both operands of a layer must have it");
+  refuse_if(options.float_type == FloatType::float16 && target.coverage == Coverage::everything,
+            "--float-type float16", "it leaves nothing in float");
+  refuse_if(
+      is_foreign && options.format == Format::qlinear, "--format qlinear",
+      target.form == Form::integer ? "it takes only Q/DQ pairs" : "it has no QLinear operators");
+  refuse_if(!has_form(target, Form::dynamic) && options.dynamic, "--dynamic",
+            "it has no dynamic operators");
   refuse_if(!target.folds_constants && options.fold_at_load, "--fold-at-load",
             "it reads stored weights only through DequantizeLinear");
   refuse_if(!target.has_contrib_pairs && options.contrib_ops, "--contrib-ops",
@@ -164,24 +186,41 @@ NameSet named_nodes(const Job& job, const Directory& nodes, std::string_view fla
 
 }  // namespace
 
+bool names_a_form(SchemeOptions options) {
+  // These say what runs the model, on what, or what to leave alone, and nothing about the rest.
+  options.target = SchemeOptions().target;
+  options.keep_fp32.clear();
+  options.exclude_nodes.clear();
+  options.input_shape.clear();
+  options.float_type.reset();
+  return !flags_of(options).empty();
+}
+
 Scheme resolve_scheme(const Job& job, const SchemeOptions& given, const Overrides& overrides,
-                      bool has_ranges) {
+                      bool has_ranges, bool prefers_integers) {
   SchemeOptions options = given;
   Scheme scheme = default_scheme(options.target, options.all_operators);
   const Target& target = scheme.target;
-  scheme.form = choose_form(job, options, has_ranges);
+  scheme.form = choose_form(job, options, has_ranges, prefers_integers);
+  if (scheme.is_calibrated() && target.format == Format::qlinear) options.format = Format::qlinear;
   drop_idle_options(job, scheme, options);
   if (!scheme.is_calibrated()) scheme.coverage = Coverage::regions;
-  scheme.layout = {options.format, target.fuses_between_pairs, options.dedicated_pairs,
-                   options.weight_pairs, options.contrib_ops, target.folds_constants};
+  scheme.layout = {options.format,       target.fuses_between_pairs, options.dedicated_pairs,
+                   options.weight_pairs, options.contrib_ops,        target.folds_constants};
+  // Either operand in float8 asks for both.
+  if (options.weight_type == DataType::float8 || options.activation_type == DataType::float8) {
+    scheme.weight_type = DataType::float8;
+    if (scheme.is_calibrated()) scheme.activation_type = DataType::float8;
+  }
   scheme.activation_type = options.activation_type.value_or(scheme.activation_type);
   scheme.weight_type = options.weight_type.value_or(scheme.weight_type);
+  scheme.chooses_widths = target.mixes_widths && !options.activation_type;
   scheme.symmetric_activations |= options.activation_symmetry == Symmetry::symmetric;
   if (options.weight_symmetry)
     scheme.symmetric_weights = options.weight_symmetry == Symmetry::symmetric;
   scheme.per_channel = !options.per_tensor;
-  if (scheme.is_weights_only() && bit_width(scheme.weight_type) == 4 &&
-      scheme.per_channel && !target.block_sizes.empty()) {
+  if (scheme.is_weights_only() && bit_width(scheme.weight_type) == 4 && scheme.per_channel &&
+      !target.block_sizes.empty()) {
     scheme.form = Form::blocks4;
     scheme.block_size = options.block_size.value_or(target.block_sizes.front());
   }
@@ -195,6 +234,7 @@ Scheme resolve_scheme(const Job& job, const SchemeOptions& given, const Override
   scheme.strip_inner_pairs = options.strip_inner_qdq;
   scheme.fold_at_load = target.folds_constants && scheme.is_weights_only() &&
                         !options.dequantize_weights && !options.weight_pairs;
+  scheme.dequantizes_weights = options.dequantize_weights;
   check_against_target(options, scheme);
   check_form(options, scheme);
   std::vector<DataType> types = target.weight_types;
@@ -247,9 +287,9 @@ void select_nodes(const Job& job, const SchemeOptions& options, const Model& ori
 
 Integers integers_for(const Target& target, const Runtime& runtime) {
   if (!runtime.provider.empty()) return Integers::native;
-  if (!target.has_integer_operators) return Integers::simulated;
+  if (target.stand_in) return *target.stand_in;
 #ifdef __x86_64__
-  if (!target.rewrites_signed_activations) return Integers::simulated;
+  if (!target.rewrites_signed_activations) return Integers::signed_kernels;
   const bool has_vnni = __builtin_cpu_supports("avx512vnni") || __builtin_cpu_supports("avxvnni");
   if (!target.saturates && !has_vnni) return Integers::unsaturated;
 #endif

@@ -11,6 +11,7 @@ bool asks_for_integers(const QuantizeOptions& options);
 
 /// Changes the form of `scheme` if the overrides or the kind of model call for another, and returns
 /// why. Whether integers pay is found later, from the samples.
-std::string choose_whole_form(const QuantizeOptions& options, const Overrides& overrides, const Model& model, const Runtime& runtime, Scheme& scheme);
+std::string choose_whole_form(const QuantizeOptions& options, const Overrides& overrides,
+                              const Model& model, const Runtime& runtime, Scheme& scheme);
 
 }  // namespace onnxq

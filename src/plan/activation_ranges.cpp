@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "core/disjoint_sets.h"
+#include "prepare/rewrites.h"
 
 namespace onnxq {
 namespace {
@@ -65,6 +66,19 @@ NameMap<Range> adjust_ranges(const Survey& survey, const Regions& regions) {
   NameMap<Range> adjusted = carry_clamps_upstream(survey);
   if (survey.scheme.target.shares_concat_scale) join_concats(survey, regions, adjusted);
   return adjusted;
+}
+
+std::optional<Range> range_of_masked_scores(const Survey& survey, const std::string& name) {
+  // A score this far below all others gets a probability of e^-12 at most.
+  constexpr float kNegligible = 12;
+  const std::string* scores = survey.unmasked(name);
+  const TensorStatistics* before = scores ? survey.statistics(*scores) : nullptr;
+  const TensorStatistics* after = survey.statistics(name);
+  if (!before || !after) return std::nullopt;
+  // The samples may all be unpadded, and the mask must work all the same.
+  const float floor = before->range.lowest - kNegligible;
+  const bool is_mild = after->range.lowest > -kMaskMagnitude / 2;
+  return Range{is_mild ? std::min(floor, after->range.lowest) : floor, after->range.highest};
 }
 
 std::optional<Range> dictated_range(const Survey& survey, const Node& node) {

@@ -12,4 +12,7 @@ NameMap<Range> adjust_ranges(const Survey& survey, const Regions& regions);
 /// The output range that the node's kernel dictates, whatever was observed.
 std::optional<Range> dictated_range(const Survey& survey, const Node& node);
 
+/// For attention scores with a mask added: a range whose lowest code does the mask's work.
+std::optional<Range> range_of_masked_scores(const Survey& survey, const std::string& name);
+
 }  // namespace onnxq

@@ -30,7 +30,8 @@ Encoding encode_input(const Survey& survey, const Node& node, size_t slot, const
   if (chosen.axis || chosen.scales.size() > 1 || (scheme.per_channel && !has_one_scale))
     style.axis = demands.axis;
   // An override that asks for another width gets scales by channel.
-  if (style.axis && demands.type && bit_width(style.type) == bit_width(*demands.type)) style.block_size = demands.block_size;
+  if (style.axis && demands.type && bit_width(style.type) == bit_width(*demands.type))
+    style.block_size = demands.block_size;
   const bool is_signed = full_range(style.type).lowest < 0;
   style.symmetric = chosen.symmetric.value_or(demands.symmetric.value_or(
       scheme.symmetric_weights.value_or(style.block_size == 0 && (is_signed || style.axis))));
@@ -63,8 +64,6 @@ int holder_axis(const Survey& survey, const Node& node, size_t slot) {
 
 Demands layer_demands(const Survey& survey, const Node& node, bool reads_bytes) {
   const std::optional<Layer> layer = as_layer(survey.model, node);
-  if (survey.scheme.target.plain_products && node.is_any({"Gemm", "MatMul"}))
-    return {.type = DataType::uint8, .symmetric = false};
   // A depthwise Conv has a kernel of its own, which widens before it adds.
   Demands demands{.sums_byte_products = reads_bytes && !(layer && layer->is_depthwise())};
   // Kernels take a scale per column only for a plain matrix, and a ConvTranspose's axis spans one
@@ -108,8 +107,14 @@ Restore choose_restore(const Survey& survey, const Node& node, Storage storage) 
   if (storage == Storage::by_chosen_axis) return Restore::dequantize;
   // Behind DequantizeLinear, the runtime restores a weight on every run, cannot pack an LSTM's, and
   // might give the layer an integer kernel after all: from 1.26 it does so to any MatMul.
-  const bool at_load = scheme.is_weights_only() ? scheme.fold_at_load : survey.options.departures.restores_all_at_load || !node.is("ConvTranspose");
+  const bool at_load = scheme.is_weights_only() ? scheme.fold_at_load
+                                                : survey.options.departures.restores_all_at_load ||
+                                                      !node.is("ConvTranspose");
   return at_load ? Restore::at_load : Restore::dequantize;
+}
+
+int block_size_of(const Scheme& scheme) {
+  return scheme.block_size != 0 ? scheme.block_size : scheme.target.block_sizes.front();
 }
 
 /// The node's form if it is one with blocks that the target can run, and otherwise `stored`.
@@ -117,14 +122,19 @@ Form block_form(const Survey& survey, const Node& node) {
   const Target& target = survey.scheme.target;
   Form form = survey.form_of(node);
   // A lookup reads the same codes, and nothing makes up for its errors.
-  if (form == Form::blocks4 && survey.tied_weights.contains(node.input(1)) && find_kernel(target, Form::blocks8, node))
+  if (form == Form::blocks4 && survey.tied_weights.contains(node.input(1)) &&
+      find_kernel(target, Form::blocks8, node))
     form = Form::blocks8;
-  return has_blocks(form) && obstacle_to(target, form, survey.model, node).empty() ? form : Form::stored;
+  if (!has_blocks(form) || !obstacle_to(target, form, survey.model, node).empty())
+    return Form::stored;
+  const Layer layer = *as_layer(survey.model, node);
+  const bool is_ragged =
+      layer.in_channels % block_size_of(survey.scheme) != 0 || layer.out_channels % 2 != 0;
+  return target.whole_blocks && is_ragged ? Form::stored : form;
 }
 
 Demands block_demands(const Scheme& scheme, Form form, const Layer& layer) {
-  const int size = scheme.block_size != 0 ? scheme.block_size : scheme.target.block_sizes.front();
-  Demands demands{.axis = 1 - layer.out_axis, .block_size = size};
+  Demands demands{.axis = 1 - layer.out_axis, .block_size = block_size_of(scheme)};
   if (form == Form::blocks8) {
     demands.type = DataType::int8;
     demands.symmetric = true;
@@ -163,9 +173,13 @@ std::map<size_t, Encoding> encode_constants(const Survey& survey, const Node& no
   const Encoding* input = nullptr;
   for (const size_t slot : behavior.data) {
     const ActivationPlan* activation = lookup(plan.activations, node.input(slot));
-    if (activation && !input) input = &activation->encoding;
+    const Encoding* converted = lookup(plan.of(node).converted_inputs, slot);
+    if (activation && !input) input = converted ? converted : &activation->encoding;
   }
-  const DataType input_type = input ? input->codes.type : survey.scheme.activation_type;
+  const DataType input_type = survey.scheme.target.mixes_widths && behavior.role != Role::layer
+                                  ? survey.activation_type(node.output())
+                              : input ? input->codes.type
+                                      : survey.scheme.activation_type;
   std::map<size_t, Encoding> encodings;
   for (const size_t slot : behavior.data) {
     if (!model.float_constant(node.input(slot))) continue;
@@ -173,6 +187,8 @@ std::map<size_t, Encoding> encode_constants(const Survey& survey, const Node& no
     if (slot == 1 && behavior.role == Role::layer)
       demands = layer_demands(survey, node, bit_width(input_type) == 8);
     if (slot == 1 && behavior.normalizes) demands = {.axis = chosen_axis(survey, node, slot)};
+    if (slot == 1 && behavior.normalizes && survey.scheme.target.mixes_widths)
+      demands = {.type = DataType::uint8, .symmetric = false};
     encodings[slot] = encode_input(survey, node, slot, demands);
   }
   if (!input || !encodings.contains(1) || !(behavior.normalizes || as_layer(model, node)))
@@ -217,7 +233,8 @@ NodePlan store_weights(const Survey& survey, const Node& node, const Objection& 
     const Style rows{.type = DataType::int8, .symmetric = true, .axis = 0};
     decision.constants[0] =
         encode_constant("", *survey.model.constant(node.input(0)), rows, nullptr);
-    decision.restore = Restore::after_gather;
+    decision.restore =
+        scheme.target.only_dequantizes_weights ? Restore::dequantize : Restore::after_gather;
     return decision;
   }
   decision.restore = choose_restore(survey, node, objection.storage);
@@ -226,13 +243,16 @@ NodePlan store_weights(const Survey& survey, const Node& node, const Objection& 
     Demands demands{.axis = storage_axis(survey, node, slot, objection.storage)};
     if (has_blocks(form)) {
       demands = block_demands(scheme, form, *as_layer(survey.model, node));
-    } else if (scheme.block_size != 0 || (bit_width(scheme.weight_type) == 4 && scheme.is_calibrated())) {
+    } else if (scheme.block_size != 0 ||
+               (bit_width(scheme.weight_type) == 4 && scheme.is_calibrated())) {
       demands = {.axis = demands.axis, .type = DataType::int8, .symmetric = true};
     }
     const Encoding& encoding = decision.constants[slot] = encode_input(survey, node, slot, demands);
     // Few runtimes can cast 4 bits.
     if (bit_width(encoding.codes.type) == 4) decision.restore = Restore::dequantize;
-    if (encoding.block_size != 0 && scheme.target.has_integer_operators) decision.restore = Restore::in_kernel;
+    if (encoding.block_size != 0 && scheme.target.has_contrib_operators &&
+        !scheme.dequantizes_weights)
+      decision.restore = Restore::in_kernel;
   }
   return decision;
 }

@@ -52,10 +52,13 @@ Behavior behavior_under(const Scheme& scheme, const Model& model, const Index& i
   } else if (!is_layer && scheme.coverage == Coverage::layer_inputs) {
     behavior = {};
   }
+  if (scheme.layout.format != Format::qlinear) return behavior;
   // QLinearMatMul always writes codes. Inside the model that would cost precision for nothing.
-  if (scheme.layout.format == Format::qlinear && node.is("MatMul") &&
-      index.is_output(node.output()))
+  if (node.is("Conv") || (node.is("MatMul") && index.is_output(node.output())))
     behavior.needs_output_codes = true;
+  if (target.has_contrib_operators) return behavior;
+  if (node.is("Gemm")) behavior.objection = "ONNX has no standard integer Gemm";
+  if (behavior.role == Role::arithmetic) behavior = {};
   return behavior;
 }
 

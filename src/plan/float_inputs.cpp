@@ -25,15 +25,20 @@ bool has_uneven_rows(const Layer& layer) {
 NodePlan plan_on_float_inputs(const Survey& survey, const Node& node, Objection objection) {
   const Scheme& scheme = survey.scheme;
   if (objection.storage == Storage::untouched) return store_weights(survey, node, objection);
-  const bool wants_dynamic = survey.form_of(node) == Form::dynamic && survey.behavior(node).role != Role::table &&
+  const bool wants_dynamic = survey.form_of(node) == Form::dynamic &&
+                             survey.behavior(node).role != Role::table &&
                              objection.storage != Storage::by_chosen_axis;
   if (wants_dynamic) {
-    objection.reason = has_weights(node) ? obstacle_to(scheme.target, Form::dynamic, survey.model, node) : "it only prepares a weight";
+    objection.reason = has_weights(node)
+                           ? obstacle_to(scheme.target, Form::dynamic, survey.model, node)
+                           : "it only prepares a weight";
   }
   // Where there are ranges, they show uneven inputs directly.
-  const std::optional<Layer> layer = scheme.is_calibrated() ? std::nullopt : as_layer(survey.model, node);
+  const std::optional<Layer> layer =
+      scheme.is_calibrated() ? std::nullopt : as_layer(survey.model, node);
   if (layer && objection.storage == Storage::by_output_channel && has_uneven_rows(*layer))
-    objection = {"its weight's rows differ too much in size to share scales", Storage::by_input_channel, objection.is_circumstantial};
+    objection = {"its weight's rows differ too much in size to share scales",
+                 Storage::by_input_channel, objection.is_circumstantial};
   if (wants_dynamic && objection.reason.empty()) {
     return {.execution = Execution::dynamic,
             .is_refused = objection.is_circumstantial,
@@ -42,7 +47,8 @@ NodePlan plan_on_float_inputs(const Survey& survey, const Node& node, Objection 
   }
   NodePlan decision = store_weights(survey, node, objection);
   if (scheme.is_weights_only()) decision.reason.clear();
-  if (!scheme.is_calibrated() && decision.constants.empty()) decision.reason = "it has no constant weight";
+  if (!scheme.is_calibrated() && decision.constants.empty())
+    decision.reason = "it has no constant weight";
   return decision;
 }
 

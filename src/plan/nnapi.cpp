@@ -11,6 +11,8 @@
 #include "graph/flow.h"
 #include "graph/index.h"
 #include "graph/layer.h"
+#include "plan/operators.h"
+#include "target/onnx2daq.h"
 
 namespace onnxq {
 namespace {
@@ -41,16 +43,12 @@ constexpr auto kNnapiRules = std::to_array<NnapiRule>({
     {"Concat", Constraint::same_encoding, kEveryInput},
     {"AveragePool", Constraint::same_encoding},
     {"Clip", Constraint::same_encoding},
-    {"Flatten", Constraint::same_encoding},
     {"GlobalAveragePool", Constraint::same_encoding},
     {"GlobalMaxPool", Constraint::same_encoding},
     {"Identity", Constraint::same_encoding},
     {"MaxPool", Constraint::same_encoding},
-    {"ReduceMean", Constraint::same_encoding},
     {"Relu", Constraint::same_encoding},
     {"Reshape", Constraint::same_encoding},
-    {"Squeeze", Constraint::same_encoding},
-    {"Transpose", Constraint::same_encoding},
     {"Sigmoid", Constraint::fixed_encoding, 1, 1.0F / 256, 0},
     {"Softmax", Constraint::fixed_encoding, 1, 1.0F / 256, 0},
     {"Tanh", Constraint::fixed_encoding, 1, 1.0F / 128, 128},
@@ -178,7 +176,17 @@ NnapiRegion find_nnapi_region(const Model& model, const std::vector<std::string>
               describe(node), quote(name));
         }
       }
+      if (!obstacle_to_onnx2daq(model, node).empty())
+        region.unconvertible.push_back(user_name(node));
       continue;
+    }
+    // A Clip becomes a Relu once the ranges are known.
+    if (const std::string_view obstacle = obstacle_to_onnx2daq(model, node);
+        !obstacle.empty() && !node.is("Clip")) {
+      fail(
+          "onnx2daq cannot convert {}: {}; end the quantized part before it, with "
+          "--dequantize_after {}",
+          describe(node), obstacle, shell_word(node.input(0)));
     }
     if (!rule_for(model, node)) {
       fail(
@@ -229,6 +237,23 @@ Model with_rounded_weights(Model model, const NnapiRegion& region) {
     weight = dequantize(quantize(weight, encoding), encoding);
   }
   return model;
+}
+
+void replace_clips(Model& model, const Plan& plan) {
+  for (Node& node : model.graph.nodes) {
+    if (!node.is("Clip") || plan.execution(node) != Execution::integer) continue;
+    const Behavior clamp = behavior_of(model, node);
+    const Encoding& encoding = plan.activations.at(node.output()).encoding;
+    if (clamp.role != Role::clamp || encoding.code_of(clamp.upper) != kBytes.highest ||
+        clamp.lower > 0 || (clamp.lower < 0 && encoding.code_of(clamp.lower) != kBytes.lowest)) {
+      fail(
+          "onnx2daq has no Clip, and no range can do the work of {}; end the quantized part before "
+          "it, with --dequantize_after {}",
+          describe(node), shell_word(node.input(0)));
+    }
+    node.op = clamp.lower == 0 ? "Relu" : "Identity";
+    node.inputs.resize(1);
+  }
 }
 
 Plan plan_nnapi(const Model& model, const NnapiRegion& region, const Calibration& calibration) {

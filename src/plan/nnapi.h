@@ -9,6 +9,8 @@ namespace onnxq {
 struct NnapiRegion {
   NameSet nodes;
   std::vector<std::string> tensors;  ///< Its activations, in graph order.
+  /// The user's nodes after it that onnx2daq cannot convert in float either.
+  std::vector<std::string> unconvertible;
 };
 
 /// All that follows `starts`, short of what follows `ends`. Throws if NNAPI cannot run that, or if
@@ -23,5 +25,8 @@ void separate_constants(Model& model, const NnapiRegion& region);
 Model with_rounded_weights(Model model, const NnapiRegion& region);
 
 Plan plan_nnapi(const Model& model, const NnapiRegion& region, const Calibration& calibration);
+
+/// onnx2daq has no Clip, so each becomes a Relu whose range cuts off the rest.
+void replace_clips(Model& model, const Plan& plan);
 
 }  // namespace onnxq

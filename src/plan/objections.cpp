@@ -39,8 +39,11 @@ Verdict object_to_any(const Survey& survey, const Node& node) {
   if (std::optional<std::string> reason = survey.scheme.selection.refusal(node))
     return Objection{*std::move(reason), Storage::untouched, true};
   const Role role = survey.behavior(node).role;
-  if (const Assignment* chosen = lookup(survey.options.assigned, node.name)) {
-    const bool stores = chosen->form != Form::floating && (role == Role::layer || role == Role::holder);
+  if (survey.scheme.form == Form::floating) return Objection{};
+  if (const Assignment* chosen = lookup(survey.options.assigned, node.name);
+      chosen && chosen->form != Form::wide) {
+    const bool stores =
+        chosen->form != Form::floating && (role == Role::layer || role == Role::holder);
     return Objection{chosen->reason, stores ? Storage::by_output_channel : Storage::untouched,
                      true};
   }
@@ -148,6 +151,14 @@ bool is_too_thin(const Survey& survey, const Node& node, const Layer& layer) {
          survey.most_channels >= fewest && (node.op.starts_with("Conv") ? more : fewer) < fewest;
 }
 
+bool is_modulated(const Survey& survey, const std::string& weight) {
+  const Node* source = survey.index.producer(weight);
+  if (!source || is_weighted(*source)) return false;
+  const Role role = survey.behavior(*source).role;
+  return role == Role::holder || role == Role::table || source->is_any({"Mul", "Div"}) ||
+         (role == Role::movement && is_modulated(survey, source->input(0)));
+}
+
 Verdict object_to_layer(const Survey& survey, const Node& node) {
   const Model& model = survey.model;
   const Node* weight_source = survey.index.producer(node.input(1));
@@ -164,6 +175,8 @@ Verdict object_to_layer(const Survey& survey, const Node& node) {
   };
   if (std::ranges::any_of(model.graph.inputs, has_default))
     return Objection{"its weight is an input, which callers may replace"};
+  if (node.is("Conv") && !right && is_modulated(survey, node.input(1)))
+    return Objection{"its weight is computed from stored ones, which need scales by channel"};
   // An outer product with positions, as in rotary embeddings, needs every digit and saves nothing.
   const bool outer = (left && left->rank() > 0 && left->shape.back() == 1) ||
                      (layer && node.is("MatMul") && layer->in_channels == 1);
@@ -242,6 +255,13 @@ Verdict object_to_ranges(const Survey& survey, const Node& node) {
     if (width > 0) widths.push_back(width);
     if (survey.learned.contains(name)) widest_learned = std::max(widest_learned, width);
   }
+  const auto is_unseen_mask = [&](const std::string& name) {
+    return survey.masks.contains(name) && survey.statistics(name) && width_of(survey, name) == 0;
+  };
+  if (is_unseen_mask(node.output()) || std::ranges::any_of(node.inputs, is_unseen_mask))
+    return Objection{"no sample is padded, so the range of its mask is unknown"};
+  // The range of masked scores is cut to what the Softmax can tell apart.
+  if (survey.unmasked(node.is("Softmax") ? node.input(0) : node.output())) return std::nullopt;
   if (widths.empty()) return std::nullopt;
   const auto [narrowest, widest] = std::ranges::minmax(widths);
   if (node.is_any({"Add", "Where"}) && widest_learned > 0 &&
@@ -287,7 +307,7 @@ std::optional<Objection> find_objection(const Survey& survey, const Node& node) 
   const bool is_insisted = is_insisted_on(survey.scheme, node);
   if (!is_insisted && ends_a_float_activation(survey, node))
     return Objection{"it is part of an activation that runs in float"};
-  if (is_insisted &&
+  if (is_insisted && !survey.masks.contains(node.output()) &&
       (!survey.signals.contains(node.output()) || survey.settings.contains(node.output())))
     return Objection{"it computes on shapes, positions or masks"};
   if ((behavior.role != Role::arithmetic && !is_insisted) || !survey.calibration)

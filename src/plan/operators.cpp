@@ -22,7 +22,11 @@ struct Rule {
 };
 
 void refine_conv(const Model& model, const Node& node, Behavior& behavior) {
-  if (!as_layer(model, node)) behavior.objection = "its weight or bias is not a float32 constant";
+  // A tracker correlates the features of two images in this way.
+  const bool correlates = node.is("Conv") && !model.constant(node.input(0)) &&
+                          !model.constant(node.input(1)) && node.input(2).empty();
+  if (!as_layer(model, node) && !correlates)
+    behavior.objection = "its weight or bias is not a float32 constant";
 }
 
 void refine_product(const Model& model, const Node& node, Behavior& behavior) {
@@ -172,7 +176,8 @@ Behavior behavior_on(const Target& target, const Model& model, const Node& node,
   if (role == Role::none || role == Role::table || role == Role::holder) return behavior;
   if (role == Role::rescale && !target.rereads_codes) return {};
   if (role != Role::layer && !find_kernel(target, Form::integer, node)) return {};
-  if (behavior.objection.empty()) behavior.objection = obstacle_to(target, Form::integer, model, node, codes);
+  if (behavior.objection.empty())
+    behavior.objection = obstacle_to(target, Form::integer, model, node, codes);
   if (role == Role::layer && !target.fuses_between_pairs) behavior.needs_output_codes = false;
   return behavior;
 }

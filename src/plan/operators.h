@@ -46,7 +46,8 @@ struct Behavior {
 Behavior behavior_of(const Model& model, const Node& node);
 
 /// The same, as far as the target has a kernel for the node with activations of type `codes`.
-Behavior behavior_on(const Target& target, const Model& model, const Node& node, DataType codes = DataType::uint8);
+Behavior behavior_on(const Target& target, const Model& model, const Node& node,
+                     DataType codes = DataType::uint8);
 
 /// Whether the operator is a layer or a holder, wherever this node's weights come from.
 bool has_weights(const Node& node);

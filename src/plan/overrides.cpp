@@ -99,7 +99,8 @@ TensorOverride read_tensor(const Json& entry) {
 }
 
 Replay read_replay(const Json& entry) {
-  require_keys(entry, {"effort", "equalized", "unclipped", "fitted", "form", "unscaled", "flags", "steps"});
+  require_keys(
+      entry, {"effort", "equalized", "unclipped", "fitted", "form", "unscaled", "flags", "steps"});
   const auto read_names = [&](const char* key) {
     const Json names = entry.value(key, Json::array());
     if (!names.is_array() || !std::ranges::all_of(names, &Json::is_string))
@@ -109,13 +110,15 @@ Replay read_replay(const Json& entry) {
   // Version 1 named the steps that were kept.
   const std::vector<std::string> steps = read_names("steps");
   const auto decided = [&](const char* key, std::initializer_list<std::string_view> old_steps) {
-    return read_switch(entry, key).value_or(std::ranges::find_first_of(steps, old_steps) != steps.end());
+    return read_switch(entry, key)
+        .value_or(std::ranges::find_first_of(steps, old_steps) != steps.end());
   };
   return {read_choice<Effort>("effort", entry.value("effort", Json())),
           decided("equalized", {"equalization", "equalization, corrected"}),
           decided("unclipped", {"unclipped ranges"}),
           decided("fitted", {"weight rounding", "thorough weight rounding", "bias correction"}),
-          entry.contains("form") ? std::optional(read_choice<NodeOverride>("form", entry["form"])) : std::nullopt,
+          entry.contains("form") ? std::optional(read_choice<NodeOverride>("form", entry["form"]))
+                                 : std::nullopt,
           read_names("unscaled"),
           entry.contains("flags") ? std::optional(read_names("flags")) : std::nullopt};
 }
@@ -175,7 +178,8 @@ Overrides parse_overrides(std::string_view text) {
   const Json version = document.is_object() ? document.value("version", Json()) : Json();
   if (version.is_number() && version > kVersion)
     fail("it has version {}, and this onnxq reads {}; upgrade onnxq", version.dump(), kVersion);
-  if ((version != 1 && version != kVersion) || document.value("format", Json(kFormat)) != Json(kFormat))
+  if ((version != 1 && version != kVersion) ||
+      document.value("format", Json(kFormat)) != Json(kFormat))
     fail(R"(it is no overrides file; write {{"version": {}, "tensors": {{...}}}})", kVersion);
   require_keys(document, {"format", "version", "tensors", "nodes", "replay"});
   const auto section = [&](const char* key) {

@@ -30,15 +30,20 @@ enum class NodeOverride {
   float_weights,
   blocks4,
   blocks8,
+  wide,
 };
 
 constexpr auto choices(NodeOverride /*tag*/) {
-  return std::to_array<Choice<NodeOverride>>(
-      {{"float", NodeOverride::stored_weights}, {"fp32", NodeOverride::float_weights}, {"int4-blocks", NodeOverride::blocks4}, {"int8-blocks", NodeOverride::blocks8}});
+  return std::to_array<Choice<NodeOverride>>({{"float", NodeOverride::stored_weights},
+                                              {"fp32", NodeOverride::float_weights},
+                                              {"int4-blocks", NodeOverride::blocks4},
+                                              {"int8-blocks", NodeOverride::blocks8},
+                                              {"16-bit", NodeOverride::wide}});
 }
 
 constexpr Form form_of(NodeOverride node) {
-  return std::array{Form::stored, Form::floating, Form::blocks4, Form::blocks8}[std::to_underlying(node)];
+  return std::array{Form::stored, Form::floating, Form::blocks4, Form::blocks8,
+                    Form::wide}[std::to_underlying(node)];
 }
 
 /// What a run did to the float model. The names of rewritten tensors only mean something after it.

@@ -62,19 +62,19 @@ class Planner {
     plan_.activations[name] = own_encoding(name, fixed_range);
   }
 
-  Range wanted_range(const std::string& name) const {
+  Range wanted_range(const std::string& name, DataType type) const {
+    if (const std::optional<Range> masked = range_of_masked_scores(survey_, name)) return *masked;
     const Range* range = lookup(adjusted_, name);
     if (!range) range = lookup(survey_.calibration->ranges, name);
     // A range that was clipped for the sake of 8 bits would waste an override's 16.
     const TensorStatistics* seen = survey_.statistics(name);
-    if (seen && bit_width(survey_.activation_type(name)) > bit_width(scheme_.activation_type))
-      range = &seen->range;
+    if (seen && bit_width(type) > bit_width(scheme_.activation_type)) range = &seen->range;
     return range ? *range : Range{};
   }
 
   ActivationPlan own_encoding(const std::string& name, const std::optional<Range>& fixed) const {
     const TensorOverride* chosen = survey_.override_of(name);
-    Range wanted = fixed ? *fixed : wanted_range(name);
+    Range wanted = fixed ? *fixed : wanted_range(name, survey_.activation_type(name));
     for (const Node* reader : survey_.index.consumers(name)) {
       // Leave room for the code that will stand for zero after the shift, unless that costs much.
       const float zero = -shift_before_layers(*reader).value_or(0);
@@ -136,8 +136,8 @@ class Planner {
     decision.writes_codes = regions_.born_coded.contains(node.output());
     if (decision.writes_codes && shift_zero_point(node, decision)) return;
     decision.execution = Execution::integer;
+    if (scheme_.target.mixes_widths) convert_widths(node, decision);
     decision.constants = encode_constants(survey_, node, plan_);
-    if (scheme_.target.plain_products && node.is("MatMul")) narrow_right_operand(node, decision);
     if (!decision.writes_codes) return;
     if (behavior.role == Role::table) {
       Encoding encoding = decision.constants.at(0);
@@ -167,14 +167,22 @@ class Planner {
     scale = std::clamp(scale, given / kMostRatio, given * kMostRatio);
   }
 
-  void narrow_right_operand(const Node& node, NodePlan& decision) const {
-    const auto is_wide = [&](size_t slot) {
-      const ActivationPlan* operand = lookup(plan_.activations, node.input(slot));
-      return operand && bit_width(operand->encoding.codes.type) > 8;
-    };
-    if (!is_wide(0) || !is_wide(1)) return;
-    decision.converted_inputs[1] = encode_activation(node.input(1), wanted_range(node.input(1)),
-                                                     {.least_range = scheme_.least_range}, nullptr);
+  /// The node's output decides its type, and inputs of another are read through a second pair.
+  void convert_widths(const Node& node, NodePlan& decision) const {
+    const Role role = survey_.behavior(node).role;
+    if (role != Role::layer && role != Role::arithmetic) return;
+    for (const size_t slot : decision.coded_inputs) {
+      const std::string& name = node.input(slot);
+      const Encoding& given = plan_.activations.at(name).encoding;
+      const DataType type = role == Role::layer && slot == 1
+                                ? DataType::uint8
+                                : survey_.activation_type(node.output());
+      if (given.codes.type == type) continue;
+      const Range range =
+          bit_width(type) > bit_width(given.codes.type) ? given.range() : wanted_range(name, type);
+      decision.converted_inputs[slot] = encode_activation(
+          name, range, {.type = type, .least_range = scheme_.least_range}, nullptr);
+    }
   }
 
   /// Why the range of `encoding` cannot stand in for the clamp; empty if it can.
@@ -277,6 +285,10 @@ std::vector<std::string> tensors_to_observe(const Model& model, const Scheme& sc
       wanted.insert(survey.observed_as(name));
   };
   want_coded();
+  if (!scheme.target.has_contrib_operators && scheme.target.format == Format::qdq) {
+    options.scheme.layout.format = Format::qdq;
+    want_coded();
+  }
   options.scheme.selection.chosen = scheme.selection.chosen;
   if (scheme.selection.chosen) want_coded();
   std::vector<std::string> tensors;

@@ -23,7 +23,8 @@ std::optional<Encoding> read_encoding(const Model& model, const Node& node) {
   const Tensor* scale = model.constant(node.input(1));
   const Tensor* zero_point = model.constant(node.input(2));
   const DataType type = code_type(model, node);
-  const bool has_whole_bytes = type >= DataType::uint8 && type <= DataType::int32;
+  const bool has_whole_bytes =
+      (type >= DataType::uint8 && type <= DataType::int32) || type == DataType::float8;
   if (!scale || !is_floating(scale->type) || scale->size() == 0 || !has_whole_bytes ||
       node.attribute<int64_t>("block_size", 0) != 0 ||
       (!node.input(2).empty() && (!zero_point || zero_point->size() != scale->size()))) {

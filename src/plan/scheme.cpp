@@ -26,7 +26,7 @@ Scheme default_scheme(TargetName target, bool all_operators) {
   const Target& row = target_named(target);
   return {.target = row,
           .coverage = all_operators ? Coverage::everything : row.coverage,
-          .layout = {.guards_fusion = row.fuses_between_pairs},
+          .layout = {.format = row.format, .guards_fusion = row.fuses_between_pairs},
           .activation_type = row.activation_types.front(),
           .weight_type = row.weight_types.front(),
           .symmetric_activations = row.symmetric_only,
@@ -38,6 +38,7 @@ Scheme default_scheme(TargetName target, bool all_operators) {
 
 Scheme with_weights_only(Scheme scheme, Form form) {
   scheme.form = form;
+  scheme.layout.format = Format::qdq;
   scheme.fold_at_load = scheme.target.folds_constants;
   return scheme;
 }

@@ -16,6 +16,8 @@ struct Layout {
   bool contrib_ops = false;
   /// Needs a runtime that folds a Transpose of integer codes.
   bool shares_codes = false;
+  /// The tensors that may be float16, by the user's names. Null if none may.
+  std::shared_ptr<const NameSet> half_tensors;
 };
 
 /// Names are those of the user's nodes.
@@ -39,6 +41,8 @@ struct Scheme {
 
   DataType activation_type = DataType::uint8;
   DataType weight_type = DataType::int8;
+  /// Sensitive nodes may get 16-bit activations, since no type was asked for.
+  bool chooses_widths = false;
   bool symmetric_activations = false;
   std::optional<bool> symmetric_weights;
   bool per_channel = true;
@@ -54,6 +58,7 @@ struct Scheme {
   bool keep_clamps = false;
   bool strip_inner_pairs = false;
   bool fold_at_load = false;
+  bool dequantizes_weights = false;  ///< Even blocks that a kernel could read.
 
   bool is_calibrated() const { return form == Form::integer; }
   bool is_weights_only() const { return form != Form::integer && form != Form::dynamic; }

@@ -12,7 +12,9 @@ struct WeightUse {
   bool is_transposed;
   int64_t columns;
 
-  bool is_in_kernel() const { return decision->execution != Execution::floating || encoding->block_size != 0; }
+  bool is_in_kernel() const {
+    return decision->execution != Execution::floating || encoding->block_size != 0;
+  }
   bool is_by_row() const { return decision->restore == Restore::after_gather; }
   int demands() const { return is_in_kernel() ? 2 : is_by_row() ? 1 : 0; }
 };
@@ -25,10 +27,13 @@ void share(const std::vector<WeightUse>& uses) {
     const bool is_centred = std::ranges::none_of(shared.zero_points, std::identity());
     if (shared.block_size != 0) {
       // Only a lookup has a kernel for another node's blocks, and it cannot skip their padding.
-      if (!use.is_by_row() || leader.decision->restore != Restore::in_kernel || shared.axis != 1 || !is_centred || use.columns % shared.block_size != 0) continue;
+      if (!use.is_by_row() || leader.decision->restore != Restore::in_kernel || shared.axis != 1 ||
+          !is_centred || use.columns % shared.block_size != 0)
+        continue;
       if (use.is_transposed != leader.is_transposed) {
         const int64_t blocks = use.columns / shared.block_size;
-        const Tensor scales = transposed(make_tensor({blocks, std::ssize(shared.scales) / blocks}, shared.scales));
+        const Tensor scales =
+            transposed(make_tensor({blocks, std::ssize(shared.scales) / blocks}, shared.scales));
         shared.scales.assign_range(scales.values<float>());
       }
       *use.encoding = std::move(shared);
@@ -36,9 +41,7 @@ void share(const std::vector<WeightUse>& uses) {
       continue;
     }
     // After a Gather, only a scale for each row can be applied.
-    const bool suits =
-        !use.is_by_row() ||
-(shared.axis == 0 && is_centred);
+    const bool suits = !use.is_by_row() || (shared.axis == 0 && is_centred);
     if (!use.is_in_kernel() && suits) *use.encoding = std::move(shared);
   }
 }
@@ -56,7 +59,8 @@ void share_encodings(const Survey& survey, Plan& plan) {
           survey.model.constant(name)->size() < kLargeWeight || chosen_axis(survey, *node, slot))
         continue;
       const std::string* source = lookup(survey.tied_weights, name);
-      uses[source ? *source : name].push_back({decision, &encoding, source && *source != name, survey.model.constant(name)->shape.back()});
+      uses[source ? *source : name].push_back({decision, &encoding, source && *source != name,
+                                               survey.model.constant(name)->shape.back()});
     }
   }
   for (const auto& [name, group] : uses) share(group);

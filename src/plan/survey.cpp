@@ -25,6 +25,23 @@ std::vector<size_t> indirect_weights(const Survey& survey, const Node& node) {
   return slots;
 }
 
+/// A node that only moves or clamps codes keeps its input's type.
+NameSet find_wide_tensors(const Survey& survey) {
+  NameSet wide;
+  for (const Node* node : survey.index.nodes()) {
+    for (const std::string& name : node->inputs) {
+      if (survey.form_of(*node) == Form::wide && !survey.index.producer(name)) wide.insert(name);
+    }
+  }
+  for (const Node* node : survey.index.nodes()) {
+    const Role role = survey.behavior(*node).role;
+    const bool follows_input = role == Role::movement || role == Role::clamp;
+    if (follows_input ? wide.contains(node->input(0)) : survey.form_of(*node) == Form::wide)
+      wide.insert_range(node->outputs);
+  }
+  return wide;
+}
+
 }  // namespace
 
 Survey::Survey(const Model& surveyed, const Calibration* measured, const PlanOptions& chosen)
@@ -78,6 +95,27 @@ Survey::Survey(const Model& surveyed, const Calibration* measured, const PlanOpt
   }
   if (!replaceable.empty()) replaceable = tensors_downstream(model, std::move(replaceable));
   signals = tensors_downstream(model, std::move(inputs), is_learned);
+  for (const Node* node : index.nodes()) {
+    const std::string* scores = unmasked(node->output());
+    for (const std::string& name : node->inputs) {
+      if (scores && name != *scores) masks.insert(name);
+    }
+  }
+  if (!masks.empty())
+    masks = tensors_upstream(model, std::move(masks), [](const Node&) { return false; });
+  if (scheme.target.mixes_widths) wide = find_wide_tensors(*this);
+}
+
+const std::string* Survey::unmasked(const std::string& name) const {
+  const Node* node = index.producer(name);
+  const Node* reader = index.sole_consumer(name);
+  if (scheme.coverage != Coverage::everything || !node || !node->is_any({"Add", "Where"}) ||
+      !reader || !reader->is("Softmax"))
+    return nullptr;
+  const std::string& first = node->input(node->inputs.size() - 2);
+  const std::string& second = node->inputs.back();
+  if (learned.contains(first) == learned.contains(second)) return nullptr;
+  return learned.contains(first) ? &first : &second;
 }
 
 const std::string& Survey::observed_as(const std::string& name) const {
@@ -93,7 +131,9 @@ const TensorOverride* Survey::override_of(const std::string& name) const {
 
 DataType Survey::activation_type(const std::string& name) const {
   const TensorOverride* chosen = override_of(name);
-  return chosen && chosen->type ? *chosen->type : scheme.activation_type;
+  return chosen && chosen->type ? *chosen->type
+         : wide.contains(name)  ? DataType::uint16
+                                : scheme.activation_type;
 }
 
 const TensorStatistics* Survey::statistics(const std::string& name) const {

@@ -28,6 +28,9 @@ struct Survey {
   const TensorOverride* override_of(const std::string& name) const;
   DataType activation_type(const std::string& name) const;
 
+  /// If `name` is attention scores with a mask applied: the scores without it. Otherwise null.
+  const std::string* unmasked(const std::string& name) const;
+
   const Model& model;
   const Calibration* calibration;
   const PlanOptions& options;
@@ -40,6 +43,8 @@ struct Survey {
   NameSet before_layers;  ///< Reaching a weighted operator.
   NameSet settings;       ///< Not learned, and only read as scales, bounds or the like.
   NameSet replaceable;    ///< Computed from an input that has a default, which callers may replace.
+  NameSet wide;           ///< With 16-bit codes, as the nodes that write them were assigned.
+  NameSet masks;          ///< Added to attention scores, or on their way there.
   NameMap<std::string> tied_weights;
   PrecisionNeeds needs;
   size_t most_channels = 0;  ///< That any layer both reads and writes.

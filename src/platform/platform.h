@@ -11,6 +11,7 @@
 #include <span>
 #include <string>
 #include <system_error>
+#include <vector>
 
 namespace onnxq::platform {
 
@@ -45,6 +46,9 @@ std::error_code create_private_folder(const std::filesystem::path& path);
 /// The first `size` bytes of a file, which must be more than 0, for as long as the result lives.
 Result<std::shared_ptr<const void>> map_for_reading(const std::filesystem::path& path, size_t size);
 
+/// Lets the system take back the pages of such a mapping. They are read again when next needed.
+void release_pages(const void* mapping, size_t size);
+
 // The machine. Limits of containers are not counted here.
 
 int allowed_cpus();
@@ -52,6 +56,8 @@ uint64_t available_memory_bytes();
 /// What a limit such as `ulimit -v` leaves.
 uint64_t spare_address_space();
 uint64_t resident_bytes();
+/// The processor time that the calling thread has used.
+double thread_seconds();
 
 // Shared libraries.
 
@@ -61,6 +67,11 @@ std::expected<void*, std::string> load_library(const std::filesystem::path& path
 void* find_symbol(void* library, const char* name);
 
 // The process.
+
+/// Runs a program, which is sought on the path, with its output in `log`. Returns whether it
+/// succeeded. `poll` is called while it runs, and if that throws, the program is ended.
+Result<bool> run_program(std::vector<std::string> words, const std::filesystem::path& log,
+                         const std::function<void()>& poll);
 
 void set_variable_if_unset(const char* name, const char* value);
 

@@ -3,20 +3,26 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <sched.h>
+#include <spawn.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
+#include <chrono>
 #include <csignal>
 #include <cstdlib>
+#include <ctime>
 #include <fstream>
 #include <limits>
 #include <thread>
 
 #include "platform/platform.h"
+
+extern char** environ;  // NOLINT(readability-redundant-declaration): macOS declares it nowhere.
 
 namespace onnxq::platform {
 namespace fs = std::filesystem;
@@ -50,6 +56,34 @@ MemoryInUse memory_in_use() {
   MemoryInUse pages;
   std::ifstream("/proc/self/statm") >> pages.mapped >> pages.resident;
   return {pages.mapped * page_bytes(), pages.resident * page_bytes()};
+}
+
+Result<pid_t> start_program(std::vector<std::string>& words, const fs::path& log) {
+  std::vector<char*> arguments;
+  arguments.reserve(words.size() + 1);
+  for (std::string& word : words) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+
+  posix_spawn_file_actions_t files;
+  ::posix_spawn_file_actions_init(&files);
+  ::posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  ::posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT, 0600);
+  ::posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO);
+  // The command blocks Ctrl-C in all its threads, and a child would inherit that.
+  posix_spawnattr_t attributes;
+  sigset_t unblocked;
+  sigemptyset(&unblocked);
+  ::posix_spawnattr_init(&attributes);
+  ::posix_spawnattr_setsigmask(&attributes, &unblocked);
+  ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+
+  pid_t child = 0;
+  const int error =
+      ::posix_spawnp(&child, arguments[0], &files, &attributes, arguments.data(), environ);
+  ::posix_spawnattr_destroy(&attributes);
+  ::posix_spawn_file_actions_destroy(&files);
+  if (error != 0) return std::unexpected(std::error_code(error, std::generic_category()));
+  return child;
 }
 
 }  // namespace
@@ -111,6 +145,16 @@ Result<std::shared_ptr<const void>> map_for_reading(const fs::path& path, size_t
   return std::shared_ptr<void>(address, [size](void* mapped) { ::munmap(mapped, size); });
 }
 
+void release_pages(const void* mapping, size_t size) {
+  ::madvise(const_cast<void*>(mapping), size, MADV_DONTNEED);
+}
+
+double thread_seconds() {
+  timespec time{};
+  ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) / 1e9;
+}
+
 int allowed_cpus() {
 #ifdef __linux__
   cpu_set_t allowed;
@@ -148,6 +192,25 @@ std::expected<void*, std::string> load_library(const fs::path& path) {
 }
 
 void* find_symbol(void* library, const char* name) { return ::dlsym(library, name); }
+
+Result<bool> run_program(std::vector<std::string> words, const fs::path& log,
+                         const std::function<void()>& poll) {
+  const Result<pid_t> child = start_program(words, log);
+  if (!child) return std::unexpected(child.error());
+  int status = 0;
+  try {
+    for (pid_t ended = 0; ended == 0 || (ended < 0 && errno == EINTR);) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+      if (poll) poll();
+      ended = ::waitpid(*child, &status, WNOHANG);
+    }
+  } catch (...) {
+    ::kill(*child, SIGKILL);
+    ::waitpid(*child, nullptr, 0);
+    throw;
+  }
+  return WIFEXITED(status) && WEXITSTATUS(status) == 0;
+}
 
 void set_variable_if_unset(const char* name, const char* value) {
   ::setenv(name, value, /*overwrite=*/0);

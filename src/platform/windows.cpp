@@ -13,6 +13,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <chrono>
 #include <csignal>
 #include <cstdlib>
 #include <thread>
@@ -131,6 +132,17 @@ Result<std::shared_ptr<const void>> map_for_reading(const fs::path& path, size_t
   return std::shared_ptr<const void>(address, &::UnmapViewOfFile);
 }
 
+// Unlocking pages that are not locked takes them out of the working set.
+void release_pages(const void* mapping, size_t size) {
+  ::VirtualUnlock(const_cast<void*>(mapping), size);
+}
+
+// Windows counts a thread's own time in steps of 16 ms, which is too coarse, so this is the
+// clock's.
+double thread_seconds() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
 int allowed_cpus() { return static_cast<int>(std::thread::hardware_concurrency()); }
 
 uint64_t available_memory_bytes() { return memory_status().ullAvailPhys; }
@@ -151,6 +163,38 @@ std::expected<void*, std::string> load_library(const fs::path& path) {
 
 void* find_symbol(void* library, const char* name) {
   return reinterpret_cast<void*>(::GetProcAddress(static_cast<HMODULE>(library), name));
+}
+
+Result<bool> run_program(std::vector<std::string> words, const fs::path& log,
+                         const std::function<void()>& poll) {
+  // The words are paths of files, which hold no quotation mark and do not end in a backslash.
+  std::wstring line;
+  for (const std::string& word : words) line += L'"' + fs::path(word).wstring() + L"\" ";
+  SECURITY_ATTRIBUTES inherited{sizeof(SECURITY_ATTRIBUTES), nullptr, TRUE};
+  const HANDLE file = ::CreateFileW(log.c_str(), GENERIC_WRITE, FILE_SHARE_READ, &inherited,
+                                    CREATE_ALWAYS, 0, nullptr);
+  if (file == INVALID_HANDLE_VALUE) return std::unexpected(windows_error());
+  const Handle output(file, &::CloseHandle);
+  STARTUPINFOW streams{};
+  streams.cb = sizeof(streams);
+  streams.dwFlags = STARTF_USESTDHANDLES;
+  streams.hStdOutput = streams.hStdError = file;
+  PROCESS_INFORMATION child{};
+  if (!::CreateProcessW(nullptr, line.data(), nullptr, nullptr, TRUE, 0, nullptr, nullptr, &streams,
+                        &child))
+    return std::unexpected(windows_error());
+  ::CloseHandle(child.hThread);
+  const Handle process(child.hProcess, &::CloseHandle);
+  try {
+    while (::WaitForSingleObject(child.hProcess, 10) == WAIT_TIMEOUT) {
+      if (poll) poll();
+    }
+  } catch (...) {
+    ::TerminateProcess(child.hProcess, 1);
+    throw;
+  }
+  DWORD status = 1;
+  return ::GetExitCodeProcess(child.hProcess, &status) && status == 0;
 }
 
 void set_variable_if_unset(const char* name, const char* value) {

@@ -22,10 +22,10 @@ bool is_spatial_mean(const Model& model, const Node& node) {
 
 }  // namespace
 
-void pool_spatial_means(Model& model) {
+void pool_spatial_means(Model& model, bool everywhere) {
   const NameSet between_layers = tensors_between_layers(model);
   expand_nodes(model, [&](Node node, std::vector<Node>& nodes) {
-    if (between_layers.contains(node.output()) && is_spatial_mean(model, node)) {
+    if ((everywhere || between_layers.contains(node.output())) && is_spatial_mean(model, node)) {
       const bool keeps_axes = node.attribute<int64_t>("keepdims", 1) != 0;
       node.op = keeps_axes ? "GlobalAveragePool" : "Flatten";
       node.inputs = {keeps_axes ? node.input(0)

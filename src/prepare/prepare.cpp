@@ -30,6 +30,7 @@ Model prepare_for_every_operator(Model model) {
   infer_types(model);
   fuse_gelus(model);
   fuse_norms(model);
+  bound_masks(model);
   remove_dead_code(model);
   infer_types(model);
   return model;

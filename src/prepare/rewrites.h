@@ -50,6 +50,16 @@ void fold_into_producers(Model& model);
 void fuse_gelus(Model& model);
 void fuse_norms(Model& model);
 
+/// Enough to silence an attention score, and small enough for a range of codes.
+constexpr float kMaskMagnitude = 1000;
+
+/// Gives that magnitude to the constants, such as -3.4e38, by which masks silence attention scores.
+void bound_masks(Model& model);
+
+/// Spells pools, products and flattening as DNNLibrary's converter needs them. Needs the inputs'
+/// sizes.
+void respell_for_onnx2daq(Model& model);
+
 // The rest apply only between layers, and only above `--effort plain`.
 
 /// Folds the same operators into the Conv or Gemm after them.
@@ -59,7 +69,7 @@ void fold_into_consumers(Model& model);
 void lower_gates(Model& model);
 
 /// ReduceMean has no integer kernel; GlobalAveragePool has.
-void pool_spatial_means(Model& model);
+void pool_spatial_means(Model& model, bool everywhere = false);
 
 /// Turns the per-channel factors and shifts that could not be folded into depthwise Convs.
 void convolve_channel_maps(Model& model);

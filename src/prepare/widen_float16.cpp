@@ -1,3 +1,4 @@
+#include "core/spill.h"
 #include "graph/edit.h"
 #include "graph/schema.h"
 #include "prepare/rewrites.h"
@@ -7,12 +8,6 @@ namespace {
 
 constexpr DataType kHalf = DataType::float16;
 constexpr DataType kFull = DataType::float32;
-
-Node make_cast(Model& model, const std::string& input, const std::string& output, DataType to) {
-  Node cast = make_node(model, "Cast", {input}, output);
-  cast.attributes["to"] = static_cast<int64_t>(to);
-  return cast;
-}
 
 bool is_half(const Model& model, const std::string& name) {
   return model.type_of(name).element == kHalf;
@@ -101,7 +96,7 @@ void widen_float16(Model& model) {
     if (is_half(model, name)) model.types[name].element = kFull;
   }
   for (auto& [name, tensor] : model.constants) {
-    if (tensor.type == kHalf) tensor = convert(tensor, kFull);
+    if (tensor.type == kHalf) tensor = stowed(convert(tensor, kFull));
   }
   infer_types(model);
 }

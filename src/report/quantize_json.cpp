@@ -26,6 +26,11 @@ Json json_of(const Verification& verification) {
   if (const std::optional<KernelCount>& kernels = verification.kernels) {
     result["kernels"] = {{"weighted", kernels->weighted}, {"integer", kernels->integer}};
   }
+  if (const std::optional<Placement>& placement = verification.placement) {
+    result["placement"] = {{"provider", placement->provider},
+                           {"partitions", placement->partitions},
+                           {"cpu_nodes", placement->cpu_nodes}};
+  }
   return result;
 }
 
@@ -99,6 +104,7 @@ std::string to_json(const QuantizeReport& report) {
                       {"op", layer.op},
                       {"integer", layer.integer},
                       {"weight_bits", layer.weight_bits},
+                      {"activation_bits", layer.activation_bits},
                       {"reason", layer.reason}});
   }
   Json float_constants = Json::array();
@@ -118,6 +124,7 @@ std::string to_json(const QuantizeReport& report) {
         {"oldest_runtime", report.oldest_runtime.version}}},
       {"form", report.form},
       {"form_reason", report.form_reason},
+      {"float_type", choice_name(report.float_type)},
       {"target", choice_name(report.target)},
       {"violations", json_of(report.violations)},
       {"pruned_initializers", report.pruned_initializers},

@@ -41,12 +41,19 @@ std::string form_lines(const QuantizeReport& report) {
   for (const auto& [bits, count] : by_bits) {
     if (bits < 32) form += fmt::format(", {} in {} bits", count_of(count, "layer"), bits);
   }
+  const auto wide = std::ranges::count_if(report.layers, [](const LayerReport& layer) {
+    return layer.integer && layer.activation_bits == 16;
+  });
+  if (wide > 0) form += fmt::format(", {} on 16-bit activations", wide);
+  if (report.float_type == FloatType::float16 && report.form != "float16")
+    form += ", the rest in float16";
   std::string removed = count_of(report.pruned_initializers, "initializer") + " pruned";
   if (report.stripped_pairs)
     removed += fmt::format(", {} stripped", count_of(*report.stripped_pairs, "inner Q/DQ pair"));
   const std::string text = labelled("form", form + "; " + removed);
   if (report.form_reason.empty()) return text;
-  return text + labelled("why", report.form_reason + "; `--prefer integers` quantizes the activations too");
+  return text + labelled("why", report.form_reason +
+                                    "; `--prefer integers` quantizes the activations too");
 }
 
 std::string step_lines(const QuantizeReport& report) {
@@ -73,9 +80,15 @@ std::string quality_line(const QuantizeReport& report) {
 std::string speed_line(const QuantizeReport& report) {
   if (!report.verification) return labelled("speed", "not measured");
   const std::optional<Speed>& speed = report.verification->speed;
-  if (!speed)
-    return labelled("speed", fmt::format("not measured: {} was simulated on this machine",
-                                         choice_name(report.target)));
+  if (!speed) {
+    return labelled("speed", report.verification->simulated
+                                 ? fmt::format("not measured: {} was simulated on this machine",
+                                               choice_name(report.target))
+                             : report.verification->placement &&
+                                     report.verification->placement->provider == "qnn"
+                                 ? "not measured: the provider is an emulator on this machine"
+                                 : "not measured: the float model is too large to load for timing");
+  }
   const auto line = [](std::string_view label, const Speed& times, std::string_view work) {
     return labelled(label, fmt::format("{:.2f}x float ({:.3g} ms -> {:.3g} ms {}on one thread)",
                                        times.speedup, times.float_ms, times.quantized_ms, work));
@@ -132,9 +145,17 @@ std::string to_text(const QuantizeReport& report) {
                                            choice_name(report.method), choice_name(report.effort)));
   text += step_lines(report);
   const std::optional<Verification>& checked = report.verification;
-  if (checked && checked->kernels && report.form != "weights-only") {
+  if (checked && checked->kernels && (is_calibrated || report.form == "dynamic")) {
     text += labelled("kernels", fmt::format("{} of {} weighted operators ran in integers",
                                             checked->kernels->integer, checked->kernels->weighted));
+  }
+  if (checked && checked->placement) {
+    const auto& [provider, partitions, cpu_nodes] = *checked->placement;
+    text += labelled(
+        "provider",
+        fmt::format("{} ran {}; {}", printable(provider), count_of(partitions, "partition"),
+                    cpu_nodes.empty() ? "no node fell back to the CPU"
+                                      : "the CPU ran " + quote_list(cpu_nodes, 6)));
   }
   text += float_layer_lines(report.layers);
   text += float_constant_line(report.float_constants);

@@ -1,14 +1,18 @@
 #include "runtime/library.h"
 
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <map>
 #include <mutex>
+#include <utility>
 
 #include "core/resources.h"
 #include "core/text.h"
 #include "platform/platform.h"
-#include "runtime/runtime.h"
+#include "runtime/provider.h"
 
 namespace onnxq {
 namespace fs = std::filesystem;
@@ -41,8 +45,13 @@ Library open_library(const fs::path& chosen) {
   if (!get_base) {
     fail("{} is not ONNX Runtime; give --runtime the path of libonnxruntime", quote_path(path));
   }
-  Library library{.api = get_base()->GetApi(kApiVersion),
-                  .version = get_base()->GetVersionString()};
+  Library library{.version = get_base()->GetVersionString(), .path = path};
+  // Each release has the API of its minor version, and complains aloud if asked for a later one.
+  const std::vector<std::string> parts = absl::StrSplit(library.version, '.');
+  if (parts.size() < 2 || parts[0] != "1" || !absl::SimpleAtoi(parts[1], &library.api_version))
+    library.api_version = kNewestApiVersion;
+  library.api_version = std::clamp(library.api_version, kApiVersion, kNewestApiVersion);
+  library.api = get_base()->GetApi(library.api_version);
   if (!library.api) {
     fail("{} is ONNX Runtime {}, and onnxq needs 1.{} or later; upgrade it", quote_path(path),
          printable(library.version), kApiVersion);
@@ -68,22 +77,6 @@ fs::path library_path(const RuntimeOptions& options) {
   if (!options.runtime.empty()) return options.runtime;
   const char* chosen = std::getenv("ONNXQ_RUNTIME");
   return chosen ? chosen : "";
-}
-
-std::string find_provider(const Library& library, const std::string& wanted) {
-  char** names = nullptr;
-  int count = 0;
-  library.check(library.api->GetAvailableProviders(&names, &count));
-  const std::vector<std::string> available(names, names + count);
-  library.check(library.api->ReleaseAvailableProviders(names, count));
-  std::vector<std::string> short_names;
-  for (const std::string& name : available) {
-    const std::string stem = name.substr(0, name.find("ExecutionProvider"));
-    short_names.push_back(lowercase(stem));
-    if (lowercase(wanted) == lowercase(stem) || wanted == name) return stem == "CPU" ? "" : stem;
-  }
-  fail("this ONNX Runtime has no provider {}, only {}; give --runtime a build that has it",
-       quote(wanted), quote_list(short_names, short_names.size()));
 }
 
 }  // namespace
@@ -169,12 +162,17 @@ Runtime load_runtime(const RuntimeOptions& options, Monitor monitor) {
     fail_usage("--threads is {}; it must be at least 1", *options.threads);
   }
   const Library& library = *cached_library(library_path(options));
-  return {.library = &library,
-          .version = library.version,
-          .provider = find_provider(library, options.provider),
-          .custom_ops = options.custom_ops,
-          .threads = options.threads.value_or(usable_cpus()),
-          .monitor = std::move(monitor)};
+  Runtime runtime{.library = &library,
+                  .version = library.version,
+                  .custom_ops = options.custom_ops,
+                  .threads = options.threads.value_or(usable_cpus()),
+                  .monitor = std::move(monitor)};
+  choose_provider(options, runtime);
+  return runtime;
+}
+
+bool Runtime::is_at_least(int minor) const {
+  return std::cmp_greater_equal(library->api_version, minor);
 }
 
 }  // namespace onnxq

@@ -3,6 +3,7 @@
 
 #include <onnxruntime_c_api.h>
 
+#include <filesystem>
 #include <memory>
 
 #include "core/tensor.h"
@@ -11,6 +12,8 @@ namespace onnxq {
 
 /// The oldest API that has all we call: that of ONNX Runtime 1.17.
 constexpr uint32_t kApiVersion = 17;
+/// What only later releases have is called after a check of `Library::api_version`.
+constexpr uint32_t kNewestApiVersion = 24;
 
 template <class T>
 using Owned = std::unique_ptr<T, void (*)(T*)>;
@@ -20,6 +23,8 @@ struct Library {
   OrtEnv* environment = nullptr;
   OrtMemoryInfo* cpu = nullptr;
   const char* version = nullptr;
+  uint32_t api_version = 0;
+  std::filesystem::path path;
 
   /// Throws the status's message, if there is one.
   void check(OrtStatus* status) const;

@@ -1,6 +1,7 @@
 // ONNX Runtime, loaded at run time so that users can calibrate and verify on the one they deploy.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 
@@ -16,6 +17,8 @@ enum class Integers {
   native,
   /// The target's kernels do not saturate, so this CPU's must be kept from it, at a cost in time.
   unsaturated,
+  /// int8 activations stay int8, as on ARM, where x86 would rewrite them to uint8.
+  signed_kernels,
   /// Q/DQ pairs run as written, between float kernels.
   simulated,
 };
@@ -24,12 +27,22 @@ enum class Integers {
 struct Runtime {
   const Library* library = nullptr;  ///< Lives until the process ends.
   std::string version;
-  std::string provider;  ///< The runtime's own name for it; empty for the CPU.
+  std::string provider;  ///< The runtime's full name for it; empty for the CPU.
   std::vector<std::filesystem::path> custom_ops;
   int threads = 1;
   Monitor monitor;
   Integers integers = Integers::native;
+  std::map<std::string, std::string> provider_options;
+  /// A provider that compiles whole models, and so takes only finished ones. All else runs on the
+  /// CPU.
+  std::string npu;
+
+  /// Whether this is ONNX Runtime 1.`minor` or later, for a `minor` up to 24.
+  bool is_at_least(int minor) const;
 };
+
+/// The runtime on which a finished model runs.
+Runtime deployed(Runtime runtime);
 
 Runtime load_runtime(const RuntimeOptions& options, Monitor monitor = {});
 

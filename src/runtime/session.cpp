@@ -3,34 +3,16 @@
 #include <mutex>
 #include <set>
 
+#include "core/spill.h"
 #include "core/text.h"
 #include "graph/io.h"
 #include "runtime/library.h"
 #include "runtime/noise.h"
 #include "runtime/probe_operator.h"
+#include "runtime/provider.h"
 
 namespace onnxq {
 namespace {
-
-void append_provider(const Library& library, const std::string& provider,
-                     OrtSessionOptions* options) {
-  const OrtApi& api = *library.api;
-  if (provider == "CUDA") {
-    const Owned<OrtCUDAProviderOptionsV2> cuda(
-        library.get<OrtCUDAProviderOptionsV2*>(&OrtApi::CreateCUDAProviderOptions),
-        api.ReleaseCUDAProviderOptions);
-    library.check(api.SessionOptionsAppendExecutionProvider_CUDA_V2(options, cuda.get()));
-  } else if (provider == "Tensorrt") {
-    const Owned<OrtTensorRTProviderOptionsV2> tensorrt(
-        library.get<OrtTensorRTProviderOptionsV2*>(&OrtApi::CreateTensorRTProviderOptions),
-        api.ReleaseTensorRTProviderOptions);
-    library.check(api.SessionOptionsAppendExecutionProvider_TensorRT_V2(options, tensorrt.get()));
-  } else if (!provider.empty()) {
-    const std::string name = provider == "Xnnpack" ? "XNNPACK" : provider;
-    library.check(
-        api.SessionOptionsAppendExecutionProvider(options, name.c_str(), nullptr, nullptr, 0));
-  }
-}
 
 Owned<OrtSessionOptions> configure(const Runtime& runtime, const SessionOptions& wanted) {
   const Library& library = *runtime.library;
@@ -48,7 +30,9 @@ Owned<OrtSessionOptions> configure(const Runtime& runtime, const SessionOptions&
              runtime.integers == Integers::simulated) {
     library.check(api.AddSessionConfigEntry(options, "session.disable_quant_qdq", "1"));
   }
-  if (runtime.integers != Integers::native)
+  if (runtime.integers == Integers::signed_kernels)
+    library.check(api.AddSessionConfigEntry(options, "session.qdqisint8allowed", "1"));
+  if (runtime.integers == Integers::unsaturated || runtime.integers == Integers::simulated)
     library.check(api.AddSessionConfigEntry(options, "session.x64quantprecision", "1"));
   if (!wanted.optimized_model.empty()) {
     library.check(api.SetOptimizedModelFilePath(options, wanted.optimized_model.c_str()));
@@ -58,7 +42,12 @@ Owned<OrtSessionOptions> configure(const Runtime& runtime, const SessionOptions&
   if (!wanted.profile_prefix.empty()) {
     library.check(api.EnableProfiling(options, wanted.profile_prefix.c_str()));
   }
-  append_provider(library, runtime.provider, options);
+  try {
+    append_provider(runtime, options);
+  } catch (const Error& error) {
+    fail_usage("the provider cannot be used: {}; check --provider and --provider-option",
+               error.what());
+  }
   register_probe_operator(library, options);
   for (const std::filesystem::path& path : runtime.custom_ops) {
     try {
@@ -123,6 +112,7 @@ struct Bindings {
 struct Session::State {
   const Library* library;
   std::function<void()> poll;
+  std::string provider;
   std::vector<std::string> outputs;
   NameSet inputs;
   Bindings constants;  // The runtime may refer to them for as long as the session lives.
@@ -130,11 +120,27 @@ struct Session::State {
 };
 
 Session::Session(const Runtime& runtime, const Model& model, const SessionOptions& options)
-    : state_(std::make_shared<State>(runtime.library, runtime.monitor.poll)) {
+    : state_(std::make_shared<State>(runtime.library, runtime.monitor.poll, runtime.provider)) {
+  release_stowed_pages();
   const Library& library = *runtime.library;
   for (const Port& port : model.graph.inputs) state_->inputs.insert(port.name);
   for (const Port& port : model.graph.outputs) state_->outputs.push_back(port.name);
   const Owned<OrtSessionOptions> settings = configure(runtime, options);
+  // The optimizer drops a Relu before a float8 QuantizeLinear, as if its codes were unsigned.
+  if (std::ranges::any_of(
+          model.constants,
+          [](const auto& entry) { return entry.second.type == DataType::float8; }) &&
+      runtime.provider.empty())
+    library.check(library.api->SetSessionGraphOptimizationLevel(settings.get(), ORT_DISABLE_ALL));
+  // From 1.32 the runtime then reads large models' weights where they are, and does not copy them.
+  constexpr uint64_t kMostCopiedBytes = 200'000'000;
+  if (needs_data_file(model, kMostCopiedBytes))
+    library.check(library.api->AddSessionConfigEntry(
+        settings.get(), "session.use_external_initializer_file_buffers_directly", "1"));
+  // Packing a weight for its kernel makes a copy of it.
+  if (is_huge(model))
+    library.check(
+        library.api->AddSessionConfigEntry(settings.get(), "session.disable_prepacking", "1"));
   const DetachedModel detached = serialize_for(model, options);
   Bindings& constants = state_->constants;
   for (const auto& [name, tensor] : detached.constants) constants.add(library, name, tensor);
@@ -151,6 +157,11 @@ Session::Session(const Runtime& runtime, const Model& model, const SessionOption
                                      : "mend the model, or give --runtime a newer ONNX Runtime"),
         {error.what()});
   }
+  release_stowed_pages();
+}
+
+std::optional<Placement> Session::placement() const {
+  return read_placement(*state_->library, state_->provider, state_->session.get());
 }
 
 std::vector<Tensor> Session::run(const Sample& sample, const Observer& observer) const {

@@ -4,6 +4,7 @@
 #include "graph/model.h"
 #include "onnxq/error.h"
 #include "onnxq/samples.h"
+#include "onnxq/verification.h"
 #include "runtime/probe.h"
 #include "runtime/runtime.h"
 
@@ -56,6 +57,9 @@ class Session {
   /// The graph's outputs, in order. A sequence or a map comes as one tensor of its values,
   /// and an empty one has an undefined type. Random operators give the same numbers for a sample.
   std::vector<Tensor> run(const Sample& sample, const Observer& observer = {}) const;
+
+  /// Nothing on the CPU, or where the runtime does not tell.
+  std::optional<Placement> placement() const;
 
   /// Stops profiling, and returns the file.
   std::filesystem::path end_profiling() const;

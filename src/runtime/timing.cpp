@@ -1,20 +1,20 @@
 #include "runtime/timing.h"
 
-#include <ctime>
+#include <chrono>
+
+#include "platform/platform.h"
 
 namespace onnxq {
 
 std::vector<double> time_sessions(const Runtime& runtime, std::span<const Session> sessions,
                                   const Sample& sample, double seconds) {
   // On the CPU, the thread's own time leaves out whatever else the machine is doing.
-  const clockid_t clock = runtime.provider.empty() ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC;
-  const auto now_ms = [clock] {
-    timespec time{};
-    ::clock_gettime(clock, &time);
-    return static_cast<double>(time.tv_sec) * 1e3 + static_cast<double>(time.tv_nsec) / 1e6;
+  const auto now_ms = [&] {
+    const std::chrono::duration<double> wall = std::chrono::steady_clock::now().time_since_epoch();
+    return 1e3 * (runtime.provider.empty() ? platform::thread_seconds() : wall.count());
   };
   for (const Session& session : sessions) session.run(sample);
-  constexpr int kFewestRounds = 5;
+  constexpr int kFewestRounds = 3;
   constexpr int kMostRounds = 400;
   std::vector<std::vector<double>> times(sessions.size());
   const double end = now_ms() + seconds * 1e3;

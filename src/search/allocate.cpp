@@ -34,8 +34,10 @@ class Choices {
   std::vector<bool> cheapest() {
     std::vector<boost::default_color_type> sides(boost::num_vertices(network_));
     const auto numbers = boost::get(boost::vertex_index, network_);
-    boost::boykov_kolmogorov_max_flow(network_, boost::get(&Arc::capacity, network_), boost::get(&Arc::residual, network_),
-        boost::get(&Arc::reverse, network_), boost::make_iterator_property_map(sides.begin(), numbers), numbers, kSource, kSink);
+    boost::boykov_kolmogorov_max_flow(
+        network_, boost::get(&Arc::capacity, network_), boost::get(&Arc::residual, network_),
+        boost::get(&Arc::reverse, network_),
+        boost::make_iterator_property_map(sides.begin(), numbers), numbers, kSource, kSink);
     std::vector<bool> answers;
     answers.reserve(sides.size());
     for (const auto side : sides) answers.push_back(side != boost::white_color);
@@ -51,7 +53,8 @@ class Choices {
   struct Arc {
     int64_t capacity = 0;
     int64_t residual = 0;
-    boost::adjacency_list_traits<boost::vecS, boost::vecS, boost::directedS>::edge_descriptor reverse;
+    boost::adjacency_list_traits<boost::vecS, boost::vecS, boost::directedS>::edge_descriptor
+        reverse;
   };
 
   void connect(size_t from, size_t to, double nanoseconds) {
@@ -65,7 +68,8 @@ class Choices {
     network_[forward].reverse = backward;
   }
 
-  boost::adjacency_list<boost::vecS, boost::vecS, boost::directedS, boost::no_property, Arc> network_{2};
+  boost::adjacency_list<boost::vecS, boost::vecS, boost::directedS, boost::no_property, Arc>
+      network_{2};
 };
 
 double amount_of(const NameMap<double>& amounts, const std::string& name) {
@@ -79,7 +83,8 @@ NameSet always_in_float(const Draft& draft) {
   for (const Port& port : draft.model.graph.inputs) tensors.insert(port.name);
   for (const Port& port : draft.model.graph.outputs) tensors.insert(port.name);
   for_each_node(draft.model.graph, [&](const Node& node) {
-    if (draft.plan.execution(node) == Execution::floating && reads_values(node)) tensors.insert_range(node.inputs);
+    if (draft.plan.execution(node) == Execution::floating && reads_values(node))
+      tensors.insert_range(node.inputs);
     if (!draft.plan.of(node).writes_codes) tensors.insert_range(node.outputs);
   });
   return tensors;
@@ -87,7 +92,8 @@ NameSet always_in_float(const Draft& draft) {
 
 }  // namespace
 
-std::vector<std::string> layers_to_float(const Draft& draft, const Workload& workload, const Noise& noise, double price) {
+std::vector<const Node*> nodes_to_spare(const Draft& draft, const Workload& workload,
+                                        const Noise& noise, double price) {
   const NameSet in_float = always_in_float(draft);
   const NameMap<std::string> sources = rounded_as(draft);
   Choices choices;
@@ -98,7 +104,8 @@ std::vector<std::string> layers_to_float(const Draft& draft, const Workload& wor
   // since it always exists in at least one.
   const auto join_tensor = [&](size_t node, const std::string& name) {
     const std::string& source = sources.at(name);
-    if (!is_rounded.contains(source)) is_rounded[source] = choices.add(price * amount_of(noise.activations, source), 0);
+    if (!is_rounded.contains(source))
+      is_rounded[source] = choices.add(price * amount_of(noise.activations, source), 0);
     if (!has_codes.contains(name)) {
       const double conversion = amount_of(workload.conversions, name);
       has_codes[name] = choices.add(conversion, 0);
@@ -108,7 +115,7 @@ std::vector<std::string> layers_to_float(const Draft& draft, const Workload& wor
     choices.require(node, has_codes[name]);
     if (!in_float.contains(name)) choices.require(has_only_codes[name], node);
   };
-  std::vector<std::pair<std::string, size_t>> layers;
+  std::vector<std::pair<const Node*, size_t>> candidates;
   for_each_node(draft.model.graph, [&](const Node& node) {
     const Execution execution = draft.plan.execution(node);
     if (execution == Execution::floating) return;
@@ -116,16 +123,26 @@ std::vector<std::string> layers_to_float(const Draft& draft, const Workload& wor
     const bool is_gone = execution == Execution::folded || execution == Execution::reread;
     // In float a weight gets its eighth bit back, which takes away three quarters of its noise.
     const double own_noise = 0.75 * amount_of(noise.weights, node.name);
-    const size_t in_integers = choices.add((is_gone ? 0 : time.in_integers) + price * own_noise, time.in_float);
+    const size_t in_integers =
+        choices.add((is_gone ? 0 : time.in_integers) + price * own_noise, time.in_float);
     for (const std::string& name : coded_tensors(draft.plan, node)) join_tensor(in_integers, name);
-    // Other nodes, and Convs that stand for a factor by channel, follow the layers around them.
-    const std::optional<Layer> layer = as_layer(draft.model, node);
-    if (has_weights(node) && !(layer && layer->is_channel_map())) layers.emplace_back(node.name, in_integers);
+    candidates.emplace_back(&node, in_integers);
   });
   const std::vector<bool> answers = choices.cheapest();
+  std::vector<const Node*> spared;
+  for (const auto& [node, choice] : candidates) {
+    if (!answers[choice]) spared.push_back(node);
+  }
+  return spared;
+}
+
+std::vector<std::string> layers_to_float(const Draft& draft, const Workload& workload,
+                                         const Noise& noise, double price) {
   std::vector<std::string> names;
-  for (const auto& [name, choice] : layers) {
-    if (!answers[choice]) names.push_back(name);
+  for (const Node* node : nodes_to_spare(draft, workload, noise, price)) {
+    // Other nodes, and Convs that stand for a factor by channel, follow the layers around them.
+    const std::optional<Layer> layer = as_layer(draft.model, *node);
+    if (has_weights(*node) && !(layer && layer->is_channel_map())) names.push_back(node->name);
   }
   return names;
 }

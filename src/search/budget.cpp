@@ -127,14 +127,20 @@ Candidate meet_budget(const Recipe& start, Ladder steps, const Budget& budget,
 
 void require_size(const Budget& budget, uint64_t bytes, std::string_view state) {
   if (!budget.max_bytes || bytes <= *budget.max_bytes) return;
-  throw BudgetError(fmt::format("the budget cannot hold: {}, the model takes {:.4g} MB against --max-size {:.4g}; nothing was written; allow more",
-                                state, static_cast<double>(bytes) / 1e6, static_cast<double>(*budget.max_bytes) / 1e6));
+  throw BudgetError(fmt::format(
+      "the budget cannot hold: {}, the model takes {:.4g} MB against --max-size {:.4g}; nothing "
+      "was written; allow more",
+      state, static_cast<double>(bytes) / 1e6, static_cast<double>(*budget.max_bytes) / 1e6));
 }
 
-Recipe meet_size(const Recipe& start, const Ladder& ladder, const Budget& budget) {
-  const auto climbed = [&](size_t count) { return with_steps(start, std::span(ladder).first(count)); };
+Recipe climb_until(const Recipe& start, const Ladder& ladder,
+                   const std::function<bool(const Recipe&)>& suffices) {
+  const auto climbed = [&](size_t count) {
+    return with_steps(start, std::span(ladder).first(count));
+  };
   const auto counts = std::views::iota(size_t{0}, ladder.size());
-  const auto enough = std::ranges::partition_point(counts, [&](size_t count) { return budget.size_of(sketch(climbed(count))) > budget.max_bytes; });
+  const auto enough =
+      std::ranges::partition_point(counts, [&](size_t count) { return !suffices(climbed(count)); });
   return climbed(enough - counts.begin());
 }
 

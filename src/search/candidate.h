@@ -30,7 +30,8 @@ struct Candidate {
 };
 
 /// The recipe with these layers in float, unless they have been assigned a form already.
-Recipe with_stored_weights(Recipe recipe, std::span<const std::string> layers, const std::string& reason);
+Recipe with_stored_weights(Recipe recipe, std::span<const std::string> layers,
+                           const std::string& reason);
 
 /// The draft as far as its speed goes: without fitting, which only changes constants.
 Draft sketch(const Recipe& recipe);

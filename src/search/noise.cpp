@@ -29,8 +29,11 @@ Noise as_shares(std::span<const Disturbance> disturbances, const std::vector<dou
   Noise noise;
   for (size_t i = 0; i < disturbances.size(); ++i) {
     // An error that is not a number outweighs all others.
-    const double share = std::isfinite(total) ? powers[i] / total : std::isfinite(powers[i]) ? 0 : 1;
-    for (const auto& [tensor, encoding] : disturbances[i].activations) noise.activations[tensor] = share;
+    const double share = std::isfinite(total)       ? powers[i] / total
+                         : std::isfinite(powers[i]) ? 0
+                                                    : 1;
+    for (const auto& [tensor, encoding] : disturbances[i].activations)
+      noise.activations[tensor] = share;
     for (const auto& [node, make] : disturbances[i].weights) noise.weights[node] = share;
   }
   return noise;
@@ -43,7 +46,8 @@ NameMap<std::string> rounded_as(const Draft& draft) {
   for_each_node(draft.model.graph, [&](const Node& node) {
     const NodePlan& decision = draft.plan.of(node);
     const Role role = behavior_of(draft.model, node).role;
-    const bool keeps_codes = decision.execution == Execution::reread || role == Role::movement || role == Role::clamp;
+    const bool keeps_codes =
+        decision.execution == Execution::reread || role == Role::movement || role == Role::clamp;
     for (const std::string& name : coded_tensors(draft.plan, node)) sources.try_emplace(name, name);
     if (!keeps_codes || !decision.writes_codes || decision.coded_inputs.empty()) return;
     const std::string* source = lookup(sources, node.input(decision.coded_inputs.front()));
@@ -54,20 +58,24 @@ NameMap<std::string> rounded_as(const Draft& draft) {
   return sources;
 }
 
-Noise find_hot_spots(const Runtime& runtime, const Model& model, const Draft& draft, const SampleSource& samples) {
+Noise find_hot_spots(const Runtime& runtime, const Model& model, const Draft& draft,
+                     const SampleSource& samples) {
   constexpr size_t kStretches = 12;
   constexpr double kStandsOut = 0.2;
   const std::vector<Disturbance> all = activation_disturbances(draft);
-  if (all.size() <= 2 * kStretches) return as_shares(all, measure_sensitivity(runtime, model, all, samples));
+  if (all.size() <= 2 * kStretches)
+    return as_shares(all, measure_sensitivity(runtime, model, all, samples));
   // Stretches of the graph are measured whole, and then the members of the two that stand out most,
   // if any does. The others get an even share of their stretch's noise.
   const auto stretch_of = [&](size_t i) { return i * kStretches / all.size(); };
   std::vector<Disturbance> stretches(kStretches);
-  for (size_t i = 0; i < all.size(); ++i) stretches[stretch_of(i)].activations.append_range(all[i].activations);
+  for (size_t i = 0; i < all.size(); ++i)
+    stretches[stretch_of(i)].activations.append_range(all[i].activations);
   const std::vector<double> by_stretch = measure_sensitivity(runtime, model, stretches, samples);
   std::vector<double> sorted = by_stretch;
   std::ranges::sort(sorted, std::greater());
-  const double threshold = std::max(sorted[1], kStandsOut * std::accumulate(sorted.begin(), sorted.end(), 1e-30));
+  const double threshold =
+      std::max(sorted[1], kStandsOut * std::accumulate(sorted.begin(), sorted.end(), 1e-30));
   std::vector<double> powers(all.size());
   std::vector<size_t> positions;
   std::vector<Disturbance> members;
@@ -82,13 +90,17 @@ Noise find_hot_spots(const Runtime& runtime, const Model& model, const Draft& dr
   return as_shares(all, powers);
 }
 
-Noise measure_noise(const Runtime& runtime, const Model& model, const Draft& draft, const SampleSource& samples) {
+Noise measure_noise(const Runtime& runtime, const Model& model, const Draft& draft,
+                    const SampleSource& samples) {
   std::vector<Disturbance> all = activation_disturbances(draft);
   for_each_node(model.graph, [&](const Node& node) {
-    const Encoding* encoding = is_weighted(node) ? lookup(draft.plan.of(node).constants, 1) : nullptr;
+    const Encoding* encoding =
+        is_weighted(node) ? lookup(draft.plan.of(node).constants, 1) : nullptr;
     if (!encoding) return;
     const Tensor* weight = model.constant(node.input(1));
-    all.push_back({.weights = {{node.name, [=] { return dequantize(quantize(*weight, *encoding), *encoding); }}}});
+    all.push_back({.weights = {{node.name, [=] {
+                                  return dequantize(quantize(*weight, *encoding), *encoding);
+                                }}}});
   });
   return as_shares(all, measure_sensitivity(runtime, model, all, samples));
 }

@@ -18,9 +18,11 @@ NameMap<std::string> rounded_as(const Draft& draft);
 
 /// Activations only, in a number of runs that hardly grows with the model's depth. `model` is the
 /// float model that `draft` was planned from.
-Noise find_hot_spots(const Runtime& runtime, const Model& model, const Draft& draft, const SampleSource& samples);
+Noise find_hot_spots(const Runtime& runtime, const Model& model, const Draft& draft,
+                     const SampleSource& samples);
 
 /// Every activation and weight by itself.
-Noise measure_noise(const Runtime& runtime, const Model& model, const Draft& draft, const SampleSource& samples);
+Noise measure_noise(const Runtime& runtime, const Model& model, const Draft& draft,
+                    const SampleSource& samples);
 
 }  // namespace onnxq

@@ -24,16 +24,18 @@ size_t count_convs(const Model& model) {
 
 class Refiner {
  public:
-  Refiner(const Runtime& runtime, const Model& prepared, const Samples& samples, const RefineOptions& options)
+  Refiner(const Runtime& runtime, const Model& prepared, const Samples& samples,
+          const RefineOptions& options)
       : runtime_(runtime),
         prepared_(prepared),
         options_(options),
         // Agreement is a count, so a budget on it needs more samples than a choice between steps.
-        split_(split_samples(samples, options.budget.limits_error() ? 200 : 24)),
+        split_(split_samples(samples, options.budget.limits_error() ? 200 : 16)),
         judge_(runtime, prepared, split_.held_out, options.task) {}
 
   Refined run(const Model& original, const Samples& eval) && {
-    if (eval && options_.budget.limits_error()) on_eval_.emplace(runtime_, prepared_, eval, options_.task);
+    if (eval && options_.budget.limits_error())
+      on_eval_.emplace(runtime_, prepared_, eval, options_.task);
     if (!options_.scheme.is_calibrated()) {
       settle_on_weights(options_.scheme);
     } else if (form_reason_ = settle_on_integers(original); !form_reason_.empty()) {
@@ -41,9 +43,20 @@ class Refiner {
     }
     const Recipe& recipe = best_.recipe;
     const Variant& variant = *recipe.variant;
-    return {std::move(best_.draft), variants_ ? variants_->exact_model(variant) : variant.model,
-            variant.method, recipe.plan.scheme, std::move(form_reason_), variant.is_equalized, recipe.fitted_to != nullptr,
-            split_.held_out == split_.fit ? nullptr : split_.held_out, std::move(steps_)};
+    NameSet wide_nodes;
+    for (const auto& [name, assignment] : recipe.plan.assigned) {
+      if (assignment.form == Form::wide) wide_nodes.insert(name);
+    }
+    return {std::move(best_.draft),
+            variants_ ? variants_->exact_model(variant) : variant.model,
+            variant.method,
+            recipe.plan.scheme,
+            std::move(form_reason_),
+            variant.is_equalized,
+            recipe.fitted_to != nullptr,
+            split_.held_out == split_.fit ? nullptr : split_.held_out,
+            std::move(steps_),
+            std::move(wide_nodes)};
   }
 
  private:
@@ -51,7 +64,8 @@ class Refiner {
     best_ = {};
     variants_.reset();
     steps_.clear();
-    take("nearest weights", {std::make_shared<Variant>(prepared_), {scheme, {}, overridden_forms(prepared_, options_)}});
+    take("nearest weights", {std::make_shared<Variant>(prepared_),
+                             {scheme, {}, overridden_forms(prepared_, options_)}});
     meet_size_limit();
     fit();
     meet_error_limit();
@@ -61,11 +75,14 @@ class Refiner {
   std::string settle_on_integers(const Model& original) {
     variants_.emplace(runtime_, prepared_, split_.fit, options_);
     const Recipe start = start_from(variants_->unscaled());
-    if (getenv("DBG")) { const Recipe all = all_integers(variants_->unscaled()); fmt::print(stderr, "estim float {:.2f} ms, all {:.2f}x, best {:.2f}x with {} float\n", float_time()/1e6, estimate_speedup(all), estimate_speedup(start), start.plan.assigned.size()); if (getenv("DBG")[0]=='x') _exit(0);} //DBG
     if (goes_by_costs() && estimate_speedup(start) < kLeastSpeedup) return gains_too_little(start);
     take("ranges", start);
     const std::shared_ptr<const Variant> equalized = refines() ? choose_variant() : nullptr;
     allocate();
+    const auto is_not_worth_it = [&] {
+      return goes_by_costs() && estimate_speedup(best_.recipe) < kLeastSpeedup;
+    };
+    if (is_not_worth_it()) return gains_too_little(best_.recipe);
     meet_size_limit();
     fit();
     if (equalized && deserves_second_fit()) {
@@ -73,49 +90,64 @@ class Refiner {
       recipe.plan.assigned.insert_range(best_.recipe.plan.assigned);
       attempt("equalization, fitted", fitted(std::move(recipe)), least_gain_of(*equalized));
     }
-    const auto is_not_worth_it = [&] { return goes_by_costs() && estimate_speedup(best_.recipe) < kLeastSpeedup; };
-    if (!is_not_worth_it()) meet_error_limit();
+    meet_error_limit();
     if (is_not_worth_it()) return gains_too_little(best_.recipe);
-    const double measured = options_.tune ? measure_speedup(runtime_, original, best_.draft, split_.fit->load(0)) : 1;
-    return measured >= 1 ? "" : fmt::format("integers ran at {:.2f}x the float speed on this machine", measured);
+    const double measured =
+        options_.tune ? measure_speedup(runtime_, original, best_.draft, split_.fit->load(0)) : 1;
+    return measured >= 1
+               ? ""
+               : fmt::format("integers ran at {:.2f}x the float speed on this machine", measured);
   }
 
   bool refines() const { return options_.effort != Effort::plain; }
 
-  bool reaches(double decibels) const { return worst_sqnr_db(best_.score.outputs).value_or(decibels) >= decibels; }
+  bool reaches(double decibels) const {
+    return worst_sqnr_db(best_.score.outputs).value_or(decibels) >= decibels;
+  }
 
   Workload workload_of(const Model& model, const Variant& observed) const {
-    const bool is_measured = options_.scheme.is_calibrated() && goes_by_costs();
-    return estimate_workload(model, observed.calibration.statistics, is_measured ? options_.scheme.target.costs : estimated_costs());
+    const Costs& costs = options_.scheme.target.costs;
+    return estimate_workload(model, observed.calibration.statistics,
+                             !costs.is_measured || goes_by_costs() ? costs : estimated_costs());
   }
 
   double float_time() const {
     const Statistics& sizes = variants_->unscaled()->calibration.statistics;
-    return estimate_time(prepared_, {}, estimate_workload(prepared_, sizes, options_.scheme.target.costs));
+    return estimate_time(prepared_, {},
+                         estimate_workload(prepared_, sizes, options_.scheme.target.costs));
   }
 
   bool goes_by_costs() const {
-    return variants_ && options_.scheme.target.costs.is_measured && runtime_.provider.empty() && refines() && !options_.prefers_integers && !options_.tune &&
-           !options_.replay && float_time() >= kLeastEstimatedTime;
+    return variants_ && options_.scheme.target.costs.is_measured && runtime_.provider.empty() &&
+           refines() && !options_.prefers_integers && !options_.tune && !options_.replay &&
+           float_time() >= kLeastEstimatedTime;
   }
 
   double estimate_speedup(const Recipe& recipe) const {
     const Draft draft = sketch(recipe);
-    const auto is_integer = [](const auto& entry) { return entry.second.execution == Execution::integer; };
+    const auto is_integer = [](const auto& entry) {
+      return entry.second.execution == Execution::integer;
+    };
     if (std::ranges::none_of(draft.plan.nodes, is_integer)) return 0;
-    return float_time() / estimate_time(draft.model, draft.plan, workload_of(draft.model, *recipe.variant));
+    return float_time() /
+           estimate_time(draft.model, draft.plan, workload_of(draft.model, *recipe.variant));
   }
 
   std::string gains_too_little(const Recipe& recipe) const {
     const double speedup = estimate_speedup(recipe);
-    return speedup < 1 ? "by the target's costs, integers would make this model no faster, and less accurate"
-                       : fmt::format("by the target's costs, integers would make this model only {:.0f}% faster, and less accurate", 100 * (speedup - 1));
+    return speedup < 1 ? "by the target's costs, integers would make this model no faster, and "
+                         "less accurate"
+                       : fmt::format(
+                             "by the target's costs, integers would make this model only {:.0f}% "
+                             "faster, and less accurate",
+                             100 * (speedup - 1));
   }
 
   /// Every layer in integers that can be, but for those which the user named.
   Recipe all_integers(std::shared_ptr<const Variant> variant) const {
     Assignments assigned = overridden_forms(variant->model, options_);
-    return {std::move(variant), {options_.scheme, refines() ? kAllDepartures : Departures(), std::move(assigned)}};
+    return {std::move(variant),
+            {options_.scheme, refines() ? kAllDepartures : Departures(), std::move(assigned)}};
   }
 
   /// The fastest forms.
@@ -123,7 +155,9 @@ class Refiner {
     const Recipe recipe = all_integers(std::move(variant));
     if (!goes_by_costs()) return recipe;
     const Draft draft = sketch(recipe);
-    return with_stored_weights(recipe, layers_to_float(draft, workload_of(draft.model, *recipe.variant)), "integers would not make it faster");
+    return with_stored_weights(recipe,
+                               layers_to_float(draft, workload_of(draft.model, *recipe.variant)),
+                               "integers would not make it faster");
   }
 
   void take(std::string step, Recipe recipe) {
@@ -135,31 +169,38 @@ class Refiner {
   void attempt(std::string step, Recipe recipe, double least_gain = 0) {
     Candidate candidate = build(std::move(recipe), judge_);
     // The task's score is what matters, but on few samples it seldom tells two candidates apart.
-    const int by_task = compare_scores(options_.task.name, candidate.score.task_by_sample, best_.score.task_by_sample);
+    const int by_task = compare_scores(options_.task.name, candidate.score.task_by_sample,
+                                       best_.score.task_by_sample);
     const bool gains = candidate.score.typical_db > best_.score.typical_db + least_gain;
     const bool helps = options_.replay || by_task > 0 || (by_task == 0 && gains);
     steps_.push_back({std::move(step), helps, candidate.score.typical_db});
     if (helps) best_ = std::move(candidate);
   }
 
-  /// The Convs that equalization adds before gates cost about a tenth of the speed, so they must halve
-  /// the noise. Where it adds no node, it may even lose a little: errors of the mean, which fitting
-  /// removes, hide much of its gain.
+  /// The Convs that equalization adds before gates cost about a tenth of the speed, so they must
+  /// halve the noise. Where it adds no node, it may even lose a little: errors of the mean, which
+  /// fitting removes, hide much of its gain.
   double least_gain_of(const Variant& equalized) const {
     const Model& unscaled = variants_->unscaled()->model;
     if (count_convs(equalized.model) > count_convs(unscaled)) return 3;
-    return equalized.model.graph.nodes.size() > unscaled.graph.nodes.size() || best_.recipe.fitted_to ? 0 : -1;
+    return equalized.model.graph.nodes.size() > unscaled.graph.nodes.size() ||
+                   best_.recipe.fitted_to
+               ? 0
+               : -1;
   }
 
   /// Returns the equalized variant, if there is one and it lost only narrowly.
   std::shared_ptr<const Variant> choose_variant() {
     const std::optional<Replay>& replay = options_.replay;
-    std::shared_ptr<const Variant> equalized = !replay || replay->is_equalized ? variants_->equalize() : nullptr;
+    std::shared_ptr<const Variant> equalized =
+        !replay || replay->is_equalized ? variants_->equalize() : nullptr;
     if (equalized) attempt("equalization", start_from(equalized), least_gain_of(*equalized));
     constexpr double kHopelessDb = 2;
-    if (steps_.back().kept || steps_.back().sqnr_db < steps_.front().sqnr_db - kHopelessDb) equalized.reset();
+    if (steps_.back().kept || steps_.back().sqnr_db < steps_.front().sqnr_db - kHopelessDb)
+      equalized.reset();
     // Least error clips the rare large values, and in some models those carry the meaning.
-    if (!options_.method && best_.recipe.variant->method != Method::minmax && (!replay || replay->is_unclipped)) {
+    if (!options_.method && best_.recipe.variant->method != Method::minmax &&
+        (!replay || replay->is_unclipped)) {
       Recipe recipe = best_.recipe;
       recipe.variant = variants_->with_method(*recipe.variant, Method::minmax);
       attempt("unclipped ranges", std::move(recipe));
@@ -169,58 +210,115 @@ class Refiner {
 
   /// A second sweep adds half to the time of a run.
   bool deserves_second_fit() const {
-    return best_.recipe.fitted_to && !options_.budget.max_bytes && !reaches(options_.effort == Effort::max ? kGoodEnoughDb : kPoorDb);
+    return best_.recipe.fitted_to && !options_.budget.max_bytes &&
+           !reaches(options_.effort == Effort::max ? kGoodEnoughDb : kPoorDb);
+  }
+
+  Ladder widening_ladder() const {
+    const Variant& variant = *best_.recipe.variant;
+    return ladder_to_width(best_.draft, workload_of(variant.model, variant),
+                           noise_of(best_.draft, 2));
+  }
+
+  /// As few 16-bit nodes as make the model good, or nearly as good as 16 bits throughout would.
+  void choose_widths() {
+    constexpr double kGoodDb = 25;
+    constexpr double kNearDb = 2;
+    if (best_.score.typical_db >= kGoodDb) return;
+    const Ladder ladder = widening_ladder();
+    const auto quality = [&](const Recipe& recipe) {
+      return build(recipe, judge_).score.typical_db;
+    };
+    Recipe widest = best_.recipe;
+    widest.plan.assigned = climb(std::move(widest.plan.assigned), ladder);
+    const double goal = std::min(kGoodDb, quality(widest) - kNearDb);
+    if (best_.score.typical_db < goal)
+      take("16-bit activations", climb_until(best_.recipe, ladder, [&](const Recipe& recipe) {
+             return quality(recipe) >= goal;
+           }));
   }
 
   void allocate() {
     if (options_.tune) take("tuning", tune(runtime_, best_.recipe, split_.fit->load(0)));
+    if (options_.scheme.chooses_widths && refines() && !options_.replay) choose_widths();
     // A float layer would leave a target that quantizes everything altogether.
-    if (!refines() || options_.replay || options_.scheme.coverage == Coverage::everything || reaches(kGoodEnoughDb)) return;
+    if (!refines() || options_.replay || options_.scheme.coverage == Coverage::everything ||
+        reaches(kGoodEnoughDb))
+      return;
     // Halving the noise is worth a tenth of the time.
     constexpr double kTimeForAllNoise = 0.2;
     constexpr double kLeastNoiseRemoved = 0.1;
     const Variant& variant = *best_.recipe.variant;
-    const Noise noise = find_hot_spots(runtime_, variant.model, best_.draft, *spread_of(split_.fit, options_.effort == Effort::max ? 8 : 2));
+    const Noise noise =
+        find_hot_spots(runtime_, variant.model, best_.draft,
+                       *spread_of(split_.fit, options_.effort == Effort::max ? 8 : 2));
     const Workload workload = workload_of(variant.model, variant);
-    const double price = kTimeForAllNoise * estimate_time(variant.model, best_.draft.plan, workload);
-    Recipe recipe = with_stored_weights(best_.recipe, layers_to_float(best_.draft, workload, noise, price), "it causes much of the error and little of the time");
+    const double price =
+        kTimeForAllNoise * estimate_time(variant.model, best_.draft.plan, workload);
+    Recipe recipe =
+        with_stored_weights(best_.recipe, layers_to_float(best_.draft, workload, noise, price),
+                            "it causes much of the error and little of the time");
     const NameMap<std::string> still_rounded = rounded_as(sketch(recipe));
     double removed = 0;
-    for (const auto& [tensor, share] : noise.activations) removed += still_rounded.contains(tensor) ? 0 : share;
-    if (getenv("DBG")) fmt::print(stderr, "estim removed {:.2f} speed {:.2f} -> {:.2f}, {} layers\n", removed, estimate_speedup(best_.recipe), estimate_speedup(recipe), recipe.plan.assigned.size()); //DBG
+    for (const auto& [tensor, share] : noise.activations)
+      removed += still_rounded.contains(tensor) ? 0 : share;
     if (removed >= kLeastNoiseRemoved) attempt("sensitive layers in float", std::move(recipe));
   }
 
+  bool has_four_bits(const Recipe& recipe) const {
+    return bit_width(options_.scheme.weight_type) == 4 ||
+           std::ranges::contains(std::views::values(recipe.plan.assigned), Form::blocks4,
+                                 &Assignment::form);
+  }
+
+  /// Calibrated activations have had an equalization of their own.
+  Recipe scaled_for_blocks(Recipe recipe) const {
+    const bool may_scale = !variants_ && refines() && recipe.plan.scheme.form != Form::stored &&
+                           !recipe.variant->is_equalized &&
+                           (!options_.replay || options_.replay->is_equalized);
+    if (may_scale) recipe.variant = scale_for_blocks(runtime_, prepared_, split_.fit, options_);
+    return recipe;
+  }
+
   Recipe fitted(Recipe recipe) const {
-    const bool has_four_bits = bit_width(options_.scheme.weight_type) == 4 || std::ranges::contains(std::views::values(recipe.plan.assigned), Form::blocks4, &Assignment::form);
-    recipe.effort = options_.effort == Effort::max || has_four_bits ? kThoroughFit : kQuickFit;
+    if (has_four_bits(recipe)) recipe = scaled_for_blocks(std::move(recipe));
+    recipe.effort =
+        options_.effort == Effort::max || has_four_bits(recipe) ? kThoroughFit : kQuickFit;
     recipe.fitted_to = spread_of(split_.fit, recipe.effort.samples);
     return recipe;
   }
 
   void fit() {
-    if (refines() && (!options_.replay || options_.replay->is_fitted)) attempt("fitting", fitted(best_.recipe));
+    if (refines() && (!options_.replay || options_.replay->is_fitted))
+      attempt("fitting", fitted(best_.recipe));
   }
 
-  Noise noise_of(const Draft& draft) const {
-    constexpr size_t kSamples = 8;
-    return measure_noise(runtime_, best_.recipe.variant->model, draft, *spread_of(split_.fit, kSamples));
+  Noise noise_of(const Draft& draft, size_t samples) const {
+    return measure_noise(runtime_, best_.recipe.variant->model, draft,
+                         *spread_of(split_.fit, samples));
   }
 
   void meet_size_limit() {
     const Budget& budget = options_.budget;
     if (!budget.max_bytes || budget.size_of(best_.draft) <= budget.max_bytes) return;
+    best_.recipe = scaled_for_blocks(std::move(best_.recipe));
     const Model& model = best_.recipe.variant->model;
     const Target& target = options_.scheme.target;
     Assignments narrow;
     for_each_node(model.graph, [&](const Node& node) {
-      if (obstacle_to(target, Form::blocks4, model, node).empty() && !best_.draft.plan.of(node).constants.empty()) narrow[node.name] = {Form::blocks4};
+      if (obstacle_to(target, Form::blocks4, model, node).empty() &&
+          !best_.draft.plan.of(node).constants.empty())
+        narrow[node.name] = {Form::blocks4};
     });
     Recipe recipe = best_.recipe;
     recipe.plan.assigned = climb(std::move(recipe.plan.assigned), {&narrow, 1});
     const Draft smallest = sketch(recipe);
-    require_size(budget, budget.size_of(smallest), "with 4-bit weights in every layer that has a kernel for them");
-    take("4-bit layers", meet_size(best_.recipe, ladder_to_size(smallest, noise_of(smallest)), budget));
+    require_size(budget, budget.size_of(smallest),
+                 "with 4-bit weights in every layer that has a kernel for them");
+    take("4-bit layers", climb_until(best_.recipe, ladder_to_size(smallest, noise_of(smallest, 4)),
+                                     [&](const Recipe& tried) {
+                                       return budget.size_of(sketch(tried)) <= budget.max_bytes;
+                                     }));
   }
 
   void meet_error_limit() {
@@ -230,7 +328,9 @@ class Refiner {
     if (on_eval_) best_.score = judge.evaluate(emit_to_measure(runtime_, best_.draft));
     if (budget.holds(best_)) return;
     const Variant& variant = *best_.recipe.variant;
-    Ladder ladder = ladder_to_accuracy(best_.draft, workload_of(variant.model, variant), noise_of(best_.draft));
+    Ladder ladder = ladder_to_accuracy(best_.draft, workload_of(variant.model, variant),
+                                       noise_of(best_.draft, 8));
+    if (options_.scheme.chooses_widths) ladder.insert_range(ladder.begin(), widening_ladder());
     best_ = meet_budget(best_.recipe, std::move(ladder), budget, judge);
     steps_.push_back({"budget", true, best_.score.typical_db});
   }

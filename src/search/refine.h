@@ -17,6 +17,7 @@ struct Refined {
   bool is_fitted = false;
   Samples held_out;  ///< Those that nothing was fitted to; null if there were too few.
   std::vector<StepReport> steps;
+  NameSet wide_nodes;  ///< Those that were assigned 16-bit activations.
 };
 
 /// `original` is the user's model, which a tuned one must not be slower than. A budget is judged on

@@ -3,8 +3,8 @@
 #include <array>
 
 #include "emit/emit.h"
-#include "search/allocate.h"
 #include "runtime/timing.h"
+#include "search/allocate.h"
 
 namespace onnxq {
 namespace {
@@ -29,13 +29,16 @@ Recipe tune(const Runtime& runtime, const Recipe& start, const Sample& sample) {
   Session best_session = load(runtime, draft);
   std::vector<std::string> tried;
   for (const double slowness : {0.6, 1.0, 1.4, 2.0, 3.0}) {
-    const Costs costs = with_slower_integers(x86_costs(), slowness);
-    std::vector<std::string> layers = layers_to_float(draft, estimate_workload(draft.model, start.variant->calibration.statistics, costs));
+    const Costs costs = with_slower_integers(avx2_costs(), slowness);
+    std::vector<std::string> layers = layers_to_float(
+        draft, estimate_workload(draft.model, start.variant->calibration.statistics, costs));
     if (layers == tried) continue;
     tried = std::move(layers);
-    Recipe candidate = with_stored_weights(start, tried, "it is faster in float on this machine (--tune)");
+    Recipe candidate =
+        with_stored_weights(start, tried, "it is faster in float on this machine (--tune)");
     const Session session = load(runtime, sketch(candidate));
-    const std::vector<double> times = time_sessions(runtime, std::array{best_session, session}, sample);
+    const std::vector<double> times =
+        time_sessions(runtime, std::array{best_session, session}, sample);
     if (times[0] < kClearGain * times[1]) continue;
     best = std::move(candidate);
     best_session = session;

@@ -7,10 +7,16 @@
 
 namespace onnxq {
 
+/// The model for 4-bit blocks, with each input of a layer scaled by how large it usually is.
+std::shared_ptr<const Variant> scale_for_blocks(const Runtime& runtime, const Model& prepared,
+                                                const Samples& samples,
+                                                const RefineOptions& options);
+
 class Variants {
  public:
   /// Rewrites `prepared` for integers, unless the effort is plain, and observes it on `samples`.
-  Variants(const Runtime& runtime, const Model& prepared, Samples samples, const RefineOptions& options);
+  Variants(const Runtime& runtime, const Model& prepared, Samples samples,
+           const RefineOptions& options);
 
   const std::shared_ptr<const Variant>& unscaled() const { return unscaled_; }
 
@@ -23,8 +29,8 @@ class Variants {
   Model exact_model(const Variant& variant) const;
 
  private:
-  Variant calibrate(const Model& model, Method method, const SampleSource& samples, const Statistics& known) const;
-  bool must_stay(const Node& node) const;
+  Variant calibrate(const Model& model, Method method, const SampleSource& samples,
+                    const Statistics& known) const;
   bool may_clip() const;
 
   const Runtime& runtime_;

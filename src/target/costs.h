@@ -32,7 +32,9 @@ struct Price {
   double element = 0;
   double call = 0;
 
-  double of(double products, double elements) const { return product * products + element * elements + call; }
+  double of(double products, double elements) const {
+    return product * products + element * elements + call;
+  }
 };
 
 struct WorkCost {
@@ -49,11 +51,15 @@ struct Costs {
   const WorkCost& of(Work work) const;
 };
 
-/// What `./dev bench kernels` measured in ONNX Runtime on an x86 CPU.
-Costs x86_costs();
+/// What `./dev bench kernels` measured in ONNX Runtime: on x86 without and with VNNI, and in
+/// WebAssembly.
+Costs avx2_costs();
+Costs vnni_costs();
+Costs wasm_costs();
 
-/// For hardware that was not measured: integers take half the time, and conversions none.
-Costs estimated_costs();
+/// For hardware that was not measured: integers take half the time, and a conversion this share of
+/// its time on a CPU.
+Costs estimated_costs(double conversions = 0);
 
 /// The costs on a machine whose integer kernels are `factor` times as slow.
 Costs with_slower_integers(Costs costs, double factor);

@@ -1,23 +1,148 @@
-// Qualcomm's HTP, through ONNX Runtime's QNN provider. Operators that have no row get pairs as well,
-// since a float one would leave the NPU.
+// Qualcomm's HTP, through ONNX Runtime's QNN provider. Operators that have no row get pairs as
+// well, since a float one would leave the NPU.
 #include "target/targets.h"
 
 namespace onnxq {
+namespace {
+
+bool htp_takes_resize(const Model& model, const Node& node) {
+  const auto coordinates =
+      node.attribute<std::string>("coordinate_transformation_mode", "half_pixel");
+  const auto rounding = node.attribute<std::string>("nearest_mode", "round_prefer_floor");
+  const Shape before = model.type_of(node.input(0)).shape.value_or(Shape());
+  const Shape after = model.type_of(node.output()).shape.value_or(Shape());
+  const bool is_spatial =
+      before.size() > 2 && after.size() > 2 && before[0] == after[0] && before[1] == after[1];
+  if (!is_spatial || node.attribute<int64_t>("antialias", 0) != 0 ||
+      node.attribute<int64_t>("exclude_outside", 0) != 0)
+    return false;
+  if (node.attribute<std::string>("mode", "nearest") != "nearest")
+    return is_one_of(coordinates,
+                     {"align_corners", "asymmetric", "half_pixel", "pytorch_half_pixel"});
+  return is_one_of(coordinates, {"align_corners", "asymmetric", "half_pixel"}) &&
+         (rounding == "floor" ||
+          (rounding == "round_prefer_floor" && coordinates != "asymmetric" && before.size() == 4));
+}
+
+/// With `ceil_mode`, the output's size is unknown if a last window starts in the padding. The HTP
+/// counts that window, and ONNX Runtime does not.
+bool htp_takes_pool(const Model& model, const Node& node) {
+  const bool is_sized = node.attribute<int64_t>("ceil_mode", 0) == 0 ||
+                        model.type_of(node.output()).shape.and_then(checked_size);
+  return is_sized && node.output(1).empty() &&
+         std::ranges::all_of(node.attribute("dilations", Shape()),
+                             [](int64_t step) { return step == 1; });
+}
+
+/// The operators are those of the provider's builder/op_builder_factory.cc that run on codes.
+bool htp_lacks(const Model& model, const Node& node) {
+  if (node.is("Resize")) return !htp_takes_resize(model, node);
+  if (node.is_any({"AveragePool", "MaxPool"})) return !htp_takes_pool(model, node);
+  return !is_one_of(node.op, {"Abs",
+                              "Add",
+                              "And",
+                              "ArgMax",
+                              "ArgMin",
+                              "Asin",
+                              "Atan",
+                              "BatchNormalization",
+                              "Cast",
+                              "Ceil",
+                              "Clip",
+                              "Concat",
+                              "Conv",
+                              "ConvTranspose",
+                              "Cos",
+                              "CumSum",
+                              "DepthToSpace",
+                              "DequantizeLinear",
+                              "Div",
+                              "Einsum",
+                              "Elu",
+                              "Equal",
+                              "Exp",
+                              "Expand",
+                              "Flatten",
+                              "Floor",
+                              "Gather",
+                              "GatherElements",
+                              "GatherND",
+                              "Gelu",
+                              "Gemm",
+                              "GlobalAveragePool",
+                              "GlobalMaxPool",
+                              "Greater",
+                              "GreaterOrEqual",
+                              "GridSample",
+                              "HardSigmoid",
+                              "HardSwish",
+                              "Identity",
+                              "InstanceNormalization",
+                              "LRN",
+                              "LayerNormalization",
+                              "LeakyRelu",
+                              "Less",
+                              "LessOrEqual",
+                              "Log",
+                              "LogSoftmax",
+                              "LpNormalization",
+                              "MatMul",
+                              "Max",
+                              "Min",
+                              "Mul",
+                              "Neg",
+                              "Not",
+                              "Or",
+                              "PRelu",
+                              "Pad",
+                              "Pow",
+                              "QuantizeLinear",
+                              "ReduceMax",
+                              "ReduceMean",
+                              "ReduceMin",
+                              "ReduceSum",
+                              "Relu",
+                              "Reshape",
+                              "Round",
+                              "ScatterND",
+                              "Sigmoid",
+                              "Sign",
+                              "Sin",
+                              "Slice",
+                              "Softmax",
+                              "SpaceToDepth",
+                              "Split",
+                              "Sqrt",
+                              "Squeeze",
+                              "Sub",
+                              "Tanh",
+                              "Tile",
+                              "TopK",
+                              "Transpose",
+                              "Unsqueeze",
+                              "Where"});
+}
+
+}  // namespace
 
 Target qnn_target() {
   using enum DataType;
   return {.name = TargetName::qnn,
-       .kernels = {{Form::integer, {"Conv", "ConvTranspose", "Gemm", "MatMul"}},
-                   {Form::integer, {"Add", "AveragePool", "Concat", "GlobalAveragePool", "LeakyRelu", "Mul", "Sigmoid", "Softmax", "Where"}},
-                   code_moving_kernels()},
-       .has_contrib_pairs = true,
-       .activation_types = {uint8, uint16},
-       .weight_types = {int8, uint8},
-       .coverage = Coverage::everything,
-       .plain_products = true,
-       .static_graph = true,
-       .fixed_wide_outputs = true,
-       .least_range = 1e-4F};
+          .kernels = {{Form::integer, {"Conv", "ConvTranspose", "Gemm", "MatMul"}},
+                      {Form::integer,
+                       {"Add", "AveragePool", "Concat", "GlobalAveragePool", "LeakyRelu", "Mul",
+                        "Sigmoid", "Softmax", "Where"}},
+                      code_moving_kernels()},
+          .costs = estimated_costs(0.5),
+          .lacks = htp_lacks,
+          .has_contrib_pairs = true,
+          .activation_types = {uint8, uint16},
+          .weight_types = {int8, uint8},
+          .coverage = Coverage::everything,
+          .mixes_widths = true,
+          .static_graph = true,
+          .fixed_wide_outputs = true,
+          .least_range = 1e-4F};
 }
 
 }  // namespace onnxq

@@ -6,6 +6,7 @@
 
 #include "graph/model.h"
 #include "onnxq/scheme.h"
+#include "runtime/runtime.h"
 #include "target/costs.h"
 
 namespace onnxq {
@@ -22,7 +23,8 @@ enum class Coverage {
 /// The ways in which a layer can run.
 enum class Form {
   integer,   ///< On codes of its weight and of its input, whose range was calibrated.
-  dynamic,   ///< The same, but its input's range is measured on every run.
+  wide,      ///< The same with 16-bit activations, in a model of 8-bit ones.
+  dynamic,   ///< On codes too, but its input's range is measured on every run.
   blocks4,   ///< On a float input, with a scale for each block of 4-bit weights.
   blocks8,   ///< The same with 8-bit weights.
   stored,    ///< In float, with weights that are stored as codes.
@@ -45,12 +47,23 @@ struct Target {
   TargetName name = TargetName::ort_cpu;
   std::vector<Kernels> kernels;
   Costs costs = estimated_costs();
-  /// It has operators that read codes themselves: the QLinear ones, MatMulInteger and MatMulNBits.
+  /// What its layers get, and how that is spelled, unless an option says otherwise.
+  Form form = Form::integer;
+  Format format = Format::qdq;
+  /// How ONNX Runtime's CPU provider stands in for it; unset if it is that provider.
+  std::optional<Integers> stand_in = Integers::simulated;
+  /// Whether it lacks the node's operator or one of its settings, in any form. Null if it never
+  /// does.
+  bool (*lacks)(const Model& model, const Node& node) = nullptr;
+  /// It has ONNX's operators that read codes themselves, such as QLinearConv and MatMulInteger.
   bool has_integer_operators = false;
+  /// It has those of com.microsoft, such as QLinearAdd and MatMulNBits.
+  bool has_contrib_operators = false;
   /// It has the Q and DQ of com.microsoft.
   bool has_contrib_pairs = false;
-  /// It gives an integer kernel to whatever lies between a DQ and a Q, even if that was meant to stay
-  /// float, and to no Conv that lacks the Q. Others take a layer's integers from its inputs alone.
+  /// It gives an integer kernel to whatever lies between a DQ and a Q, even if that was meant to
+  /// stay float, and to no Conv that lacks the Q. Others take a layer's integers from its inputs
+  /// alone.
   bool fuses_between_pairs = false;
   /// A DQ may have another scale or zero point than its Q, which multiplies or adds for free.
   bool rereads_codes = false;
@@ -71,8 +84,16 @@ struct Target {
   bool symmetric_only = false;
   /// Integer constants must be 4 or 8 bits and go straight into a DequantizeLinear.
   bool only_dequantizes_weights = false;
-  /// A product takes unsigned operands with one scale each, of which one at most has 16 bits.
-  bool plain_products = false;
+  /// Each block of weights is full, and a matrix of 4-bit codes has rows of whole bytes.
+  bool whole_blocks = false;
+  /// A node's activations all have one type, 8 or 16 bits, but a layer's right operand always
+  /// has 8. A further pair converts between them.
+  bool mixes_widths = false;
+  /// What is not quantized is float16: where the model had it so, or always.
+  bool keeps_float16 = false;
+  bool prefers_float16 = false;
+  /// In a quantized model, it takes every MaxPool for one on codes.
+  bool pools_only_codes = false;
   bool shares_concat_scale = false;
   bool static_graph = false;
   /// Sigmoid and Tanh write 16 bits at scales that are powers of two.
@@ -84,10 +105,13 @@ struct Target {
 
 const Target& target_named(TargetName name);
 
+bool has_form(const Target& target, Form form);
+
 /// The row for the node's operator in this form; null if there is none.
 const Kernels* find_kernel(const Target& target, Form form, const Node& node);
 
 /// Why the target cannot run the node in this form; empty if it can.
-std::string_view obstacle_to(const Target& target, Form form, const Model& model, const Node& node, DataType codes = DataType::uint8);
+std::string_view obstacle_to(const Target& target, Form form, const Model& model, const Node& node,
+                             DataType codes = DataType::uint8);
 
 }  // namespace onnxq

@@ -5,10 +5,14 @@
 
 namespace onnxq {
 
+Target generic_target();
 Target onnx_runtime_target(TargetName name);
 Target openvino_target();
 Target qnn_target();
 Target tensorrt_target();
+Target wasm_target();
+Target webgpu_target();
+Target yscv_target();
 
 /// Operators that only move, pick or clamp codes, which takes no arithmetic.
 Kernels code_moving_kernels();

@@ -8,7 +8,6 @@ from typing import Any
 import onnx
 
 from onnxq._api import quantize
-from onnxq._errors import UsageError
 from onnxq._inputs import Model, Reader
 from onnxq.ort._extra_options import Options, refuse
 from onnxq.ort._messages import all_nodes, load
@@ -151,13 +150,7 @@ class MatMulNBitsQuantizer:
             # The notes would suggest samples, which only GPTQ takes.
             "quiet": config.algorithm != "GPTQ",
         }
-        if config.quant_format.name == "QDQ":
-            if not symmetric or self._options["block_size"] not in (64, 128):
-                raise UsageError(
-                    "onnxq writes 4-bit QDQ weights only with is_symmetric=True and a block_size "
-                    "of 64 or 128; give those, or QuantFormat.QOperator"
-                )
-            self._options["target"] = "tensorrt"  # The target that gets blocked DequantizeLinear.
+        self._options["dequantize_weights"] = config.quant_format.name == "QDQ"
 
     def process(self) -> None:
         operators = self.algo_config.op_types_to_quantize

@@ -2,8 +2,8 @@
 
 #include <cstdlib>
 
-#include "core/subprocess.h"
 #include "data/text/script.h"
+#include "platform/platform.h"
 
 namespace onnxq {
 namespace fs = std::filesystem;
@@ -44,14 +44,13 @@ Message ask_python(const TokenizerJob& job, Message passages, const Monitor& mon
               Message{{"most_tokens", job.most_tokens}, {"passages", std::move(passages)}}.dump());
   const std::string python = choose_python(job.python);
   constexpr std::string_view kFix = "give --python a Python 3.10 or later that has `tokenizers`";
-  bool succeeded = false;
-  try {
-    succeeded = run_program({python, script, job.tokenizer, job.config, request, answer}, log,
-                            monitor.poll);
-  } catch (const Error& error) {
-    fail("text is tokenized in Python, but onnxq {}; {}", error.what(), kFix);
+  const platform::Result<bool> succeeded = platform::run_program(
+      {python, script, job.tokenizer, job.config, request, answer}, log, monitor.poll);
+  if (!succeeded) {
+    fail("text is tokenized in Python, but onnxq cannot run {}: {}; {}", quote(python),
+         succeeded.error().message(), kFix);
   }
-  if (std::error_code ignored; !succeeded || !fs::exists(answer, ignored))
+  if (std::error_code ignored; !*succeeded || !fs::exists(answer, ignored))
     fail("{} failed to tokenize the text: {}; {}", quote(python), last_line_of(log), kFix);
   return Message::parse(as_text(map_file(answer).bytes));
 }

@@ -1,0 +1,34 @@
+// onnxruntime-web's two backends.
+#include "target/targets.h"
+
+namespace onnxq {
+
+/// The CPU provider, compiled to WebAssembly. Its integer products do not saturate. MatMulNBits has
+/// only a scalar kernel there, which is about twelve times slower than float.
+Target wasm_target() {
+  Target target = onnx_runtime_target(TargetName::wasm);
+  std::erase_if(target.kernels, [](const Kernels& row) { return has_blocks(row.form); });
+  target.costs = wasm_costs();
+  target.stand_in = Integers::unsaturated;
+  target.activation_types = {DataType::uint8};
+  target.weight_types = {DataType::int8, DataType::uint8};
+  target.block_sizes.clear();
+  return target;
+}
+
+/// QLinear and dynamic operators would fall back to WebAssembly, with a copy each way.
+Target webgpu_target() {
+  using enum DataType;
+  return {.name = TargetName::webgpu,
+          .kernels = {block_kernels(Form::blocks4), block_kernels(Form::blocks8)},
+          .form = Form::blocks8,
+          .has_contrib_operators = true,
+          .folds_constants = true,
+          .activation_types = {uint8},
+          .weight_types = {int8, int4, uint4},
+          .block_sizes = {32, 16, 64, 128},
+          .keeps_float16 = true,
+          .prefers_float16 = true};
+}
+
+}  // namespace onnxq
