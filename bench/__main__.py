@@ -12,7 +12,21 @@ from bench import machine, tools, zoo
 from bench.errors import BenchError
 from bench.models.images import GeneratedImages, Photos
 from bench.settings import Settings
-from bench.suites import accuracy, cost, debug, four_bits, kernels, large, openvino_target, samples, scaling
+from bench.suites import (
+    accuracy,
+    cost,
+    debug,
+    kernels,
+    language,
+    large,
+    openvino_target,
+    qnn,
+    runtimes,
+    samples,
+    scaling,
+    speech,
+    wasm,
+)
 
 ROOT = Path(__file__).resolve().parent.parent
 SUITES = {
@@ -21,9 +35,13 @@ SUITES = {
     "scaling": scaling,
     "debug": debug,
     "samples": samples,
-    "int4": four_bits,
+    "language": language,
+    "speech": speech,
     "large": large,
     "openvino": openvino_target,
+    "qnn": qnn,
+    "wasm": wasm,
+    "runtimes": runtimes,
     "kernels": kernels,
 }
 # This one rewrites a source file, so it runs only when it is named.

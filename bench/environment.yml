@@ -13,9 +13,15 @@ dependencies:
   - pytorch=2=cpu*
   - torchvision=0=cpu*
   - timm
-  - transformers
+  - llama.cpp=*=cpu*
   - nodejs
   - fonts-conda-forge
   - pip:
       - onnxruntime[quantization]==1.32.0
       - openvino>=2025.4
+      - optimum-onnx==0.1.*
+      - transformers==4.57.*
+      - gguf
+      - onnxruntime-qnn==2.7.0
+      - opencv-python-headless==5.1.*
+      - tract==0.23.*

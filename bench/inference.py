@@ -26,6 +26,12 @@ def open_session(model: Path, threads: int) -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
+def without_padding(feed: Feed, output: Array) -> Array:
+    if "attention_mask" in feed and output.ndim == 3:
+        return output[:, feed["attention_mask"][0] == 1]
+    return output
+
+
 def run_samples(
     session: onnxruntime.InferenceSession, files: list[Path], workers: int
 ) -> list[Array]:
@@ -33,10 +39,7 @@ def run_samples(
 
     def run(file: Path) -> Array:
         feed = read_feed(file)
-        output: Array = session.run(None, feed)[0]
-        if "attention_mask" in feed and output.ndim == 3:
-            return output[:, feed["attention_mask"][0] == 1]
-        return output
+        return without_padding(feed, session.run(None, feed)[0])
 
     with ThreadPoolExecutor(workers) as pool:
         return list(pool.map(run, files))

@@ -1,11 +1,14 @@
 """What the command line tells the suites."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from bench import zoo
 from bench.entry import Entry
-from bench.models.images import Images
+from bench.errors import ModelUnavailable
+from bench.models.images import GeneratedImages, Images
+from bench.table import Table
 from bench.tools import Tool
 
 
@@ -21,3 +24,16 @@ class Settings:
 
     def fetch(self, model: str) -> Entry:
         return zoo.fetch(model, self.cache, self.images, self.yolox)
+
+    def available(self, names: Iterable[str], table: Table) -> Iterator[str]:
+        """Those that were asked for and can be scored. The table notes why any other cannot."""
+        for name in filter(self.models.__contains__, names):
+            needs_photos = zoo.MODELS[name].image_use is zoo.ImageUse.SUBJECT
+            try:
+                if needs_photos and isinstance(self.images, GeneratedImages):
+                    raise ModelUnavailable("it needs photos (--photos DIR)")
+                self.fetch(name)
+            except ModelUnavailable as error:
+                table.notes.append(f"Skipped {name}: {error}.")
+            else:
+                yield name

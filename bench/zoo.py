@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bench import metrics
 from bench.entry import Entry
-from bench.models import detectors, ocr, text, vision
+from bench.models import detectors, example, ocr, text, vision
 from bench.models.images import GeneratedImages, Images
 
 # Raise it when a model or its samples change, so that cached entries are rebuilt.
@@ -36,6 +36,7 @@ def _timm(name: str) -> Model:
 
 
 MODELS = {
+    "example": Model(example.build, metrics.TOP1_AGREEMENT),
     "ocr_det": Model(ocr.build_detector, metrics.MASK_IOU, ImageUse.BACKGROUND),
     "ocr_rec": Model(ocr.build_recognizer, metrics.EXACT_LINES),
     "ocr_cls": Model(ocr.build_classifier, metrics.ACCURACY),
@@ -43,7 +44,9 @@ MODELS = {
     "resnet50": _timm("resnet50.a1_in1k"),
     "mobilenetv3": _timm("mobilenetv3_large_100.ra_in1k"),
     "vit": Model(vision.build_vit, metrics.TOP1_AGREEMENT, ImageUse.SUBJECT, is_transformer=True),
-    "dinov2": Model(vision.build_dinov2, metrics.EMBEDDING_COSINE, ImageUse.SUBJECT, is_transformer=True),
+    "dinov2": Model(
+        vision.build_dinov2, metrics.EMBEDDING_COSINE, ImageUse.SUBJECT, is_transformer=True
+    ),
     "yolox": Model(partial(detectors.build_yolox, None), metrics.YOLOX_F1, ImageUse.SUBJECT),
     "detr": Model(detectors.build_detr, metrics.DETR_F1, ImageUse.SUBJECT, is_transformer=True),
     "minilm": Model(text.build_minilm, metrics.EMBEDDING_COSINE, is_transformer=True),

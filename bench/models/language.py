@@ -1,66 +1,74 @@
-"""A language model, and a generated stack of MatMuls as large as one."""
+"""Language models as optimum exports them, their text, and a generated one of any size."""
 
+import subprocess
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
 from onnx import helper
 
-from bench.entry import Entry, Sample
-from bench.models import hub, prose
-from bench.models.images import Images
-
-TOKENS = 256
+from bench.errors import ModelUnavailable
+from bench.models import prose
 
 
-def build_distilgpt2(entry: Entry, _: Images) -> None:
-    import torch
-    import transformers
-
-    repository = "distilbert/distilgpt2"
-    with hub.downloading(repository):
-        tokenizer = transformers.AutoTokenizer.from_pretrained(repository)
-        model = transformers.AutoModelForCausalLM.from_pretrained(
-            repository, attn_implementation="eager", use_cache=False
-        )
-    tokens = np.array(tokenizer(prose.text(), verbose=False)["input_ids"], np.int64)
-    starts = np.random.default_rng(0).permutation(len(tokens) // TOKENS) * TOKENS
-
-    def sample(index: int) -> Sample:
-        return Sample({"input_ids": tokens[None, starts[index] : starts[index] + TOKENS]})
-
-    def logits(input_ids: Any) -> Any:
-        # Without a mask it looks for packed sequences, with an operator that ONNX lacks.
-        return model(input_ids=input_ids, attention_mask=torch.ones_like(input_ids)).logits
-
-    entry.write_samples(sample, calibration=32, evaluation=48)
-    wrapper = torch.nn.Module()
-    wrapper.add_module("model", model)
-    wrapper.forward = logits
-    hub.export_classifier(wrapper, sample(0).feed, {}, entry.model)
+def export(repository: str, folder: Path, *options: str) -> Path:
+    """Of a decoder's three forms only the merged one is kept, which is what optimum loads."""
+    if not folder.exists():
+        staged = folder.with_suffix(".partial")
+        command = ["optimum-cli", "export", "onnx", "-m", repository, *options, str(staged)]
+        if subprocess.run(command, capture_output=True).returncode != 0:
+            raise ModelUnavailable(f"cannot export {repository}")
+        for name in ("decoder_model.onnx", "decoder_with_past_model.onnx"):
+            (staged / name).unlink(missing_ok=True)
+        staged.rename(folder)
+    return folder
 
 
-def build_stack(path: Path, gigabytes: int) -> None:
-    """Weights go straight to their file, so that making them takes little memory."""
-    width = 4096
-    graph = onnx.GraphProto(name="stack")
-    generator = np.random.default_rng(0)
+def passages(count: int) -> list[str]:
+    """Stretches of 130 words that do not overlap, and have at least 128 tokens each."""
+    words = prose.text().split()
+    starts = np.random.default_rng(0).permutation(len(words) // 130)[:count] * 130
+    return [" ".join(words[start : start + 130]) for start in starts]
+
+
+def build_decoder(path: Path, gigabytes: float) -> None:
+    """Gated feed-forward blocks in float16, between a token table and a head.
+
+    Weights go straight to their file, so that making them takes little memory.
+    """
+    width, hidden, vocabulary = 2048, 8192, 8192
+    graph = onnx.GraphProto(name="decoder")
+    noise = np.random.default_rng(0).standard_normal(width * hidden + 1000, np.float32)
     data = path.with_suffix(".weights")
+
+    def add(op: str, *inputs: str) -> str:
+        graph.node.append(helper.make_node(op, inputs, [f"t{len(graph.node)}"]))
+        return str(graph.node[-1].output[0])
+
     with data.open("wb") as file:
-        while file.tell() < gigabytes * 10**9:
-            index = len(graph.node)
-            weight = graph.initializer.add(name=f"w{index}", dims=[width, width])
-            weight.data_type, weight.data_location = weight.FLOAT, weight.EXTERNAL
-            place = {"location": data.name, "offset": file.tell(), "length": 4 * width * width}
+
+        def weight(rows: int, columns: int, gain: float = 1) -> str:
+            index = len(graph.initializer)
+            tensor = graph.initializer.add(name=f"w{index}", dims=[rows, columns])
+            tensor.data_type, tensor.data_location = tensor.FLOAT16, tensor.EXTERNAL
+            place = {"location": data.name, "offset": file.tell(), "length": 2 * rows * columns}
             for key, value in place.items():
-                weight.external_data.add(key=key, value=str(value))
-            file.write((generator.standard_normal((width, width), np.float32) / 64).tobytes())
-            graph.node.append(
-                helper.make_node("MatMul", [f"h{index}", weight.name], [f"h{index + 1}"])
-            )
-    for ports, name in ((graph.input, "h0"), (graph.output, graph.node[-1].output[0])):
-        ports.append(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, width]))
+                tensor.external_data.add(key=key, value=str(value))
+            values = noise[index : index + rows * columns] * np.float32(gain / rows**0.5)
+            file.write(values.astype(np.float16).tobytes())
+            return str(tensor.name)
+
+        stream = add("Gather", weight(vocabulary, width, vocabulary**0.5), "input_ids")
+        while file.tell() < gigabytes * 1e9:
+            gate = add("Sigmoid", add("MatMul", stream, weight(width, hidden)))
+            inner = add("Mul", gate, add("MatMul", stream, weight(width, hidden)))
+            stream = add("Add", stream, add("MatMul", inner, weight(hidden, width, 0.2)))
+        add("MatMul", stream, weight(width, vocabulary))
+    graph.node[-1].output[0] = "logits"
+    graph.input.append(helper.make_tensor_value_info("input_ids", onnx.TensorProto.INT64, [1, "n"]))
+    graph.output.append(
+        helper.make_tensor_value_info("logits", onnx.TensorProto.FLOAT16, [1, "n", vocabulary])
+    )
     onnx.save(
         helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8), path
     )

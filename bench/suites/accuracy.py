@@ -5,15 +5,13 @@ from pathlib import Path
 
 from bench import inference, metrics, zoo
 from bench.entry import Entry, Feed, read_feed, sample_files
-from bench.errors import ModelUnavailable
-from bench.models.images import GeneratedImages
 from bench.process import Cost
 from bench.settings import Settings
 from bench.table import Column, Table
 from bench.tools import PEERS, Job, Peer, quantize
 
 FLOAT = "float"
-TIMING_SECONDS = 10
+TIMING_SECONDS = 4
 COLUMNS = {
     "model": Column("Model"),
     "tool": Column("Tool"),
@@ -32,16 +30,8 @@ def run(settings: Settings, scratch: Path) -> Table:
     table = Table("Accuracy on held-out samples, and speed on one thread", COLUMNS)
     if settings.reuse_peers:
         table.notes.append("A peer without a tool time was quantized in an earlier run.")
-    for name in settings.models:
-        needs_photos = zoo.MODELS[name].image_use is zoo.ImageUse.SUBJECT
-        if needs_photos and isinstance(settings.images, GeneratedImages):
-            table.notes.append(f"Skipped {name}: it needs photos (--photos DIR).")
-            continue
-        try:
-            entry = settings.fetch(name)
-        except ModelUnavailable as error:
-            table.notes.append(f"Skipped {name}: {error}.")
-            continue
+    for name in settings.available(settings.models, table):
+        entry = settings.fetch(name)
         _score(name, entry, _run_tools(name, entry, settings, table), table)
     return table
 

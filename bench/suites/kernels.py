@@ -1,5 +1,5 @@
-"""What ONNX Runtime's CPU kernels cost, in float and in integers. Rewrites the table by which onnxq
-estimates a plan's speed."""
+"""What ONNX Runtime's CPU kernels cost, in float and in integers. Rewrites the tables by which
+onnxq estimates a plan's speed."""
 
 import subprocess
 import tempfile
@@ -16,11 +16,14 @@ import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
 from bench import machine
+from bench.consumers import web
+from bench.entry import Array, Feed
 from bench.settings import Settings
 from bench.table import Column, Table
 
-TABLE = Path(__file__).resolve().parents[2] / "src/target/ort_cpu_costs.inc"
+TABLES = Path(__file__).resolve().parents[2] / "src/target"
 FEW, MANY = 2, 8
+TIMING_SECONDS = 0.15
 
 
 @dataclass
@@ -137,18 +140,20 @@ def _model(case: Case, steps: int, between: Callable[[Chain], object] | None) ->
             between(chain)
     chain.conv()
     shape = [1, case.channels, case.side, case.side]
-    ports = ([helper.make_tensor_value_info(n, TensorProto.FLOAT, shape)] for n in ("x", chain.latest))
+    ports = (
+        [helper.make_tensor_value_info(n, TensorProto.FLOAT, shape)] for n in ("x", chain.latest)
+    )
     graph = helper.make_graph(chain.nodes, "chain", next(ports), next(ports), chain.constants)
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=7)
 
 
-def _least_nanoseconds(paths: list[Path], feed: dict[str, Any]) -> list[float]:
+def _least_nanoseconds(paths: list[Path], feed: Feed, seconds: float) -> list[float]:
     """The models take turns, so that a busy moment slows all alike."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     sessions = [onnxruntime.InferenceSession(path, options) for path in paths]
     least = [np.inf] * len(paths)
-    deadline, rounds = time.perf_counter() + 0.15, 0
+    deadline, rounds = time.perf_counter() + seconds, 0
     while rounds < 8 or time.perf_counter() < deadline:
         rounds += 1
         for index, session in enumerate(sessions):
@@ -158,8 +163,15 @@ def _least_nanoseconds(paths: list[Path], feed: dict[str, Any]) -> list[float]:
     return least
 
 
+@dataclass
+class Bench:
+    onnxq: Path
+    target: str
+    least_nanoseconds: Callable[[list[Path], Feed, float], list[float]]
+
+
 def _step_nanoseconds(
-    onnxq: Path, case: Case, between: Callable[[Chain], object] | None = None
+    bench: Bench, case: Case, between: Callable[[Chain], object] | None = None
 ) -> tuple[float, float]:
     """In float and in integers, from the difference between a short chain and a long one."""
     shape = (4, 1, case.channels, case.side, case.side)
@@ -171,66 +183,93 @@ def _step_nanoseconds(
         for steps in (FEW, MANY):
             source, output = folder / f"{steps}.onnx", folder / f"{steps}-int8.onnx"
             onnx.save(_model(case, steps, between), source)
-            flags = ["--effort", "plain", "--no-verify", "--quiet"]
-            files = [source, "-c", folder / "samples.npy", "-o", output]
-            subprocess.run([onnxq, "quantize", *files, *flags], check=True, capture_output=True)
+            flags = ["--effort", "plain", "--no-verify", "--quiet", "--target", bench.target]
+            files: list[str | Path] = [source, "-c", folder / "samples.npy", "-o", output]
+            subprocess.run(
+                [bench.onnxq, "quantize", *files, *flags], check=True, capture_output=True
+            )
             paths += [source, output]
-        times = _least_nanoseconds(paths, {"x": samples[0]})
+        times = bench.least_nanoseconds(paths, {"x": samples[0]}, TIMING_SECONDS)
     return (times[2] - times[0]) / (MANY - FEW), (times[3] - times[1]) / (MANY - FEW)
 
 
-def _fit(cases: list[Case], times: list[float]) -> list[float]:
-    """Nanoseconds for each product, element and call: least relative error, with none negative."""
-    sizes = np.array([case.channels * case.side**2 for case in cases], float)
-    terms = np.stack([sizes * [case.products for case in cases], sizes, np.ones_like(sizes)], 1)
-    terms /= np.maximum(times, 200)[:, None]
+def _least_squares(terms: Array, wanted: Array) -> Array:
+    """With no factor negative."""
     best, least = np.zeros(3), np.inf
     for used in (list(subset) for count in (1, 2, 3) for subset in combinations(range(3), count)):
         costs = np.zeros(3)
-        costs[used] = np.linalg.lstsq(terms[:, used], np.ones(len(cases)))[0]
-        error = np.sum((terms @ costs - 1) ** 2)
+        costs[used] = np.linalg.lstsq(terms[:, used], wanted)[0]
+        error = np.sum((terms @ costs - wanted) ** 2)
         if costs.min() >= 0 and error < least:
             best, least = costs, error
-    return [float(f"{cost:.3g}") for cost in best]
+    return best
 
 
-def _measure(onnxq: Path) -> dict[str, list[list[float]]]:
+def _fit(cases: list[Case], times: list[float]) -> list[float]:
+    """Nanoseconds for each product, element and call, with the least relative error."""
+    sizes = np.array([case.channels * case.side**2 for case in cases], float)
+    terms = np.stack([sizes * [case.products for case in cases], sizes, np.ones_like(sizes)], 1)
+    measured = np.maximum(times, 0)
+    costs = _least_squares(terms, measured)
+    # Relative to the measured time alone, one that noise made too short would outweigh all others.
+    for _ in range(4):
+        scales = np.maximum(np.maximum(measured, terms @ costs), 200)
+        costs = _least_squares(terms / scales[:, None], measured / scales)
+    return [float(f"{cost:.3g}") for cost in costs]
+
+
+def _measure(bench: Bench) -> dict[str, list[list[float]]]:
     rows = {}
     for name, (cases, nodes) in KERNELS.items():
-        times = [_step_nanoseconds(onnxq, case) for case in cases]
+        times = [_step_nanoseconds(bench, case) for case in cases]
         rows[name] = [_fit(cases, [pair[form] / nodes for pair in times]) for form in (0, 1)]
     # Neg has no integer kernel, so between integer layers it takes a conversion each way.
     cases = _elementwise(Chain.conv)
     extra = [
-        np.subtract(_step_nanoseconds(onnxq, case, lambda c: c.add("Neg")), _step_nanoseconds(onnxq, case))
+        np.subtract(
+            _step_nanoseconds(bench, case, lambda c: c.add("Neg")), _step_nanoseconds(bench, case)
+        )
         for case in cases
     ]
     rows["conversion"] = [_fit(cases, [pair[form] / 2 for pair in extra]) for form in (0, 1)]
     return rows
 
 
-def _write_table(rows: dict[str, list[list[float]]], processor: str) -> None:
+def _write_table(rows: dict[str, list[list[float]]], target: str, runtime: str) -> None:
     def braces(costs: list[float]) -> str:
         return "{" + ", ".join(f"{cost:g}" for cost in costs) + "}"
 
-    lines = [f"{{Work::{name}, {braces(real)}, {braces(coded)}}}," for name, (real, coded) in rows.items()]
+    lines = [
+        f"{{Work::{name}, {braces(real)}, {braces(coded)}}},"
+        for name, (real, coded) in rows.items()
+    ]
     header = [
-        f"// Written by `./dev bench kernels`, with ONNX Runtime {onnxruntime.__version__}",
-        f"// on {processor}.",
+        f"// Written by `./dev bench kernels`, with {runtime}",
+        "// on {cpu} ({features}).".format_map(machine.describe()),
         "// Nanoseconds for each product, output element and call: in float, then in integers.",
     ]
-    TABLE.write_text("\n".join([*header, *lines]) + "\n")
+    (TABLES / f"{target.replace('-', '_')}_costs.inc").write_text(
+        "\n".join([*header, *lines]) + "\n"
+    )
 
 
 def run(settings: Settings, _scratch: Path) -> Table:
     terms = ("product", "element", "call")
-    columns = {"work": Column("Work"), "form": Column("Form")}
+    columns = {"target": Column("Target"), "work": Column("Work"), "form": Column("Form")}
     columns |= {term: Column(f"For each {term}", "{:g} ns") for term in terms}
     table = Table("Costs of ONNX Runtime's kernels on one thread", columns)
-    rows = _measure(settings.onnxq)
-    for work, forms in rows.items():
-        for form, costs in zip(("float", "integers"), forms, strict=True):
-            table.add(work=work, form=form, **dict(zip(terms, costs, strict=True)))
-    _write_table(rows, machine.describe()["cpu"])
-    table.notes.append(f"Rewrote {TABLE.name}; build again to use it.")
+    native = "ort-vnni" if "vnni" in machine.describe()["features"] else "ort-cpu"
+    with web.start() as browser:
+        for target, runtime, timer in (
+            (native, f"ONNX Runtime {onnxruntime.__version__}", _least_nanoseconds),
+            ("wasm", "onnxruntime-web under Node", browser.least_nanoseconds),
+        ):
+            rows = _measure(Bench(settings.onnxq, target, timer))
+            for work, forms in rows.items():
+                for form, costs in zip(("float", "integers"), forms, strict=True):
+                    table.add(
+                        target=target, work=work, form=form, **dict(zip(terms, costs, strict=True))
+                    )
+            _write_table(rows, target, runtime)
+    table.notes.append(f"Rewrote the costs of {native} and wasm; build again to use them.")
     return table

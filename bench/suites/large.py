@@ -1,9 +1,11 @@
-"""Private memory that --weights-only takes on a generated 3 GB model (Linux only)."""
+"""Private memory for a generated 6 GB float16 decoder (Linux only; needs 25 GB of disk)."""
 
 import re
 import subprocess
 import time
 from pathlib import Path
+
+import numpy as np
 
 from bench.models import language
 from bench.settings import Settings
@@ -29,15 +31,15 @@ def _peak_private_bytes(process: subprocess.Popen[bytes]) -> int:
 
 def run(settings: Settings, scratch: Path) -> Table:
     model = scratch / "large.onnx"
-    language.build_stack(model, gigabytes=3)
+    language.build_decoder(model, gigabytes=6)
     size = model.with_suffix(".weights").stat().st_size
-    table = Table(f"A {size / 1e9:.1f} GB model, whole process", COLUMNS)
-    table.notes.append(
-        "Memory is sampled every 5 ms, and includes the check that the result loads."
-    )
-    for options in ("--weights-only", "--weights-only --weight-type int4"):
+    np.save(scratch / "tokens.npy", np.random.default_rng(0).integers(0, 8192, (5, 1, 8)))
+    table = Table(f"A {size / 1e9:.1f} GB model with 5 short samples, whole process", COLUMNS)
+    table.notes.append("Memory is sampled every 5 ms, and includes verification.")
+    for options in ("--weights-only --weight-type int4 --effort plain",):
         start = time.perf_counter()
         command = [str(settings.onnxq), "quantize", str(model), "-o", str(scratch / "small.onnx")]
+        command += ["-c", str(scratch / "tokens.npy")]
         process = subprocess.Popen([*command, *options.split()], stdout=subprocess.DEVNULL)
         peak = _peak_private_bytes(process)
         if process.returncode != 0:
