@@ -1,3 +1,4 @@
+#include <cstring>
 #include <fstream>
 #include <numeric>
 #include <thread>
@@ -5,6 +6,7 @@
 #include "core/files.h"
 #include "core/parallel.h"
 #include "core/resources.h"
+#include "core/spill.h"
 #include "core/tensor.h"
 #include "core/text.h"
 #include "expect_error.h"
@@ -98,6 +100,20 @@ TEST(ContainerLimits, ReadsVersion1AndItsSpellingsOfNoLimit) {
   const ContainerLimits limits = read_container_limits(root.path());
   EXPECT_EQ(limits.cpus, 2.0);
   EXPECT_EQ(limits.memory_bytes, std::nullopt);
+}
+
+TEST(Stowing, WeightsKeepTheirValuesInMemoryAndInFiles) {
+  constexpr size_t kSize = 60'000'000;
+  const TensorBuffer source = allocate_tensor(DataType::uint8, {kSize});
+  std::ranges::fill(source.bytes, std::byte{7});
+  std::vector<Tensor> weights(5);
+  for (Tensor& weight : weights) weight = stowed(source.tensor);
+  release_stowed_pages();
+  EXPECT_EQ(weights.front().data.get(), source.tensor.data.get());
+  EXPECT_NE(weights.back().data.get(), source.tensor.data.get());
+  EXPECT_EQ(std::memcmp(weights.back().data.get(), source.bytes.data(), kSize), 0);
+  weights.clear();
+  EXPECT_EQ(stowed(source.tensor).data.get(), source.tensor.data.get());
 }
 
 }  // namespace

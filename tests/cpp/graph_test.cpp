@@ -108,11 +108,9 @@ TEST(Probes, RunRightAfterTheirTensorsWithOptimizationsOn) {
   add_probes(model, std::vector<Probe>{{"r"}, {"c"}, {"d", "r"}, {"y"}});
   std::string order;
   Session(test_runtime(), model)
-      .run(
-          random_samples(model, 1)->load(0),
-          [&](size_t probe, std::span<const Tensor> seen) {
-            order += fmt::format("{}x{} ", probe, seen.size());
-          });
+      .run(random_samples(model, 1)->load(0), [&](size_t probe, std::span<const Tensor> seen) {
+        order += fmt::format("{}x{} ", probe, seen.size());
+      });
   EXPECT_EQ(order, "0x1 1x1 2x2 3x1 ");
 }
 

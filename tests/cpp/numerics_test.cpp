@@ -173,5 +173,23 @@ TEST(Error, IsFiniteWhateverTheValues) {
               testing::AllOf(testing::Lt(-100), testing::Gt(-1000)));
 }
 
+TEST(Float8, EveryNumberSurvivesAndOthersGoToTheNearest) {
+  std::vector<std::byte> bytes;
+  for (int bits = 0; bits < 127; ++bits) bytes.push_back(static_cast<std::byte>(bits));
+  const Tensor codes = copy_tensor(DataType::float8, {127}, bytes);
+  const Tensor floats = convert(codes, DataType::float32);
+  const std::span<const float> numbers = floats.values<float>();
+  EXPECT_TRUE(is_identical(convert(floats, DataType::float8), codes));
+  EXPECT_EQ(numbers[1], 0x1p-9F);
+  EXPECT_EQ(nearest_float8(1e9F), numbers.back());
+  EXPECT_EQ(numbers.back(), 448);
+  for (size_t i = 1; i < numbers.size(); ++i) {
+    const float middle = (numbers[i - 1] + numbers[i]) / 2;
+    EXPECT_EQ(nearest_float8(-middle), -numbers[i - i % 2]);
+    EXPECT_EQ(nearest_float8(middle * 1.001F), numbers[i]);
+    EXPECT_EQ(nearest_float8(middle * 0.999F), numbers[i - 1]);
+  }
+}
+
 }  // namespace
 }  // namespace onnxq

@@ -3,16 +3,17 @@
 #include <fmt/format.h>
 
 #include <random>
+#include <ranges>
 
 #include "calibrate/calibrate.h"
 #include "emit/emit.h"
+#include "equalize/equalize.h"
 #include "expect_error.h"
 #include "fit/sweep.h"
 #include "measure/fused_kernels.h"
 #include "measure/verify.h"
 #include "models.h"
 #include "prepare/prepare.h"
-#include "equalize/equalize.h"
 
 namespace onnxq {
 namespace {
@@ -122,19 +123,21 @@ TEST(Refine, SmoothingFoldsIntoALayerNormOrGetsANodeOfItsOwn) {
   EXPECT_GT(sqnr_between(model, scaled), 100);
 }
 
-Draft plain_draft(const Model& model, const SampleSource& samples, const PlanOptions& options = {}) {
+Draft plain_draft(const Model& model, const SampleSource& samples,
+                  const PlanOptions& options = {}) {
   const Calibrator calibrator(test_runtime(), model, tensors_to_observe(model, {}));
   return make_draft(model, choose_ranges(calibrator.run(samples, false), {}, 1), options);
 }
 
 TEST(Fit, ALaterLayerMakesUpForAnErrorBeforeIt) {
   const Model model = make_model(
-      "(float[64,8] x, float[8] shift, float[8,8] w, float[8] b) => (float[] y) { h = Add(x, shift) y = Gemm(h, w, b) }");
+      "(float[64,8] x, float[8] p, float[8,8] w, float[8] b) => (float[] y) { h = Add(x, "
+      "p) y = Gemm(h, w, b) }");
   const Samples samples = random_samples(model, 16);
   Draft draft = plain_draft(model, *samples, {with_weights_only({}, Form::stored)});
   std::vector<float> planted;
-  for (const float shift : model.constant("shift")->values<float>()) planted.push_back(shift + 0.3F);
-  draft.model.constants["shift"] = make_vector(planted);
+  for (const float shift : model.constant("p")->values<float>()) planted.push_back(shift + 0.3F);
+  draft.model.constants["p"] = make_vector(planted);
   ASSERT_LT(sqnr_between(model, emit(draft.model, draft.plan)), 20);
   fit_layers(test_runtime(), model, *samples, kQuickFit, draft);
   EXPECT_GT(sqnr_between(model, emit(draft.model, draft.plan)), 40);
@@ -147,7 +150,8 @@ TEST(Fit, CompensatedRoundingBeatsNearestOnCorrelatedInputs) {
       "w1) y = Conv(h, w2) }");
   const Samples samples = random_samples(model, 16);
   const Assignments exact_first{{model.graph.nodes[0].name, {Form::floating}}};
-  Draft draft = plain_draft(model, *samples, {with_weights_only({}, Form::stored), {}, exact_first});
+  Draft draft =
+      plain_draft(model, *samples, {with_weights_only({}, Form::stored), {}, exact_first});
   const double nearest = sqnr_between(model, emit(draft.model, draft.plan));
   fit_layers(test_runtime(), model, *samples, kQuickFit, draft);
   EXPECT_GT(sqnr_between(model, emit(draft.model, draft.plan)), nearest + 6);
@@ -155,7 +159,8 @@ TEST(Fit, CompensatedRoundingBeatsNearestOnCorrelatedInputs) {
 
 /// Every set of layers is tried, on a graph with a branch, under random times and noises.
 TEST(Allocate, NoOtherSetOfFloatLayersCostsLess) {
-  const Model model = make_model(R"((float[1,8,4,4] x, float[8,8,1,1] w1, float[8,8,1,1] w2, float[8,8,1,1] w3, float[8,8,1,1] w4, float[8,8,1,1] w5) => (float[] y, float[] z) {
+  const Model model = make_model(
+      R"((float[1,8,4,4] x, float[8,8,1,1] w1, float[8,8,1,1] w2, float[8,8,1,1] w3, float[8,8,1,1] w4, float[8,8,1,1] w5) => (float[] y, float[] z) {
     a = Conv(x, w1) b = Conv(a, w2) y = Conv(b, w3) c = Conv(a, w4) z = Conv(c, w5) })");
   const Samples samples = random_samples(model, 4);
   std::vector<Draft> drafts;
@@ -178,27 +183,33 @@ TEST(Allocate, NoOtherSetOfFloatLayersCostsLess) {
     }
     const auto cost_of = [&](const Draft& draft) {
       double cost = estimate_time(model, draft.plan, workload);
-      for (const auto& [tensor, encoding] : draft.plan.activations) cost += 2 * noise.activations.at(tensor);
+      for (const auto& [tensor, encoding] : draft.plan.activations)
+        cost += 2 * noise.activations.at(tensor);
       return cost;
     };
     const std::vector<std::string> layers = layers_to_float(drafts[0], workload, noise, 2);
     unsigned chosen = 0;
-    for (unsigned i = 0; i < 5; ++i) chosen |= std::ranges::contains(layers, model.graph.nodes[i].name) ? 1U << i : 0;
-    ASSERT_EQ(cost_of(drafts[chosen]), std::ranges::min(drafts | std::views::transform(cost_of))) << "trial " << trial;
+    for (unsigned i = 0; i < 5; ++i)
+      chosen |= std::ranges::contains(layers, model.graph.nodes[i].name) ? 1U << i : 0;
+    ASSERT_EQ(cost_of(drafts[chosen]), std::ranges::min(drafts | std::views::transform(cost_of)))
+        << "trial " << trial;
   }
 }
 
 TEST(Refine, FactorsTravelThroughSplitsSlicesAndShuffles) {
-  const Model model = make_model(R"((float[2,8,4,4] x, float[12,8,1,1] w1, float[4,4,1,1] w2, float[4,3,1,1] w3) => (float[] y, float[] z)
+  const Model model = make_model(
+      R"((float[2,8,4,4] x, float[12,8,1,1] w1, float[4,4,1,1] w2, float[4,3,1,1] w3) => (float[] y, float[] z)
     <int64[5] groups = {2,3,4,4,4}, int64[4] image = {2,12,4,4}, int64[2] parts = {4,8}, int64[1] from = {-7}, int64[1] to = {99}, int64[1] one = {1}, int64[1] three = {3}> {
     h = Conv(x, w1) g = Reshape(h, groups) t = Transpose<perm=[0,2,1,3,4]>(g) s = Reshape(t, image)
     left, right = Split<axis=1>(s, parts) y = Conv(left, w2) some = Slice(right, from, to, one, three) z = Conv(some, w3) })");
   const ChannelTies ties = find_channel_ties(model, {});
   std::vector<float> factors;
   factors.reserve(ties.pinned.size());
-  for (const bool pinned : ties.pinned) factors.push_back(pinned ? 1 : 1.5F + static_cast<float>(factors.size()));
+  for (const bool pinned : ties.pinned)
+    factors.push_back(pinned ? 1 : 1.5F + static_cast<float>(factors.size()));
   const Model scaled = apply_factors(model, ties, factors, Ceilings::shared);
-  for (const char* tensor : {"h_eq", "s_eq", "left_eq", "some_eq"}) EXPECT_TRUE(scaled.origins.contains(tensor)) << tensor;
+  for (const char* tensor : {"h_eq", "s_eq", "left_eq", "some_eq"})
+    EXPECT_TRUE(scaled.origins.contains(tensor)) << tensor;
   EXPECT_GT(sqnr_between(model, scaled), 100);
 }
 

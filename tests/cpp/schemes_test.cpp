@@ -93,8 +93,10 @@ TEST(PointwiseFusion, ChannelMapsBecomeMulAndAdd) {
 
 TEST(OverridesFile, RoundTripsExactly) {
   std::mt19937 random(2);
-  Overrides overrides{.nodes = {{"a \"b\"\n", NodeOverride::float_weights}},
-                      .replay = Replay{Effort::max, {"ranges"}}};
+  Overrides overrides{
+      .nodes = {{"a \"b\"\n", NodeOverride::float_weights}},
+      .replay =
+          Replay{.effort = Effort::max, .is_fitted = true, .chosen_form = NodeOverride::blocks8}};
   for (int i = 0; i < 200; ++i) {
     const float value = std::exp(std::uniform_real_distribution<float>(-60, 60)(random));
     overrides.tensors[fmt::format("t{}", i)] =

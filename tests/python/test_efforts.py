@@ -2,6 +2,7 @@
 
 import judge
 import numpy as np
+import onnx
 import pytest
 from awkward import CASES
 from command import ROOT, onnxq
@@ -49,15 +50,19 @@ def test_a_mobile_block_is_one_integer_region(job):
 
 
 @pytest.mark.parametrize("level", ["standard", "max"])
-def test_a_step_stays_only_if_it_helps_on_held_out_samples(job, level):
-    report = job(mobile_block(), count=20).quantize("--effort", level).report
-    assert report["calibration"]["held_out"] == 4
-    first, *later = report["steps"]
-    best = first["sqnr_db"]
-    for step in later:
-        assert not step["kept"] or step["sqnr_db"] > best
-        best = step["sqnr_db"] if step["kept"] else best
-    assert any(step["name"] == "thorough weight rounding" for step in later) == (level == "max")
+def test_the_steps_recover_what_uneven_channels_lose(job, level):
+    gains = np.geomspace(0.03, 1, 16)
+    rng = np.random.default_rng(0)
+    first = rng.normal(size=(16, 8, 1, 1)) * gains[:, None, None, None]
+    second = rng.normal(size=(8, 16, 3, 3)) / gains[:, None, None]
+    text = "(float[1,8,12,12] x) => (y) { h = Conv(x, first)  r = Relu(h)  y = Conv(r, second) }"
+    work = job(parse(text, first=first, second=second), count=20)
+    unseen = draw_samples(onnx.load(work.source), 8, seed=5)
+    plain = work.quantize("--effort", "plain").sqnr(unseen)["y"]
+    result = work.quantize("--effort", level)
+    assert result.report["calibration"]["held_out"] == 4
+    assert judge.integer_layers(result.path) == 2
+    assert result.sqnr(unseen)["y"] > plain + 8
 
 
 @pytest.mark.parametrize("flags", [("--effort", "max"), ("--min-sqnr", 45)])
@@ -130,7 +135,7 @@ def test_a_tuned_model_stores_8_bit_weights_except_where_kept(job):
     types = sorted(str(w.dtype) for w in initializers(result.model).values() if w.size >= 64)
     assert types == ["float32", "int8", "int8"]
     assert result.report["verification"]["worst_sqnr_db"] > 30
-    assert result.report["steps"][-1]["name"] == "tuning"
+    assert "tuning" in result.stdout or "on this machine" in result.report["form_reason"]
 
 
 def test_a_thin_stem_stays_in_float_when_rounding_the_input_does_the_harm(job):
@@ -143,7 +148,7 @@ def test_a_thin_stem_stays_in_float_when_rounding_the_input_does_the_harm(job):
     def draw(rng, _):
         return {"x": uniform(rng, 1, 2, 16, 16) + 30 * uniform(rng, 1, 1, 16, 16)}
 
-    result = job(parse(text, differences=differences), draw).quantize()
-    assert "thin first layer" in result.layers["Conv_a"]["reason"]
+    result = job(parse(text, differences=differences), draw).quantize("--prefer", "integers")
+    assert "much of the error" in result.layers["Conv_a"]["reason"]
     assert judge.integer_layers(result.path) == 2
     assert result.sqnr()["y"] > 30

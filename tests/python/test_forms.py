@@ -16,6 +16,11 @@ ELEMENTWISE = """(float[1,4,8,8] x, bool[1,8,8,8] flag) => (y) {
 }"""
 
 
+def correlated(rng, _):
+    mixing = np.random.default_rng(0).normal(size=(8, 64))
+    return {"x": (rng.normal(size=(32, 8)) @ mixing).astype(np.float32)}
+
+
 def operators(model):
     return [node.op_type for node in nodes(model)]
 
@@ -63,10 +68,25 @@ def test_without_samples_only_weights_are_quantized_and_it_says_so(job):
     assert result.sqnr()["y"] > 35
 
     bare = result.path.read_bytes()
-    assert "wins over" in work.quantize("--weights-only").stderr
+    assert (
+        "same model"
+        in work.quantize("--weights-only", "--format", "qlinear", calibrate=False).stderr
+    )
     assert work.output.read_bytes() == bare
-    assert "same model" in work.quantize("--weights-only", "--format", "qlinear").stderr
-    assert work.output.read_bytes() == bare
+
+
+@pytest.mark.parametrize("form", ["--weights-only", "--dynamic"])
+def test_samples_improve_8_bit_weights_in_every_form(job, form):
+    work = job(parse("(float[32,64] x) => (y) { y = MatMul(x, w[64,32]) }"), correlated)
+
+    def weight_error(result):
+        stored = initializers(result.model)
+        weight = stored["w_quantized"] * stored.get("w_step", stored.get("w_scale"))
+        rows = np.concatenate([sample["x"] for sample in work.samples])
+        return judge.sqnr(rows @ initializers(onnx.load(work.source))["w"], rows @ weight)
+
+    nearest = weight_error(work.quantize(form, calibrate=False))
+    assert weight_error(work.quantize(form)) > nearest + 3
 
 
 def test_weights_can_stay_behind_dequantize(job):
@@ -152,14 +172,23 @@ def test_four_bit_blocks_run_as_matmulnbits(job, op, flags):
 
 
 def test_samples_improve_four_bit_rounding(job):
-    mixing = np.random.default_rng(0).normal(size=(8, 64))
-
-    def correlated(rng, _):
-        return {"x": (rng.normal(size=(32, 8)) @ mixing).astype(np.float32)}
-
     work = job(parse("(float[32,64] x) => (y) { y = MatMul(x, w[64,32]) }"), correlated)
     nearest = work.quantize(*INT4, calibrate=False).sqnr()["y"]
     assert work.quantize(*INT4).sqnr()["y"] > nearest + 6
+
+
+def test_blocks_are_right_without_optimizations_too(job):
+    result = job(parse("(float[8,256] x) => (y) { y = MatMul(x, w[256,512]) }")).quantize(
+        *INT4, calibrate=False
+    )
+    assert min(result.sqnr()["y"], result.simulated_sqnr()) > 20
+
+
+def test_four_bit_blocks_can_stay_behind_dequantize(job):
+    work = job(parse("(float[8,80] x) => (y) { y = MatMul(x, w[80,7]) }"))
+    result = work.quantize(*INT4, "--dequantize-weights", calibrate=False)
+    assert operators(result.model) == ["DequantizeLinear", "MatMul"]
+    assert result.sqnr()["y"] > 20
 
 
 @pytest.mark.parametrize("form", [INT4, ("--dynamic",)])

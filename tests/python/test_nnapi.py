@@ -10,7 +10,9 @@ from command import onnxq
 from models import initializers, mobile_net, nodes, parse
 from PIL import Image
 
-SAME = {"MaxPool", "AveragePool", "GlobalAveragePool", "Relu", "Clip", "Flatten", "Concat"}
+SAME = {"MaxPool", "AveragePool", "GlobalAveragePool", "Relu", "Reshape", "Concat"}
+# What the converter takes in uint8.
+CONVERTIBLE = SAME | {"Add", "Conv", "Gemm", "Mul", "Sigmoid", "Softmax", "Tanh"}
 
 
 def read_table(text):
@@ -47,7 +49,9 @@ class Run:
 
     def check_rules(self):
         table, stored = self.table, initializers(self.model)
+        assert stored.keys() <= {port.name for port in self.model.graph.input}
         for node in nodes(self.model):
+            assert node.op_type in CONVERTIBLE
             scale, zero, _ = output = table[node.output[0]]
             assert scale > 0
             assert 0 <= zero <= 255
@@ -134,3 +138,60 @@ def test_wrong_regions_are_refused(tmp_path, flags, said):
 def test_an_operator_that_nnapi_lacks_is_named_with_the_fix(tmp_path):
     model = parse("(float[1,3,8,8] x) => (y) { h = Conv(x, w[4,3,1,1])  y = Erf(h) }")
     assert "--dequantize_after h" in Run(tmp_path, model, code=1).process.stderr
+
+
+def settings(node):
+    return {
+        attribute.name: onnx.helper.get_attribute_value(attribute) for attribute in node.attribute
+    }
+
+
+def test_operators_are_respelled_for_the_converter(tmp_path):
+    text = """(float[n,3,8,8] x) => (y) {
+        scaled = Div(x, two)  h = Conv<auto_pad="SAME_UPPER", strides=[2,2]>(scaled, w[8,3,3,3])
+        r = Clip(h, zero, tenth)  mean = ReduceMean<axes=[2,3], keepdims=0>(r)
+        scores = MatMul(mean, v[8,4])  y = Softmax(scores) }"""
+    run = Run(tmp_path, parse(text, 13, two=2.0, zero=0.0, tenth=0.1))
+    run.check_rules()
+    [conv], [gemm] = nodes(run.model, "Conv"), nodes(run.model, "Gemm")
+    assert (settings(conv)["pads"], settings(gemm)["transB"]) == ([0, 0, 1, 1], 1)
+    assert run.table["r"][0] * 255 == pytest.approx(0.1)
+    assert float(re.search(r"([\d.]+) dB", run.process.stdout)[1]) > 25
+
+
+@pytest.mark.parametrize(
+    ("opset", "tail"), [(11, "y = Softmax(p)"), (13, "f = Flatten(p)  y = Softmax(f)")]
+)
+def test_a_softmax_over_pooled_channels_comes_before_any_reshape(tmp_path, opset, tail):
+    text = (
+        f"(float[n,3,h,w] x) => (y) {{ c = Conv(x, w[4,3,1,1])  p = GlobalAveragePool(c)  {tail} }}"
+    )
+    run = Run(tmp_path, parse(text, opset))
+    run.check_rules()
+    assert [node.op_type for node in nodes(run.model)][:3] == [
+        "Conv",
+        "GlobalAveragePool",
+        "Softmax",
+    ]
+
+
+def test_a_gemm_reads_a_flattened_image_with_its_channels_last(tmp_path):
+    model = parse("(float[1,3,4,4] x) => (y) { f = Flatten(x)  y = Gemm<transB=1>(f, w[5,48]) }")
+    run = Run(tmp_path, model)
+    scale, zero, _ = run.table["w"]
+    wanted = initializers(model)["w"].reshape(5, 3, 16).transpose(0, 2, 1)
+    assert judge.sqnr(wanted, (initializers(run.model)["w"].astype(float) - zero) * scale) > 40
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "Transpose<perm=[0,1,3,2]>(h)",
+        "Conv<dilations=[2,2]>(h, v[4,4,3,3])",
+        "Conv<group=2>(h, v[4,2,1,1])",
+    ],
+)
+def test_what_the_converter_lacks_is_refused_or_else_named(tmp_path, step):
+    model = parse(f"(float[1,3,8,8] x) => (y) {{ h = Conv(x, w[4,3,1,1])  y = {step} }}")
+    assert "--dequantize_after h" in Run(tmp_path, model, code=1).process.stderr
+    assert "in float either" in Run(tmp_path, model, "--dequantize_after", "h").process.stderr

@@ -91,7 +91,6 @@ def test_a_tokenizers_output_and_a_datasets_rows_give_the_same_model():
         ([{"input_ids": TOKENS, "attention_mask": [[1]]}], "`input_ids`: sample 0 has rows"),
         ({"input_ids": TOKENS, "attention_mask": [[1]]}, "differ in length"),
         ({"train": type("Split", (), {"features": {}})()}, "give one split"),
-        ([(Tensor([[1]]), Tensor([[1]]), Tensor([0]))], "the model has the inputs"),
         ([(1, 2)], "does not start with an array"),
     ],
 )

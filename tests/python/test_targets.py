@@ -2,6 +2,7 @@
 
 import json
 
+import judge
 import numpy as np
 import onnx
 import onnxruntime as ort
@@ -11,7 +12,17 @@ from judge import Operand
 from models import cnn, initializers, mobile_net, nodes, parse, transformer
 
 PLAIN = ("--effort", "plain")
-TARGETS = ["ort-cpu", "ort-vnni", "ort-arm", "tensorrt", "qnn", "openvino"]
+TARGETS = [
+    "ort-cpu",
+    "ort-vnni",
+    "ort-arm",
+    "tensorrt",
+    "qnn",
+    "openvino",
+    "wasm",
+    "yscv",
+    "generic",
+]
 
 
 def broken_rules(path, target):
@@ -42,6 +53,8 @@ def test_every_target_gets_a_model_that_keeps_its_rules(job, effort, target, mod
         ("tensorrt", "ort-arm", ["Conv runs in float"]),
         ("tensorrt", "qnn", ["type of activation", "falls back"]),
         ("ort-cpu", "openvino", ["Concat"]),
+        ("ort-cpu", "yscv", ["type of activation", "needs QLinearConv"]),
+        ("ort-cpu", "webgpu", ["no kernels for quantized activations"]),
     ],
 )
 def test_the_checker_finds_what_suits_only_another_target(job, made_for, checked_for, rules):
@@ -90,9 +103,45 @@ def test_tensorrt_gets_pairs_on_layer_inputs_and_the_skip_path(job):
 def test_tensorrt_gets_four_bit_blocks_behind_dequantize_linear(job):
     work = job(parse("(float[8,128] x) => (y) { y = MatMul(x, w[128,16]) }"))
     result = work.quantize("--target", "tensorrt", "--weights-only", "--weight-type", "int4")
-    assert initializers(result.model)["w_scale"].shape == (2, 16)
+    [restore] = nodes(result.model, "DequantizeLinear")
+    assert initializers(result.model)[restore.input[1]].shape == (2, 16)
     assert (result.report["output"]["opset"], result.report["violations"]) == (21, [])
     assert result.simulated_sqnr() > 18
+
+
+@pytest.mark.parametrize("shape", [(130, 64), (128, 65)])
+def test_tensorrt_gets_8_bits_where_its_parser_refuses_blocks(job, shape):
+    work = job(parse("(float[8,{0}] x) => (y) {{ y = MatMul(x, w[{0},{1}]) }}".format(*shape)))
+    four_bits = ("--weights-only", "--weight-type", "int4", "--block-size", 64)
+    result = work.quantize("--target", "tensorrt", *four_bits, calibrate=False)
+    assert initializers(result.model)["w_quantized"].dtype == np.int8
+    ragged = work.quantize(*four_bits, "--dequantize-weights", calibrate=False).path
+    assert "blocks must be full" in broken_rules(ragged, "tensorrt")
+
+
+def test_tensorrt_reads_a_table_through_dequantize_linear(job):
+    work = job(transformer())
+    assert "only DequantizeLinear" in broken_rules(work.quantize("--dynamic").path, "tensorrt")
+    result = work.quantize("--target", "tensorrt", "--weights-only")
+    assert [n.op_type for n in nodes(result.model) if "table_quantized" in n.input] == [
+        "DequantizeLinear"
+    ]
+
+
+@pytest.mark.parametrize("model", [mobile_net, transformer])
+@pytest.mark.parametrize("form", [("--format", "qdq"), ("--format", "qlinear"), ("--dynamic",)])
+def test_a_generic_model_has_only_standard_operators(job, model, form):
+    result = job(model()).quantize("--target", "generic", *form)
+    assert {node.domain for node in nodes(result.model)} == {""}
+    assert result.report["violations"] == []
+    assert judge.integer_layers(result.path) > 0
+    assert result.sqnr()["y"] > 24
+
+
+def test_arm_is_verified_in_its_integer_kernels(job):
+    result = job(mobile_net()).quantize("--target", "ort-arm", verify=True)
+    kernels = result.report["verification"]["kernels"]
+    assert kernels["integer"] == kernels["weighted"]
 
 
 def test_qnn_fuses_composites_and_fixes_wide_outputs(job):
@@ -138,6 +187,17 @@ def test_saved_statistics_serve_their_target(job, target):
         ("--weights-only --dynamic", "drop one"),
         ("--block-size 32", "--weight-type int4"),
         ("--fold-at-load", "--weights-only"),
+        ("--activation-type float8", "use uint8"),
+        ("--target tensorrt --activation-type int8 --weight-type float8", "both operands"),
+        ("--target qnn --float-type float16", "nothing in float"),
+        ("--target wasm --weights-only --weight-type int4", "use int8"),
+        ("--target webgpu --dynamic", "no dynamic operators"),
+        ("--input-shape x", "NAME=SIZES"),
+        ("--input-shape x=1x4xx8", "NAME=SIZES"),
+        ("--input-shape z=1", "inputs are `x`"),
+        ("--input-shape x=1x4x9x8", "only its free sizes"),
+        ("--provider-option a=b", "give --provider"),
+        ("--provider azure --provider-option a", "KEY=VALUE"),
         ("--channel-axis Conv", "OP=AXIS"),
         ("--channel-axis Conv=7", "axis 7"),
     ],

@@ -214,7 +214,7 @@ def test_a_vocoder_names_its_task(job):
 def test_ultralytics_metadata_names_the_task(job):
     model = detector(*FORMATS["yolov8"])
     helper.set_model_props(model, {"task": "detect", "stride": "32"})
-    result = job(model, count=8).quantize("--weights-only", verify=True)
+    result = job(model, count=8).quantize("--weights-only", "--effort", "plain", verify=True)
     assert "detection, inferred from Ultralytics' metadata" in result.stdout
     assert re.search(r"quality .*F1 \d\.\d+ ± 0\.\d+ on 8 samples", result.stdout)
 

@@ -153,7 +153,10 @@ def test_damage_to_any_layer_lowers_the_verdict_or_is_called_unchecked(job, name
         damaged = checked(result)
         if "had no effect" in result.stderr or layer in damaged["unchecked_layers"]:
             continue
-        if name in CHOOSING or min(result.sqnr().values()) < sound["worst_sqnr_db"] - 3:
+        if (
+            name in CHOOSING
+            or min(result.sqnr(result.verified_samples).values()) < sound["worst_sqnr_db"] - 3
+        ):
             assert damaged["worst_sqnr_db"] < sound["worst_sqnr_db"] - 3, layer
 
 
