@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from bench import machine, tools, zoo
+from bench import chart, machine, tools, zoo
 from bench.errors import BenchError
 from bench.models.images import GeneratedImages, Photos
 from bench.settings import Settings
@@ -159,6 +159,8 @@ def run_suites(names: list[str], settings: Settings) -> bool:
             table = SUITES[name].run(settings, Path(scratch))
         print(f"\n{table.to_markdown()}", flush=True)
         (results / f"{name}.json").write_text(table.to_json(description))
+        if name == "accuracy":
+            chart.draw(results / "accuracy.json", results / "accuracy.png")
         succeeded &= not table.failures
     print(f"bench: the results are in {results}", file=sys.stderr)
     return succeeded

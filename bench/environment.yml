@@ -8,6 +8,7 @@ dependencies:
   - onnx-ir
   - sympy
   - pillow
+  - matplotlib-base
   - nncf=3.4
   - pip
   - pytorch=2=cpu*
