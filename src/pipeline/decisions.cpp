@@ -51,6 +51,28 @@ TensorOverride activation_override(const Encoding& encoding, Range range) {
   return entry;
 }
 
+bool is_dequantized(const Index& index, const std::string& tensor) {
+  const Node* source = index.producer(tensor);
+  return source && is_dequantize(*source);
+}
+
+/// Whether the tensor goes into a Q, directly or through a clamp.
+bool becomes_codes(const Plan& plan, const Index& index, const std::string& tensor) {
+  return plan.activations.contains(tensor) ||
+         std::ranges::any_of(index.consumers(tensor), [&](const Node* reader) {
+           return is_quantize(*reader) || (reader->is_any({"Clip", "Relu"}) &&
+                                           becomes_codes(plan, index, reader->output()));
+         });
+}
+
+/// Whether a layer that the user's model had already quantized runs in integers. ONNX Runtime has
+/// no integer Conv with a float result.
+bool keeps_its_own_pairs(const Plan& plan, const Index& index, const Node& layer) {
+  return is_dequantized(index, layer.input(0)) && is_dequantized(index, layer.input(1)) &&
+         (!layer.is("Conv") || !plan.layout.guards_fusion ||
+          becomes_codes(plan, index, layer.output()));
+}
+
 }  // namespace
 
 std::vector<LayerReport> report_layers(const Draft& draft) {
@@ -59,19 +81,15 @@ std::vector<LayerReport> report_layers(const Draft& draft) {
   for (const Node* node : index.nodes()) {
     if (!has_weights(*node)) continue;
     const NodePlan& decision = draft.plan.of(*node);
-    const auto is_dequantized = [&](size_t slot) {
-      const Node* source = index.producer(node->input(slot));
-      return source && is_dequantize(*source);
-    };
     const bool integer =
-        decision.execution != Execution::floating || (is_dequantized(0) && is_dequantized(1));
+        decision.execution != Execution::floating || keeps_its_own_pairs(draft.plan, index, *node);
     const std::shared_ptr<const NameSet>& halves = draft.plan.layout.half_tensors;
     const int float_bits =
         halves && halves->contains(user_name(draft.model, node->output())) ? 16 : 32;
     const int bits = !decision.constants.empty()
                          ? bit_width(decision.constants.begin()->second.codes.type)
-                     : integer || is_dequantized(1) ? 8
-                                                    : float_bits;
+                     : integer || is_dequantized(index, node->input(1)) ? 8
+                                                                        : float_bits;
     const ActivationPlan* coded = lookup(draft.plan.activations, node->input(0));
     const Encoding* input = lookup(decision.converted_inputs, 0);
     if (!input && coded) input = &coded->encoding;
