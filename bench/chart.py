@@ -41,11 +41,13 @@ def draw(results: Path, picture: Path) -> None:
         return
     lines = math.ceil(len(by_model) / COLUMNS)
     figure = Figure((11, 0.8 + 2.1 * lines), layout="constrained")
-    legend = {}
+    legend: dict[str, Any] = {}
     for index, rows in enumerate(by_model.values()):
         axes = figure.add_subplot(lines, COLUMNS, index + 1)
         _draw_panel(axes, rows)
-        legend |= {label: mark for mark, label in zip(*axes.get_legend_handles_labels(), strict=True)}
+        legend |= {
+            label: mark for mark, label in zip(*axes.get_legend_handles_labels(), strict=True)
+        }
     figure.legend(legend.values(), legend, loc="outside upper center", ncols=5, frameon=False)
     figure.supxlabel("Speed over the float model. Higher and further right is better.", fontsize=11)
     figure.savefig(picture, dpi=100)

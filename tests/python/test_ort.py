@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import judge
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -345,13 +346,32 @@ def test_extra_options_are_mapped(job):
         ({"extra_options": {"Unknown": 1}}, "Unknown"),
         ({"extra_options": {"BlockSize": 32}}, "BlockSize"),
         ({"extra_options": {"ActivationRestrictedAsymmetric": True}}, "RestrictedAsymmetric"),
-        ({"weight_type": ort.QuantType.QFLOAT8E4M3FN}, "no float8"),
-        ({"calibrate_method": ort.CalibrationMethod.Distribution}, "for float8"),
+        ({"weight_type": ort.QuantType.QFLOAT8E4M3FN}, "both operands"),
     ],
 )
-def test_what_is_unsupported_is_named(arguments, said):
+def test_what_is_unsupported_is_named(job, arguments, said):
+    work = job(cnn())
     with pytest.raises(onnxq.UsageError, match=said):
-        ort.quantize_static(cnn(), "int8.onnx", Reader([]), **arguments)
+        ort.quantize_static(work.source, work.output, Reader(work.samples), **arguments)
+
+
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_float8(job, per_channel):
+    work = job(cnn())
+    ort.quantize_static(
+        work.source,
+        work.output,
+        Reader(work.samples),
+        per_channel=per_channel,
+        activation_type=ort.QuantType.QFLOAT8E4M3FN,
+        weight_type=ort.QuantType.QFLOAT8E4M3FN,
+        calibrate_method=ort.CalibrationMethod.Distribution,
+    )
+    model = onnx.load(work.output)
+    for operand in (0, 1):
+        assert Operand(model, "Conv_b", operand).zero_point.dtype == ml_dtypes.float8_e4m3fn
+    wanted, got = (judge.simulate(path, work.samples) for path in (work.source, work.output))
+    assert 20 < judge.sqnr(wanted, got) < 35
 
 
 def test_quantize_dynamic(job):

@@ -17,21 +17,16 @@ def refuse(what: str) -> NoReturn:
 
 
 def code_type(quant_type: Enum) -> str:
+    if quant_type.name == "QFLOAT8E4M3FN":
+        return "float8"
     if "Int" not in quant_type.name:
-        raise UsageError(
-            f"onnxq has no float8, so it cannot write QuantType.{quant_type.name}; use QInt8 or "
-            "QUInt8"
-        )
+        refuse(f"QuantType.{quant_type.name}")
     return quant_type.name.removeprefix("Q").lower()
 
 
 def method_name(method: Enum) -> str:
-    if method.name == "Distribution":
-        raise UsageError(
-            "CalibrationMethod.Distribution is for float8, which onnxq lacks; use MinMax, Entropy "
-            "or Percentile"
-        )
-    return method.name.lower()
+    """Distribution is for float8, whose error is relative, so clipping would gain nothing."""
+    return "minmax" if method.name == "Distribution" else method.name.lower()
 
 
 def provider_name(providers: Providers | None) -> str:

@@ -47,6 +47,9 @@ def load_output(path: Path) -> "ModelProto":
 def plain_options(extra: Mapping[str, Any] | None, **options: Any) -> Options:
     """onnxq's options for one pass with no refining, which is what ONNX Runtime does."""
     options |= {"effort": "plain", "full_range": not options["reduce_range"]}
+    if "float8" in (options["weight_type"], options.get("activation_type")):
+        # The only target that has float8.
+        options["target"] = "tensorrt"
     return options | translate_extra_options(extra or {}, options)
 
 
