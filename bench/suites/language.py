@@ -79,7 +79,7 @@ def _decoding_speedup(source: Path, output: Path, row: Array) -> float:
 def _add_llama_cpp(source: Path, text: Path, rows: Array, wanted: Array, table: Table) -> None:
     import transformers
 
-    from bench.peers import llama_cpp
+    from bench import llama_cpp
 
     model = transformers.AutoModelForCausalLM.from_pretrained(SMOLLM2, dtype="float32")
     whole, small = text.with_name("float.gguf"), text.with_name("small.gguf")
