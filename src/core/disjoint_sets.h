@@ -10,7 +10,7 @@ namespace onnxq {
 class DisjointSets {
  public:
   explicit DisjointSets(size_t size = 0) : parents_(size) {
-    std::iota(parents_.begin(), parents_.end(), 0);
+    std::iota(parents_.begin(), parents_.end(), 0);  // NOLINT: libc++ lacks ranges::iota.
   }
 
   size_t size() const { return parents_.size(); }

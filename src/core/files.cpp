@@ -4,6 +4,7 @@
 #include <random>
 #include <set>
 #include <system_error>
+#include <tuple>
 #include <utility>
 
 #include "core/text.h"
@@ -172,7 +173,7 @@ void PendingFile::open_stream() {
   destination_ = temporary_->path() / "stream";
   const auto created = platform::create_file(destination_);
   if (!created) {
-    platform::close(*stream);
+    std::ignore = platform::close(*stream);
     check(created.error());
   }
   stream_ = *stream;
@@ -181,7 +182,7 @@ void PendingFile::open_stream() {
 
 PendingFile::~PendingFile() {
   for (const int descriptor : {descriptor_, stream_}) {
-    if (descriptor >= 0) platform::close(descriptor);
+    if (descriptor >= 0) std::ignore = platform::close(descriptor);
   }
 }
 

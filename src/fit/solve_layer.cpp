@@ -164,7 +164,10 @@ class LayerSolver {
         results.middleRows(group * outputs, outputs) =
             (weights.transpose() * rows.middleRows(group * inputs, inputs)).cast<double>();
       }
-      return (results.colwise() - results.rowwise().mean()).rowwise().norm();
+      // Inside the next expression, Eigen would compute all the means again for each row.
+      const VectorXd means = results.rowwise().mean();
+      results.colwise() -= means;
+      return results.rowwise().norm();
     };
     // A larger difference is no mere loss of gain, and making up for it would only amplify noise.
     constexpr double kMostChange = 0.1;

@@ -40,8 +40,8 @@ bool can_run_in_stages(const Model& model) {
          std::ranges::all_of(model.graph.nodes, passes_tensors);
 }
 
-StagedRun::StagedRun(const Runtime& runtime, const Model& model, const SampleSource& samples)
-    : runtime_(runtime), model_(model), sample_count_(samples.size()) {
+StagedRun::StagedRun(Runtime runtime, const Model& model, const SampleSource& samples)
+    : runtime_(std::move(runtime)), model_(model), sample_count_(samples.size()) {
   for (const Node& node : model.graph.nodes) {
     for (const std::string& name : node.outputs) producers_[name] = &node;
     for (const std::string& name : all_reads(node)) ++waiting_readers_[name];

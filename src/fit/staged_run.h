@@ -14,7 +14,7 @@ bool can_run_in_stages(const Model& model);
 class StagedRun {
  public:
   /// The constants of `model` may change until a node that reads them has run.
-  StagedRun(const Runtime& runtime, const Model& model, const SampleSource& samples);
+  StagedRun(Runtime runtime, const Model& model, const SampleSource& samples);
 
   /// Runs what `tensor` depends on, unless that has run.
   void advance_to(const std::string& tensor);

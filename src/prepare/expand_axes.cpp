@@ -23,7 +23,7 @@ struct AxisSpreader {
   /// every axis, taking what it lacks from `defaults`, which has the full layout.
   void spread(size_t slot, int64_t lists, const std::string& defaults) const {
     std::vector<int64_t> picks(lists * rank);
-    std::iota(picks.begin(), picks.end(), 0);
+    std::iota(picks.begin(), picks.end(), 0);  // NOLINT: libc++ lacks ranges::iota.
     const int64_t count = std::ssize(axes);
     for (int64_t i = 0; i < lists * count; ++i)
       picks[i / count * rank + axes[i % count]] = lists * rank + i;

@@ -50,7 +50,7 @@ std::string form_lines(const QuantizeReport& report) {
   std::string removed = count_of(report.pruned_initializers, "initializer") + " pruned";
   if (report.stripped_pairs)
     removed += fmt::format(", {} stripped", count_of(*report.stripped_pairs, "inner Q/DQ pair"));
-  const std::string text = labelled("form", form + "; " + removed);
+  std::string text = labelled("form", form + "; " + removed);
   if (report.form_reason.empty()) return text;
   return text + labelled("why", report.form_reason +
                                     "; `--prefer integers` quantizes the activations too");

@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include <ranges>
+
 #include "core/text.h"
 #include "measure/verify.h"
 

@@ -1,5 +1,7 @@
 #include "search/ladder.h"
 
+#include <ranges>
+
 #include "graph/layer.h"
 #include "plan/operators.h"
 

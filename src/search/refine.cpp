@@ -1,5 +1,7 @@
 #include "search/refine.h"
 
+#include <ranges>
+
 #include "core/text.h"
 #include "search/holdout.h"
 #include "search/tune.h"
@@ -152,7 +154,7 @@ class Refiner {
 
   /// The fastest forms.
   Recipe start_from(std::shared_ptr<const Variant> variant) const {
-    const Recipe recipe = all_integers(std::move(variant));
+    Recipe recipe = all_integers(std::move(variant));
     if (!goes_by_costs()) return recipe;
     const Draft draft = sketch(recipe);
     return with_stored_weights(recipe,

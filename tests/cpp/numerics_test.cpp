@@ -174,8 +174,8 @@ TEST(Error, IsFiniteWhateverTheValues) {
 }
 
 TEST(Float8, EveryNumberSurvivesAndOthersGoToTheNearest) {
-  std::vector<std::byte> bytes;
-  for (int bits = 0; bits < 127; ++bits) bytes.push_back(static_cast<std::byte>(bits));
+  std::vector<std::byte> bytes(127);
+  for (size_t bits = 0; bits < bytes.size(); ++bits) bytes[bits] = static_cast<std::byte>(bits);
   const Tensor codes = copy_tensor(DataType::float8, {127}, bytes);
   const Tensor floats = convert(codes, DataType::float32);
   const std::span<const float> numbers = floats.values<float>();

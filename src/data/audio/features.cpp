@@ -12,7 +12,7 @@ namespace {
 constexpr int kLongestSeconds = 30;
 
 int bounded(const Settings& settings, const char* key, int fallback, int lowest, int highest) {
-  const double value = settings.get<double>(key, fallback);
+  const auto value = settings.get<double>(key, fallback);
   if (value < lowest || value > highest || value != std::floor(value)) {
     fail("{}: `{}` is {}; it must be a whole number from {} to {}", quote_path(settings.path()),
          key, value, lowest, highest);
@@ -48,7 +48,7 @@ AudioRecipe read_audio_recipe(const std::filesystem::path& config, const InputSp
                   bounded(settings, "hop_length", 160, 16, recipe.rate)};
   } else if (kind == "Wav2Vec2FeatureExtractor") {
     recipe.pads = input.shape && input.shape->size() == 2 && input.shape->back() > 0;
-    recipe.most_values = recipe.pads ? input.shape->back() : recipe.rate * kLongestSeconds;
+    recipe.most_values = recipe.pads ? input.shape->back() : int64_t{recipe.rate} * kLongestSeconds;
     recipe.normalizes = settings.get("do_normalize", true);
   } else {
     fail(
