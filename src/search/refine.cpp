@@ -1,5 +1,6 @@
 #include "search/refine.h"
 
+#include <cmath>
 #include <ranges>
 
 #include "core/text.h"
@@ -247,24 +248,40 @@ class Refiner {
     if (!refines() || options_.replay || options_.scheme.coverage == Coverage::everything ||
         reaches(kGoodEnoughDb))
       return;
-    // Halving the noise is worth a tenth of the time.
-    constexpr double kTimeForAllNoise = 0.2;
+    spare_sensitive_layers();
+  }
+
+  /// The share of the time that removing all the noise is worth. In a noisy model, halving it is
+  /// worth a tenth of the time. A better model has less noise to remove, and pays less for that.
+  double worth_of_all_noise() const {
+    constexpr double kMostWorth = 0.2;
+    constexpr double kNoisyDb = 20;
+    return kMostWorth * std::min(1.0, std::pow(10, (kNoisyDb - best_.score.typical_db) / 10));
+  }
+
+  void spare_sensitive_layers() {
     constexpr double kLeastNoiseRemoved = 0.1;
     const Variant& variant = *best_.recipe.variant;
     const Noise noise =
         find_hot_spots(runtime_, variant.model, best_.draft,
                        *spread_of(split_.fit, options_.effort == Effort::max ? 8 : 2));
     const Workload workload = workload_of(variant.model, variant);
-    const double price =
-        kTimeForAllNoise * estimate_time(variant.model, best_.draft.plan, workload);
+    const double time = estimate_time(variant.model, best_.draft.plan, workload);
+    const double price = worth_of_all_noise() * time;
     Recipe recipe =
         with_stored_weights(best_.recipe, layers_to_float(best_.draft, workload, noise, price),
                             "it causes much of the error and little of the time");
-    const NameMap<std::string> still_rounded = rounded_as(sketch(recipe));
+    const Draft spared = sketch(recipe);
+    const NameMap<std::string> still_rounded = rounded_as(spared);
     double removed = 0;
     for (const auto& [tensor, share] : noise.activations)
       removed += still_rounded.contains(tensor) ? 0 : share;
-    if (removed >= kLeastNoiseRemoved) attempt("sensitive layers in float", std::move(recipe));
+    if (removed < kLeastNoiseRemoved) return;
+    // The shares came from few samples, so the held-out ones must confirm that the time is earned.
+    const double added = estimate_time(variant.model, spared.plan, workload) - time;
+    const double share_to_earn = added > 0 ? std::min(added / price, removed) : 0;
+    attempt("sensitive layers in float", std::move(recipe),
+            -10 * std::log10(std::max(1 - share_to_earn, 0.1)));
   }
 
   bool has_four_bits(const Recipe& recipe) const {
