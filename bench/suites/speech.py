@@ -1,8 +1,7 @@
-"""Whisper and wav2vec2 from a folder of clips, which espeak-ng synthesizes."""
+"""Whisper and wav2vec2 from a folder of clips, which Piper synthesizes."""
 
 import re
 import shutil
-import subprocess
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from bench import decoding, inference
 from bench.entry import Array, Feed
-from bench.models import language, prose
+from bench.models import language, prose, voice
 from bench.process import measure
 from bench.settings import Settings
 from bench.table import Column, Table
@@ -29,13 +28,13 @@ COLUMNS = {
 }
 
 
-def _speak(sentence: str, path: Path) -> Array:
+def _speak(speaker: voice.Voice, sentence: str, path: Path) -> Array:
     from scipy import io, signal
 
     path.parent.mkdir(exist_ok=True)
-    subprocess.run(["espeak-ng", "-v", "en-us", "-s", "140", "-w", str(path), sentence], check=True)
-    rate, wave = io.wavfile.read(path)
-    return np.asarray(signal.resample_poly(wave / 32768, RATE, rate), np.float32)
+    wave = voice.speak(speaker, sentence)
+    io.wavfile.write(path, speaker.rate, wave)
+    return np.asarray(signal.resample_poly(wave, RATE, speaker.rate), np.float32)
 
 
 def _word_error(wanted: list[str], got: list[str]) -> float:
@@ -86,11 +85,12 @@ def run(settings: Settings, scratch: Path) -> Table:
     if not shutil.which("espeak-ng"):
         table.notes.append("Skipped: it needs espeak-ng.")
         return table
+    speaker = voice.load()
     sentences = [sentence for sentence in prose.sentences() if 50 < len(sentence) < 110]
     for index, sentence in enumerate(sentences[-CALIBRATION:]):
-        _speak(sentence, scratch / f"clips/{index}.wav")
+        _speak(speaker, sentence, scratch / f"clips/{index}.wav")
     spoken = sentences[:HELD_OUT]
-    waves = [_speak(sentence, scratch / "held-out.wav") for sentence in spoken]
+    waves = [_speak(speaker, sentence, scratch / "held-out.wav") for sentence in spoken]
     for name, repository in MODELS.items():
         source, output = language.export(repository, settings.cache / name), scratch / name
         extract = transformers.AutoFeatureExtractor.from_pretrained(source)

@@ -17,6 +17,7 @@ constexpr double kLeastSpeedup = 1.1;
 /// of its kernels says nothing.
 constexpr double kLeastEstimatedTime = 50'000;
 constexpr double kGoodEnoughDb = 35;
+constexpr double kNoisyDb = 20;
 constexpr double kPoorDb = 15;
 
 size_t count_convs(const Model& model) {
@@ -63,12 +64,16 @@ class Refiner {
   }
 
  private:
+  Recipe nearest_weights(const Scheme& scheme) const {
+    return {std::make_shared<Variant>(prepared_),
+            {scheme, {}, overridden_forms(prepared_, options_)}};
+  }
+
   void settle_on_weights(const Scheme& scheme) {
     best_ = {};
     variants_.reset();
     steps_.clear();
-    take("nearest weights", {std::make_shared<Variant>(prepared_),
-                             {scheme, {}, overridden_forms(prepared_, options_)}});
+    take("nearest weights", nearest_weights(scheme));
     meet_size_limit();
     fit();
     meet_error_limit();
@@ -95,11 +100,30 @@ class Refiner {
     }
     meet_error_limit();
     if (is_not_worth_it()) return gains_too_little(best_.recipe);
+    if (goes_by_costs() && !options_.budget.limits_error() && integers_ruin_it())
+      return fmt::format("in integers it was far off the float model, at {:.1f} dB",
+                         best_.score.typical_db);
     const double measured =
         options_.tune ? measure_speedup(runtime_, original, best_.draft, split_.fit->load(0)) : 1;
     return measured >= 1
                ? ""
                : fmt::format("integers ran at {:.2f}x the float speed on this machine", measured);
+  }
+
+  /// Whether the model is far off, and float layers would at least halve its noise. A task's score
+  /// on few samples is rough, so the SQNR must agree with it. Without a task, it must be worse
+  /// still.
+  bool integers_ruin_it() const {
+    const std::optional<TaskScore>& task = best_.score.task;
+    const double decibels = best_.score.typical_db;
+    bool is_far_off = decibels < kPoorDb;
+    if (task) {
+      const TaskRow& row = task_row(task->name);
+      is_far_off = decibels < kNoisyDb && row.is_worse(task->score, row.far_off);
+    }
+    if (!is_far_off) return false;
+    const Scheme in_float = with_weights_only(options_.scheme, Form::stored);
+    return build(nearest_weights(in_float), judge_).score.typical_db >= decibels + 3;
   }
 
   bool refines() const { return options_.effort != Effort::plain; }
@@ -255,7 +279,6 @@ class Refiner {
   /// worth a tenth of the time. A better model has less noise to remove, and pays less for that.
   double worth_of_all_noise() const {
     constexpr double kMostWorth = 0.2;
-    constexpr double kNoisyDb = 20;
     return kMostWorth * std::min(1.0, std::pow(10, (kNoisyDb - best_.score.typical_db) / 10));
   }
 
