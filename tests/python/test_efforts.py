@@ -152,3 +152,22 @@ def test_a_thin_stem_stays_in_float_when_rounding_the_input_does_the_harm(job):
     assert "much of the error" in result.layers["Conv_a"]["reason"]
     assert judge.integer_layers(result.path) == 2
     assert result.sqnr()["y"] > 30
+
+
+def test_layers_run_in_float_when_integers_ruin_the_model(job):
+    """Every layer carries a large offset that only the last one cancels, so none can be spared."""
+    text = """(float[1,64,16,16] x) => (y) {
+        a = Conv<pads=[1,1,1,1]>(x, first)  b = Conv<pads=[1,1,1,1]>(a, second)
+        y = Conv<pads=[1,1,1,1]>(b, differences)  }"""
+    same = np.pad(np.eye(64)[..., None, None], [(0, 0), (0, 0), (1, 1), (1, 1)])
+    shifted = np.roll(same, 1, axis=1)
+
+    def draw(rng, _):
+        return {"x": uniform(rng, 1, 64, 16, 16) + 100 * uniform(rng, 1, 1, 16, 16)}
+
+    work = job(parse(text, first=same, second=shifted, differences=same - shifted), draw)
+    result = work.quantize()
+    assert judge.integer_layers(result.path) == 0
+    assert "far off" in result.report["form_reason"]
+    assert result.sqnr()["y"] > 30
+    assert judge.integer_layers(work.quantize("--prefer", "integers").path) > 0
