@@ -35,7 +35,8 @@ dependencies:
   - scikit-build-core=1.1
   - patchelf=0.19
   - pyelftools
-  - auditwheel
+  - auditwheel=6.6
+  - wheel
   - tqdm=4
   - pip
   # Tests, and ONNX Runtime's quantizer as the peer

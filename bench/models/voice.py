@@ -40,5 +40,6 @@ def speak(voice: Voice, sentence: str) -> Array:
     symbols = "_".join(["^", *(p for p in phonemes if p in voice.phoneme_ids), "$"])
     ids = np.array([[voice.phoneme_ids[symbol][0] for symbol in symbols]])
     # Without noise, at the usual pace, every run gives the same clip.
-    feed = {"input": ids, "input_lengths": np.array([ids.size]), "scales": np.float32([0, 1, 0])}
+    scales = np.array([0, 1, 0], np.float32)
+    feed = {"input": ids, "input_lengths": np.array([ids.size]), "scales": scales}
     return np.ravel(voice.session.run(None, feed)[0])
