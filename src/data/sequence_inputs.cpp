@@ -79,7 +79,8 @@ Tensor repeated(const Shape& shape, int64_t value) {
 Tensor count_positions(const Tensor& mask, int64_t length) {
   const Tensor flags = convert(mask, DataType::float32);
   std::vector<int64_t> positions;
-  for (const auto row : std::views::chunk(flags.values<float>(), mask.shape[1])) {
+  for (int64_t batch = 0; batch < mask.shape[0]; ++batch) {
+    const float* row = flags.values<float>().data() + (batch * mask.shape[1]);
     int64_t real = 0;
     for (int64_t i = 0; i < mask.shape[1]; ++i) {
       real += row[i] != 0 ? 1 : 0;
