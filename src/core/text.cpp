@@ -64,6 +64,11 @@ std::string count_of(size_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
+std::string format_milliseconds(double milliseconds) {
+  return milliseconds < 100 ? fmt::format("{:.3g} ms", milliseconds)
+                            : fmt::format("{:.0f} ms", milliseconds);
+}
+
 std::string format_bytes(uint64_t bytes) {
   if (bytes < 1000) return fmt::format("{} B", bytes);
   constexpr std::array kUnits{"kB", "MB", "GB", "TB"};

@@ -29,6 +29,9 @@ std::string count_of(size_t count, std::string_view noun);
 /// "512 B", "1.5 MB"; powers of 1000.
 std::string format_bytes(uint64_t bytes);
 
+/// "0.214 ms", "1052 ms": three digits or more, and no exponent for a long time.
+std::string format_milliseconds(double milliseconds);
+
 std::string lowercase(std::string_view text);
 
 template <class... Args>

@@ -36,10 +36,10 @@ std::string kernel_table(const InspectReport& report) {
   }
   if (!report.total_ms) return text;
   return text + fmt::format(
-                    "  {:.3g} ms on one thread: {:.0f}% in integers, {:.0f}% in float, {:.0f}% in "
+                    "  {} on one thread: {:.0f}% in integers, {:.0f}% in float, {:.0f}% in "
                     "conversions\n",
-                    *report.total_ms, by_kind[KernelKind::integer], by_kind[KernelKind::floating],
-                    by_kind[KernelKind::conversion]);
+                    format_milliseconds(*report.total_ms), by_kind[KernelKind::integer],
+                    by_kind[KernelKind::floating], by_kind[KernelKind::conversion]);
 }
 
 std::string fallback_list(const InspectReport& report) {

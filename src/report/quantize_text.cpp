@@ -90,8 +90,9 @@ std::string speed_line(const QuantizeReport& report) {
                                  : "not measured: the float model is too large to load for timing");
   }
   const auto line = [](std::string_view label, const Speed& times, std::string_view work) {
-    return labelled(label, fmt::format("{:.2f}x float ({:.3g} ms -> {:.3g} ms {}on one thread)",
-                                       times.speedup, times.float_ms, times.quantized_ms, work));
+    return labelled(label, fmt::format("{:.2f}x float ({} -> {} {}on one thread)", times.speedup,
+                                       format_milliseconds(times.float_ms),
+                                       format_milliseconds(times.quantized_ms), work));
   };
   const std::optional<Speed>& decoding = report.verification->decoding_speed;
   if (!decoding) return line("speed", *speed, "");

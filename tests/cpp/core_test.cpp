@@ -27,6 +27,12 @@ std::string read_text(const fs::path& path) {
   return {std::istreambuf_iterator<char>(file), {}};
 }
 
+TEST(Text, LongTimesHaveNoExponent) {
+  EXPECT_EQ(format_milliseconds(0.21449), "0.214 ms");
+  EXPECT_EQ(format_milliseconds(999.7), "1000 ms");
+  EXPECT_EQ(format_milliseconds(1052.2), "1052 ms");
+}
+
 TEST(Text, KeepsLettersAndEscapesWhatDrivesATerminal) {
   EXPECT_EQ(printable("érable 木"), "érable 木");
   EXPECT_EQ(printable("a\x1b[2J\n"), "a\\x1b[2J\\x0a");
