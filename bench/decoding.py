@@ -28,6 +28,13 @@ def first_inputs(session: onnxruntime.InferenceSession, tokens: Array, context: 
     }
 
 
+def prefill_speedup(original: Path, quantized: Path, tokens: Array) -> float:
+    """For all of `tokens` at once, on one thread."""
+    sessions = {str(path): inference.open_session(path, 1) for path in (original, quantized)}
+    feed = first_inputs(sessions[str(original)], tokens, {})
+    return inference.speedup(*inference.time_interleaved(sessions, [feed], TIMING_SECONDS).values())
+
+
 def step_speedup(original: Path, quantized: Path, tokens: Array, context: Feed) -> float:
     """For the token after `tokens`, on one thread."""
     sessions = {

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from bench import decoding
-from bench.entry import Array
+from bench import decoding, inference
+from bench.entry import Array, Feed
 from bench.models import language
 from bench.process import Command, measure
 from bench.settings import Settings
@@ -32,12 +32,14 @@ MODELS = {
         [],
     ),
 }
+MERGED_DECODER = "decoder_model_merged.onnx"
 CALIBRATION, HELD_OUT, TOKENS = 20, 8, 128
 COLUMNS = {
     "model": Column("Model"),
     "tool": Column("Tool"),
     "kl": Column("KL from float", "{:.4f}"),
     "megabytes": Column("Size", "{:.0f} MB"),
+    "prefill_over_float": Column("Prefill over float", "{:.2f}x"),
     "decoding_over_float": Column("Decoding over float", "{:.2f}x"),
     "tool_seconds": Column("Tool time", "{:.0f} s"),
     "tool_peak_megabytes": Column("Tool memory", "{:.0f} MB"),
@@ -45,35 +47,54 @@ COLUMNS = {
 
 
 def _logits(model: Any, rows: Array) -> Array:
-    """An encoder-decoder reads each passage, and is led through the start of it again."""
     import torch
 
+    with torch.no_grad():
+        return np.concatenate(
+            [
+                model(input_ids=row, attention_mask=torch.ones_like(row)).logits[0].numpy()
+                for row in torch.from_numpy(rows[:, None])
+            ]
+        )
+
+
+def _encoder_context(folder: Path, row: Array) -> Feed:
+    encoder = inference.open_session(folder / "encoder_model.onnx", inference.core_count())
+    mask = np.ones_like(row)
+    states = encoder.run(None, {"input_ids": row, "attention_mask": mask})[0]
+    return {"encoder_hidden_states": states, "encoder_attention_mask": mask}
+
+
+def _folder_logits(folder: Path, rows: Array) -> Array:
+    """An encoder-decoder reads each passage, and is led through the start of it again."""
+    if (folder / "model.onnx").exists():
+        from optimum import onnxruntime as optimum
+
+        return _logits(optimum.ORTModelForCausalLM.from_pretrained(folder), rows)
+    # optimum gives flan-t5-small an empty cache of the wrong width, even in float.
+    decoder = inference.open_session(folder / MERGED_DECODER, inference.core_count())
     results = []
-    for row in torch.from_numpy(rows[:, None]):
-        inputs = {"input_ids": row, "attention_mask": torch.ones_like(row)}
-        if model.config.is_encoder_decoder:
-            inputs["decoder_input_ids"] = torch.nn.functional.pad(row[:, :48], (1, 0))
-        with torch.no_grad():
-            results.append(model(**inputs).logits[0].numpy())
+    for row in rows[:, None]:
+        tokens = np.pad(row[:, :48], [(0, 0), (1, 0)])
+        feed = decoding.first_inputs(decoder, tokens, _encoder_context(folder, row))
+        results.append(decoder.run(["logits"], feed)[0][0])
     return np.concatenate(results)
 
 
-def _load(folder: Path) -> Any:
-    from optimum import onnxruntime as optimum
-
-    is_causal = (folder / "model.onnx").exists()
-    return (
-        optimum.ORTModelForCausalLM if is_causal else optimum.ORTModelForSeq2SeqLM
-    ).from_pretrained(folder)
-
-
-def _decoding_speedup(source: Path, output: Path, row: Array) -> float:
+def _speedups(source: Path, output: Path, row: Array) -> dict[str, float]:
+    """An encoder-decoder's prefill is its encoder."""
     if (source / "model.onnx").exists():
-        return decoding.step_speedup(source / "model.onnx", output / "model.onnx", row, {})
-    states = np.ones((1, TOKENS, _load(source).config.d_model), np.float32) / 10
-    context = {"encoder_hidden_states": states, "encoder_attention_mask": np.ones_like(row)}
-    name = "decoder_model_merged.onnx"
-    return decoding.step_speedup(source / name, output / name, row[:, :16], context)
+        reader = writer = "model.onnx"
+        tokens, context = row, {}
+    else:
+        reader, writer = "encoder_model.onnx", MERGED_DECODER
+        tokens, context = row[:, :16], _encoder_context(source, row)
+    return {
+        "prefill_over_float": decoding.prefill_speedup(source / reader, output / reader, row),
+        "decoding_over_float": decoding.step_speedup(
+            source / writer, output / writer, tokens, context
+        ),
+    }
 
 
 def _add_llama_cpp(source: Path, text: Path, rows: Array, wanted: Array, table: Table) -> None:
@@ -102,7 +123,7 @@ def _add_llama_cpp(source: Path, text: Path, rows: Array, wanted: Array, table: 
 def run(settings: Settings, scratch: Path) -> Table:
     import transformers
 
-    table = Table("Language models, loaded by optimum, on held-out text", COLUMNS)
+    table = Table("Language models, on held-out text", COLUMNS)
     passages = language.passages(CALIBRATION + HELD_OUT)
     text, output = scratch / "text.txt", scratch / "quantized"
     text.write_text("\n".join(passages[:CALIBRATION]))
@@ -110,7 +131,7 @@ def run(settings: Settings, scratch: Path) -> Table:
         source = language.export(repository, settings.cache / name, "--task", task)
         tokenizer = transformers.AutoTokenizer.from_pretrained(source)
         rows = np.array([ids[:TOKENS] for ids in tokenizer(passages[CALIBRATION:]).input_ids])
-        wanted = _logits(_load(source), rows)
+        wanted = _folder_logits(source, rows)
         table.add(model=name, tool="float", megabytes=decoding.megabytes(source))
         ours: Command = [
             settings.onnxq,
@@ -140,9 +161,9 @@ def run(settings: Settings, scratch: Path) -> Table:
             table.add(
                 model=name,
                 tool=tool,
-                kl=decoding.mean_divergence(wanted, _logits(_load(output), rows)),
+                kl=decoding.mean_divergence(wanted, _folder_logits(output, rows)),
                 megabytes=decoding.megabytes(output),
-                decoding_over_float=_decoding_speedup(source, output, rows[:1]),
+                **_speedups(source, output, rows[:1]),
                 tool_seconds=cost.seconds,
                 tool_peak_megabytes=cost.peak_megabytes,
             )
