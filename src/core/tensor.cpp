@@ -209,11 +209,14 @@ TensorBuffer allocate_tensor(DataType type, Shape shape) {
   const std::optional<size_t> count = checked_size(shape);
   if (!count) fail("shape {} is not a valid size for a tensor", format_shape(shape));
   const size_t size = byte_size(type, *count);
-  static constexpr std::align_val_t kAlignment{kTensorAlignment};
-  std::shared_ptr<void> memory(::operator new(std::max<size_t>(size, 1), kAlignment),
-                               [](void* block) { ::operator delete(block, kAlignment); });
-  const std::span bytes(static_cast<std::byte*>(memory.get()), size);
-  return {{type, std::move(shape), std::move(memory)}, bytes};
+  // glibc's aligned allocation needs a larger hole than it leaves when freed, so the heap would grow
+  // with every layer of a large model. A plain block with room to spare can be used again.
+  size_t room = size + kTensorAlignment;
+  const std::shared_ptr<std::byte> block(static_cast<std::byte*>(::operator new(room)),
+                                         [](void* memory) { ::operator delete(memory); });
+  void* start = block.get();
+  std::align(kTensorAlignment, size, start, room);
+  return {{type, std::move(shape), {block, start}}, {static_cast<std::byte*>(start), size}};
 }
 
 Tensor copy_tensor(DataType type, Shape shape, std::span<const std::byte> bytes) {
