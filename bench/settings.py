@@ -7,6 +7,7 @@ from pathlib import Path
 from bench import zoo
 from bench.entry import Entry
 from bench.errors import ModelUnavailable
+from bench.models import language
 from bench.models.images import GeneratedImages, Images
 from bench.table import Table
 from bench.tools import Tool
@@ -37,3 +38,13 @@ class Settings:
                 table.notes.append(f"Skipped {name}: {error}.")
             else:
                 yield name
+
+    def exported(self, names: Iterable[str], table: Table) -> Iterator[tuple[str, Path]]:
+        """Language and speech models with their folders. The table notes any that is missing."""
+        for name in names:
+            try:
+                folder = language.export(name, self.cache)
+            except ModelUnavailable as error:
+                table.notes.append(f"Skipped {name}: {error}.")
+            else:
+                yield name, folder

@@ -14,23 +14,12 @@ from bench.settings import Settings
 from bench.table import Column, Table
 from bench.tools import peer_command
 
-SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 FOUR_BITS = "--weights-only --weight-type int4"
-# Each model's repository and task, onnxq's options, and the widths for ONNX Runtime's quantizer.
+# Each model's options for onnxq. The peers take only the models that are decoders alone.
 MODELS = {
-    "smollm2": (
-        SMOLLM2,
-        "text-generation-with-past",
-        ["", FOUR_BITS, "--max-size 120"],
-        [8, 4],
-    ),
-    "gpt2": ("openai-community/gpt2", "text-generation-with-past", ["", FOUR_BITS], [4]),
-    "flan-t5-small": (
-        "google/flan-t5-small",
-        "text2text-generation-with-past",
-        ["", FOUR_BITS],
-        [],
-    ),
+    "smollm2": ["", FOUR_BITS, "--max-size 120"],
+    "gpt2": ["", FOUR_BITS, "--max-size 120"],
+    "flan-t5-small": ["", FOUR_BITS],
 }
 MERGED_DECODER = "decoder_model_merged.onnx"
 CALIBRATION, HELD_OUT, TOKENS = 20, 8, 128
@@ -97,23 +86,26 @@ def _speedups(source: Path, output: Path, row: Array) -> dict[str, float]:
     }
 
 
-def _add_llama_cpp(source: Path, text: Path, rows: Array, wanted: Array, table: Table) -> None:
+def _add_llama_cpp(
+    name: str, source: Path, text: Path, rows: Array, wanted: Array, table: Table
+) -> None:
     import transformers
 
     from bench import llama_cpp
 
-    model = transformers.AutoModelForCausalLM.from_pretrained(SMOLLM2, dtype="float32")
+    repository, _ = language.EXPORTS[name]
+    model = transformers.AutoModelForCausalLM.from_pretrained(repository, dtype="float32")
     whole, small = text.with_name("float.gguf"), text.with_name("small.gguf")
     llama_cpp.write_float(model, source / "tokenizer.json", whole)
     matrix = llama_cpp.measure_importance(whole, text, TOKENS)
     for kind in ("Q8_0", "Q4_K_M", "Q4_1"):
         if not measure(["llama-quantize", "--imatrix", matrix, whole, small, kind], writes=small):
-            table.failures.append(f"llama.cpp {kind}")
+            table.failures.append(f"llama.cpp {kind} on {name}")
             continue
         llama_cpp.load_weights(model, small)
         divergence = decoding.mean_divergence(wanted, _logits(model, rows))
         table.add(
-            model="smollm2",
+            model=name,
             tool=f"llama.cpp {kind}",
             kl=divergence,
             megabytes=small.stat().st_size / 1e6,
@@ -127,8 +119,8 @@ def run(settings: Settings, scratch: Path) -> Table:
     passages = language.passages(CALIBRATION + HELD_OUT)
     text, output = scratch / "text.txt", scratch / "quantized"
     text.write_text("\n".join(passages[:CALIBRATION]))
-    for name, (repository, task, variants, widths) in MODELS.items():
-        source = language.export(repository, settings.cache / name, "--task", task)
+    for name, source in settings.exported(MODELS, table):
+        has_peers = (source / "model.onnx").exists()
         tokenizer = transformers.AutoTokenizer.from_pretrained(source)
         rows = np.array([ids[:TOKENS] for ids in tokenizer(passages[CALIBRATION:]).input_ids])
         wanted = _folder_logits(source, rows)
@@ -145,9 +137,9 @@ def run(settings: Settings, scratch: Path) -> Table:
             str(TOKENS),
         ]
         commands: dict[str, Command] = {
-            f"onnxq {options}".strip(): [*ours, *options.split()] for options in variants
+            f"onnxq {options}".strip(): [*ours, *options.split()] for options in MODELS[name]
         }
-        for bits in widths:
+        for bits in (8, 4) if has_peers else ():
             commands[f"ONNX Runtime, {bits} bits"] = peer_command(
                 "ort_blocks", source / "model.onnx", output / "model.onnx", str(bits)
             )
@@ -167,6 +159,6 @@ def run(settings: Settings, scratch: Path) -> Table:
                 tool_seconds=cost.seconds,
                 tool_peak_megabytes=cost.peak_megabytes,
             )
-        if repository == SMOLLM2:
-            _add_llama_cpp(source, text, rows, wanted, table)
+        if has_peers:
+            _add_llama_cpp(name, source, text, rows, wanted, table)
     return table

@@ -9,12 +9,12 @@ import numpy as np
 
 from bench import decoding, inference
 from bench.entry import Array, Feed
-from bench.models import language, prose, voice
+from bench.models import prose, voice
 from bench.process import measure
 from bench.settings import Settings
 from bench.table import Column, Table
 
-MODELS = {"whisper-tiny": "openai/whisper-tiny", "wav2vec2-base": "facebook/wav2vec2-base-960h"}
+MODELS = ("whisper-tiny", "wav2vec2-base")
 CALIBRATION, HELD_OUT, RATE = 10, 20, 16000
 COLUMNS = {
     "model": Column("Model"),
@@ -91,8 +91,8 @@ def run(settings: Settings, scratch: Path) -> Table:
         _speak(speaker, sentence, scratch / f"clips/{index}.wav")
     spoken = sentences[:HELD_OUT]
     waves = [_speak(speaker, sentence, scratch / "held-out.wav") for sentence in spoken]
-    for name, repository in MODELS.items():
-        source, output = language.export(repository, settings.cache / name), scratch / name
+    for name, source in settings.exported(MODELS, table):
+        output = scratch / name
         extract = transformers.AutoFeatureExtractor.from_pretrained(source)
         clips = [extract(wave, sampling_rate=RATE, return_tensors="pt") for wave in waves]
         wanted = _transcribe(source, clips)

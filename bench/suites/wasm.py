@@ -9,7 +9,6 @@ from bench.consumers import web
 from bench.entry import Feed, link_samples, read_feed, sample_files
 from bench.models import language
 from bench.settings import Settings
-from bench.suites.language import SMOLLM2
 from bench.table import Column, Table
 from bench.tools import Job, Onnxq, quantize
 
@@ -58,13 +57,10 @@ def run(settings: Settings, scratch: Path) -> Table:
             settings,
             table,
         )
-    model = (
-        language.export(SMOLLM2, settings.cache / "smollm2", "--task", "text-generation-with-past")
-        / "model.onnx"
-    )
-    (scratch / "text.txt").write_text("\n".join(language.passages(5)))
-    feed = decoding.first_inputs(inference.open_session(model, 1), np.array([[504]]), {})
-    _add_row(
-        "smollm2, one token", Job(model, scratch / "text.txt", output), [feed], settings, table
-    )
+    text = scratch / "text.txt"
+    text.write_text("\n".join(language.passages(5)))
+    for name, folder in settings.exported(("smollm2", "gpt2"), table):
+        model = folder / "model.onnx"
+        feed = decoding.first_inputs(inference.open_session(model, 1), np.array([[504]]), {})
+        _add_row(f"{name}, one token", Job(model, text, output), [feed], settings, table)
     return table
