@@ -209,8 +209,8 @@ TensorBuffer allocate_tensor(DataType type, Shape shape) {
   const std::optional<size_t> count = checked_size(shape);
   if (!count) fail("shape {} is not a valid size for a tensor", format_shape(shape));
   const size_t size = byte_size(type, *count);
-  // glibc's aligned allocation needs a larger hole than it leaves when freed, so the heap would grow
-  // with every layer of a large model. A plain block with room to spare can be used again.
+  // glibc's aligned allocation needs a larger hole than it leaves when freed, so the heap would
+  // grow with every layer of a large model. A plain block with room to spare can be used again.
   size_t room = size + kTensorAlignment;
   const std::shared_ptr<std::byte> block(static_cast<std::byte*>(::operator new(room)),
                                          [](void* memory) { ::operator delete(memory); });

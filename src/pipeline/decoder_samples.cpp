@@ -90,11 +90,9 @@ Decoders start_decoders(const Runtime& runtime, const Model& first, const Model&
   return decoders;
 }
 
-size_t count_steps(ModelPart part, size_t index, size_t sources) {
+size_t count_steps(ModelPart part, size_t sources) {
   if (part == ModelPart::decoder) return 0;
-  // A merged decoder has both branches to check, so any subset of its samples should hold both
-  // kinds. The count varies so that no even spread of them meets only one.
-  if (part == ModelPart::merged_decoder) return 3 + index % 3;
+  if (part == ModelPart::merged_decoder) return 3;
   // A step gives each layer one row, so it takes many to fit the weights.
   constexpr size_t kAllSteps = 512;
   constexpr size_t kMostOfOneSource = 64;
@@ -105,21 +103,26 @@ using Generator = std::function<Generation(const Sample& source, size_t steps)>;
 
 Samples record_generations(const Runtime& runtime, const Samples& sources, ModelPart part,
                            const Generator& generate) {
-  const auto names = std::make_shared<std::vector<std::string>>();
+  struct Run {
+    size_t place = 0;  // In the log.
+    std::string name;
+    bool is_whole = false;
+  };
+  const auto runs = std::make_shared<std::vector<Run>>();
   const Reader log = log_steps([&](const StepRecorder& record) {
     for_each_sample(runtime, *sources, "decoding", [&](size_t index, const Sample& source) {
-      const size_t wanted = count_steps(part, index, sources->size());
+      const size_t wanted = count_steps(part, sources->size());
       const std::string name = sources->describe(index);
       return Commit([&, wanted, name, made = generate(source, wanted)] {
         if (part != ModelPart::cached_decoder) {
           record(made.whole);
-          names->push_back(name);
+          runs->push_back({runs->size(), name, true});
         }
         const size_t count = std::min(wanted, made.steps.size());
         for (size_t i = 0; i < count; ++i) {
           const size_t step = (2 * i + 1) * made.steps.size() / (2 * count);
           record(made.steps[step]);
-          names->push_back(fmt::format("{}, step {}", name, step + 1));
+          runs->push_back({runs->size(), fmt::format("{}, step {}", name, step + 1)});
         }
       });
     });
@@ -128,7 +131,11 @@ Samples record_generations(const Runtime& runtime, const Samples& sources, Model
     fail("no sample has the two tokens that a cached step needs; give longer ones");
   note(runtime.monitor, fmt::format("decoding {} gave {}", count_of(sources->size(), "sample"),
                                     count_of(log.size, "run") + " of the decoder"));
-  return as_samples({log.size, log.load, [names](size_t i) { return (*names)[i]; }});
+  // A merged decoder has a branch for each kind of run. Were the kinds to alternate, an even spread
+  // such as the held-out samples could meet only one of them.
+  std::ranges::stable_partition(*runs, &Run::is_whole);
+  return as_samples({log.size, [log, runs](size_t i) { return log.load((*runs)[i].place); },
+                     [runs](size_t i) { return (*runs)[i].name; }});
 }
 
 void require_one_sequence(const Tensor& tensor) {

@@ -32,6 +32,7 @@
 #include "runtime/state.h"
 #include "search/holdout.h"
 #include "search/refine.h"
+#include "search/variants.h"
 #include "task/infer.h"
 
 namespace onnxq {
@@ -136,9 +137,13 @@ uint64_t size_when_written(const Draft& draft, Effort effort) {
   return bytes;
 }
 
+Effort wanted_effort(const QuantizeOptions& options, const Overrides& overrides) {
+  return overrides.replay ? overrides.replay->effort : options.effort;
+}
+
 Effort choose_effort(const Job& job, const QuantizeOptions& options, const Overrides& overrides,
                      const Scheme& scheme, bool has_samples) {
-  const Effort wanted = overrides.replay ? overrides.replay->effort : options.effort;
+  const Effort wanted = wanted_effort(options, overrides);
   if (!scheme.is_calibrated()) {
     const bool is_fine_already =
         bit_width(scheme.weight_type) > 8 || scheme.form == Form::floating ||
@@ -272,15 +277,8 @@ QuantizeReport run_quantization(Job& job, QuantizeFiles& files, const QuantizeOp
   choices.effort = choose_effort(job, options, overrides, scheme, samples != nullptr);
   choices.task = choose_task(options.task, *original, model, options.samples.images);
   choices.budget = make_budget(model, options, choices.task);
-  const bool refines = choices.effort != Effort::plain || searches(options);
-  const bool calibrates = samples && (refines || scheme.is_calibrated());
-  QuantizeReport report{.input = model,
-                        .input_bytes = original->stored_bytes,
-                        .output = files.output_path,
-                        .effort = choices.effort,
-                        .calibration_samples = saved        ? saved->samples
-                                               : calibrates ? samples->size()
-                                                            : 0};
+  QuantizeReport report{
+      .input = model, .input_bytes = original->stored_bytes, .output = files.output_path};
   const std::vector<std::string> initializers(std::from_range,
                                               std::views::keys(original->constants));
   job.finish_stage("load");
@@ -295,8 +293,18 @@ QuantizeReport run_quantization(Job& job, QuantizeFiles& files, const QuantizeOp
         key_by_name(*saved, prepared, tensors_to_observe(prepared, scheme), runtime.monitor);
   }
   if (!has_data && !choices.saved.empty()) hand_statistics_down(prepared, choices.saved);
+  if (const Effort wanted = wanted_effort(options, overrides); samples && wanted != Effort::plain) {
+    if (std::optional<Model> centred = centre_for_blocks(runtime, prepared, samples, choices)) {
+      prepared = std::move(*centred);
+      choices.effort = wanted;  // The result now depends on the samples, so some are held out.
+    }
+  }
   job.finish_stage("prepare");
 
+  const bool refines = choices.effort != Effort::plain || searches(options);
+  const bool calibrates = samples && (refines || scheme.is_calibrated());
+  report.effort = choices.effort;
+  report.calibration_samples = saved ? saved->samples : calibrates ? samples->size() : 0;
   Refined result;
   if (refines) {
     // x86 has only slow kernels for int8 activations, and their simulation ranks candidates as

@@ -8,6 +8,11 @@ RangeRule range_rule(const RefineOptions& options, Method method) {
   return {method, options.percentile, 1 << bit_width(options.scheme.activation_type)};
 }
 
+Split split_for(const RefineOptions& options, const Samples& samples) {
+  // Agreement is a count, so a budget on it needs more samples than a choice between steps.
+  return split_samples(samples, options.budget.limits_error() ? 200 : 16);
+}
+
 Assignments overridden_forms(const Model& model, const RefineOptions& options) {
   Assignments assigned;
   for_each_node(model.graph, [&](const Node& node) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "search/budget.h"
+#include "search/holdout.h"
 
 namespace onnxq {
 
@@ -26,6 +27,9 @@ struct RefineOptions {
 
 /// The rule for activations of the scheme's type.
 RangeRule range_rule(const RefineOptions& options, Method method);
+
+/// The samples to fit on and those to judge on.
+Split split_for(const RefineOptions& options, const Samples& samples);
 
 /// The user's forms, for the nodes of `model` that stand for those which the overrides name.
 Assignments overridden_forms(const Model& model, const RefineOptions& options);

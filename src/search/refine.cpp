@@ -33,8 +33,7 @@ class Refiner {
       : runtime_(runtime),
         prepared_(prepared),
         options_(options),
-        // Agreement is a count, so a budget on it needs more samples than a choice between steps.
-        split_(split_samples(samples, options.budget.limits_error() ? 200 : 16)),
+        split_(split_for(options, samples)),
         judge_(runtime, prepared, split_.held_out, options.task) {}
 
   Refined run(const Model& original, const Samples& eval) && {

@@ -1,6 +1,7 @@
 #include "search/variants.h"
 
 #include "calibrate/calibrate.h"
+#include "equalize/centre_inputs.h"
 #include "equalize/equalize.h"
 #include "equalize/gates.h"
 #include "prepare/prepare.h"
@@ -50,6 +51,21 @@ std::shared_ptr<const Variant> scale_for_blocks(const Runtime& runtime, const Mo
       choose_block_factors(runtime, prepared, ties, *spread_of(samples, kSamples));
   return std::make_shared<Variant>(Variant{
       .model = apply_factors(prepared, ties, factors, Ceilings::exact), .is_equalized = true});
+}
+
+std::optional<Model> centre_for_blocks(const Runtime& runtime, const Model& prepared,
+                                       const Samples& samples, const RefineOptions& options) {
+  const Scheme& scheme = options.scheme;
+  // The tensors that may be float16 were chosen by ranges which this would change.
+  if ((scheme.form != Form::blocks8 && scheme.form != Form::blocks4) || scheme.layout.half_tensors)
+    return std::nullopt;
+  constexpr size_t kSamples = 12;
+  return centre_last_inputs(
+      runtime, prepared, *spread_of(split_for(options, samples).fit, kSamples),
+      [&](const Node& node) {
+        return obstacle_to(scheme.target, scheme.form, prepared, node).empty() &&
+               !must_stay(prepared, options, node);
+      });
 }
 
 Variants::Variants(const Runtime& runtime, const Model& prepared, Samples samples,

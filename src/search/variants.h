@@ -12,6 +12,10 @@ std::shared_ptr<const Variant> scale_for_blocks(const Runtime& runtime, const Mo
                                                 const Samples& samples,
                                                 const RefineOptions& options);
 
+/// The model for blocks, with the mean taken out before its last layers. Nothing if none needs it.
+std::optional<Model> centre_for_blocks(const Runtime& runtime, const Model& prepared,
+                                       const Samples& samples, const RefineOptions& options);
+
 class Variants {
  public:
   /// Rewrites `prepared` for integers, unless the effort is plain, and observes it on `samples`.

@@ -234,3 +234,13 @@ def test_debug_and_inspect_take_a_paddle_folder(tmp_path):
     onnxq("quantize", source, "-c", samples, "-o", out, "--effort", "plain", "--no-verify")
     assert module.inspect(out)["model"]["form"] == "qdq"
     assert module.debug(source, out, samples, quiet=True)["task"]["name"] == "segmentation"
+
+
+@pytest.mark.parametrize("count", [5, 10, 16, 20, 33])
+def test_held_out_samples_reach_both_branches_of_a_merged_decoder(translator, tmp_path, count):
+    feeds = [{"input_ids": np.array([ids(text)])} for text in passages(count)]
+    data, report = save_samples(tmp_path / "ids", feeds), tmp_path / "report.json"
+    flags = ["--weights-only", "--weight-type", "int4", "--json-report", report]
+    model = translator / "decoder_model_merged.onnx"
+    onnxq("quantize", model, "-c", data, "-o", tmp_path / "out.onnx", *flags)
+    assert json.loads(report.read_text())["verification"]["unchecked_layers"] == []

@@ -205,3 +205,32 @@ def test_external_data_is_written_on_request(job):
     stored = onnx.load(result.path, load_external_data=False).graph.initializer
     assert any(tensor.external_data for tensor in stored)
     assert result.sqnr()["y"] > 30
+
+
+def with_offset(size):
+    """One channel in each block of the output layer's input sits far from zero."""
+    offset = np.where(np.arange(64) % 32 == 0, size, 0.0)
+    return parse(
+        """(float[1,8,64] x, float[1,2,64] past) => (logits, present) {
+            h = MatMul(x, wh[64,64])  present = Concat<axis=1>(past, h)
+            shifted = Add(h, offset)  logits = MatMul(shifted, head[64,128])
+        }""",
+        offset=offset,
+    )
+
+
+@pytest.mark.parametrize("flags", [(), INT4])
+def test_an_offset_before_the_output_layer_costs_no_precision(job, flags):
+    def error(work, *more):
+        result = work.quantize(*flags, *more)
+        runs = (judge.infer(path, work.samples)["logits"] for path in (work.source, result.path))
+        return np.std(np.subtract(*runs)), operators(result.model)
+
+    usual, usual_operators = error(job(with_offset(0)))
+    work = job(with_offset(500))
+    saved = work.folder / "overrides.json"
+    found, found_operators = error(work, "--save-overrides", saved)
+    assert found < 1.5 * usual
+    assert "Sub" in found_operators
+    assert "Sub" not in usual_operators
+    assert error(work, "--overrides", saved) == (found, found_operators)
