@@ -24,12 +24,26 @@ bool htp_takes_resize(const Model& model, const Node& node) {
           (rounding == "round_prefer_floor" && coordinates != "asymmetric" && before.size() == 4));
 }
 
-/// With `ceil_mode`, the output's size is unknown if a last window starts in the padding. The HTP
-/// counts that window, and ONNX Runtime does not.
+/// With `ceil_mode`, ONNX Runtime leaves out a last window that would start in the padding, while
+/// the HTP expects windows up to the padding's end. Before opset 22 such a size is unknown.
+bool leaves_out_a_window(const Model& model, const Node& node) {
+  if (node.attribute<int64_t>("ceil_mode", 0) == 0) return false;
+  const Shape before = model.type_of(node.input(0)).shape.value_or(Shape());
+  const Shape after = model.type_of(node.output()).shape.value_or(Shape());
+  const Shape kernel = node.attribute("kernel_shape", Shape());
+  const size_t axes = kernel.size();
+  const Shape strides = node.attribute("strides", Shape(axes, 1));
+  const Shape pads = node.attribute("pads", Shape(2 * axes, 0));
+  if (before.size() != axes + 2 || after.size() != axes + 2 || !checked_size(after)) return true;
+  for (size_t i = 0; i < axes; ++i) {
+    const int64_t covered = ((after[i + 2] - 1) * strides.at(i)) + kernel[i];
+    if (covered < pads.at(i) + before[i + 2] + pads.at(axes + i)) return true;
+  }
+  return false;
+}
+
 bool htp_takes_pool(const Model& model, const Node& node) {
-  const bool is_sized = node.attribute<int64_t>("ceil_mode", 0) == 0 ||
-                        model.type_of(node.output()).shape.and_then(checked_size);
-  return is_sized && node.output(1).empty() &&
+  return !leaves_out_a_window(model, node) && node.output(1).empty() &&
          std::ranges::all_of(node.attribute("dilations", Shape()),
                              [](int64_t step) { return step == 1; });
 }

@@ -100,6 +100,25 @@ def test_a_model_that_breaks_no_rule_loads_on_the_htp(job, name):
         assert htp.placement(htp.open_session(result.path))[1] == 0
 
 
+@pytest.mark.parametrize("opset", [17, 22])
+@pytest.mark.parametrize("op", ["MaxPool", "AveragePool"])
+@pytest.mark.parametrize(
+    ("size", "pad", "is_refused"), [(9, 1, True), (9, 0, False), (8, 1, False)]
+)
+def test_the_htp_takes_a_pool_unless_its_last_window_is_left_out(
+    job, opset, op, size, pad, is_refused
+):
+    text = f"""(float[1,4,8,{size}] x) => (y) {{
+        h = Conv(x, w[8,4,1,1])
+        p = {op}<kernel_shape=[2,2], strides=[2,2], pads=[0,{pad},0,{pad}], ceil_mode=1>(h)
+        y = Conv(p, v[4,8,1,1])
+    }}"""
+    result = job(parse(text, opset), count=2).quantize("--target", "qnn", "--effort", "plain")
+    assert bool(result.report["violations"]) == is_refused
+    if not is_refused:
+        assert htp.placement(htp.open_session(result.path))[1] == 0
+
+
 def test_the_provider_gives_the_htps_numbers_and_names_what_fell_back(job):
     text = """(float[1,4,8,8] x) => (y) {
         h = Conv(x, w[8,4,1,1])  m = Softsign(h)  y = Conv(m, v[4,8,1,1]) }"""
