@@ -96,6 +96,16 @@ bool would_pool_codes(const Plan& plan, const MutableIndex& index, const Node& q
   return source && source->is("MaxPool") && plan.execution(*source) == Execution::floating;
 }
 
+/// The runtime folds a Pad into an AveragePool by setting `count_include_pad`. The pool may then
+/// get the integer kernel, which with `ceil_mode` counts a window past the edge differently.
+bool would_absorb_padding(const Plan& plan, const MutableIndex& index, const Node& pool) {
+  if (plan.activations.empty() || !pool.is("AveragePool") ||
+      pool.attribute<int64_t>("ceil_mode", 0) == 0)
+    return false;
+  const Node* source = index.producer(pool.input(0));
+  return source && source->is("Pad");
+}
+
 /// Only where `expand_axes` could not do without them.
 bool lists_axes(const Node& node) {
   return (node.is("Resize") && node.attributes.contains("axes")) ||
@@ -110,7 +120,8 @@ void add_fusion_guards(Model& model, const Plan& plan) {
   for (const Node* node : index.nodes()) {
     if (const std::optional<size_t> slot = product_that_broadcasts(model, index, *node))
       to_shield[node->name].insert(*slot);
-    if (would_pool_codes(plan, index, *node)) to_shield[node->name].insert(0);
+    if (would_pool_codes(plan, index, *node) || would_absorb_padding(plan, index, *node))
+      to_shield[node->name].insert(0);
     const NodePlan* decision = lookup(plan.nodes, node->name);
     if (!decision) continue;
     if (would_round_its_input(model, index, *node, *decision)) to_shield[node->name].insert(1);

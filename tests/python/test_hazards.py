@@ -77,6 +77,11 @@ HAZARDS = {
         for op in ("MaxPool", "AveragePool")
         for opset in (17, 22)
     },
+    "padding_before_a_last_window": image(
+        """r = Relu(h)  p = Pad(r, pads)
+           m = AveragePool<kernel_shape=[2,2], strides=[2,2], ceil_mode=1>(p)""",
+        pads=[0, 0, 1, 1, 0, 0, 0, 0],
+    ),
     "add_that_widens_a_product": product("t = MatMul(x, w[20,1])  y = Add(t, b[6])"),
     "add_that_raises_the_rank": product("t = MatMul(x, w[20,6])  y = Add(t, b[1,1,1,6])"),
     "vector_weight": product("t = MatMul(x, w[20])  y = Add(t, b[8])"),
