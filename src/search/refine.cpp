@@ -97,6 +97,7 @@ class Refiner {
       recipe.plan.assigned.insert_range(best_.recipe.plan.assigned);
       attempt("equalization, fitted", fitted(std::move(recipe)), least_gain_of(*equalized));
     }
+    if (chooses_widths()) reconsider_widths();
     meet_error_limit();
     if (is_not_worth_it()) return gains_too_little(best_.recipe);
     if (goes_by_costs() && !options_.budget.limits_error() && integers_ruin_it())
@@ -240,6 +241,10 @@ class Refiner {
            !reaches(options_.effort == Effort::max ? kGoodEnoughDb : kPoorDb);
   }
 
+  bool chooses_widths() const {
+    return options_.scheme.chooses_widths && refines() && !options_.replay;
+  }
+
   Ladder widening_ladder() const {
     const Variant& variant = *best_.recipe.variant;
     return ladder_to_width(best_.draft, workload_of(variant.model, variant),
@@ -264,9 +269,22 @@ class Refiner {
            }));
   }
 
+  /// The widths were chosen before fitting, when the weights' error may have hidden what 16 bits
+  /// gain. A model that is still noisy gets them throughout, if that halves its noise. With that
+  /// many codes it needs no equalization.
+  void reconsider_widths() {
+    if (best_.score.typical_db >= kNoisyDb || options_.budget.max_bytes) return;
+    Recipe widest = all_integers(variants_->unscaled());
+    Assignments wide;
+    for_each_node(widest.variant->model.graph,
+                  [&](const Node& node) { wide[node.name] = {Form::wide}; });
+    widest.plan.assigned = climb(std::move(widest.plan.assigned), {&wide, 1});
+    attempt("16-bit activations throughout, fitted", fitted(std::move(widest)), 3);
+  }
+
   void allocate() {
     if (options_.tune) take("tuning", tune(runtime_, best_.recipe, split_.fit->load(0)));
-    if (options_.scheme.chooses_widths && refines() && !options_.replay) choose_widths();
+    if (chooses_widths()) choose_widths();
     // A float layer would leave a target that quantizes everything altogether.
     if (!refines() || options_.replay || options_.scheme.coverage == Coverage::everything ||
         reaches(kGoodEnoughDb))

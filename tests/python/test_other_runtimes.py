@@ -86,6 +86,19 @@ def test_only_sensitive_nodes_get_16_bits(job):
     assert work.quantize("--target", "qnn", "--overrides", saved).path.read_bytes() == first
 
 
+def test_16_bits_are_found_where_the_weights_error_hides_their_gain(job):
+    """Each filter sums to zero, so the input's offset passes only through rounded weights."""
+    filters = np.random.default_rng(0).normal(size=(8, 16, 1, 1))
+    filters -= filters.mean(axis=1, keepdims=True)
+    work = job(
+        parse("(float[1,16,8,8] x) => (y) { y = Conv(x, filters) }", filters=filters),
+        lambda rng, _: {"x": 100 + uniform(rng, 1, 16, 8, 8)},
+    )
+    narrow = sqnr_on_htp(work.quantize("--target", "qnn", "--activation-type", "uint8"))
+    assert narrow < 20
+    assert sqnr_on_htp(work.quantize("--target", "qnn")) > narrow + 10
+
+
 @pytest.mark.parametrize(
     "name", [name for name in CASES if any(word in name for word in ("resize", "pool", "norm"))]
 )
