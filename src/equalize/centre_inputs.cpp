@@ -2,12 +2,11 @@
 
 #include <Eigen/Core>
 
+#include "equalize/probe_sums.h"
 #include "graph/edit.h"
 #include "graph/flow.h"
 #include "graph/layer.h"
 #include "graph/schema.h"
-#include "runtime/sample_loop.h"
-#include "runtime/session.h"
 
 namespace onnxq {
 namespace {
@@ -26,6 +25,13 @@ struct RowSums {
     rows += static_cast<double>(by_column.cols());
   }
 
+  RowSums& operator+=(const RowSums& other) {
+    sum += other.sum;
+    energy += other.energy;
+    rows += other.rows;
+    return *this;
+  }
+
   /// Whether centring would halve the energy. A few rows are close to their own mean by chance.
   bool is_mostly_mean() const {
     constexpr double kFewestRows = 8;
@@ -36,26 +42,6 @@ struct RowSums {
 bool is_plain_product(const Node& node) {
   return node.is_any({"Gemm", "MatMul"}) && node.attribute<int64_t>("transA", 0) == 0 &&
          node.attribute("alpha", 1.0F) == 1;
-}
-
-void measure(const Runtime& runtime, Model model, std::span<const Probe> probes,
-             const SampleSource& samples, std::vector<RowSums>& totals) {
-  add_probes(model, probes);
-  const Session session(runtime, model);
-  const std::vector<RowSums> zeros = totals;
-  for_each_sample(runtime, samples, "calibrating", [&](size_t, const Sample& sample) -> Commit {
-    std::vector<RowSums> own = zeros;
-    session.run(sample, [&](size_t probe, std::span<const Tensor> seen) {
-      own[probe].add(seen[0].values<float>());
-    });
-    return [&totals, own = std::move(own)] {
-      for (size_t i = 0; i < own.size(); ++i) {
-        totals[i].sum += own[i].sum;
-        totals[i].energy += own[i].energy;
-        totals[i].rows += own[i].rows;
-      }
-    };
-  });
 }
 
 void append_centred(Model& model, Node node, std::vector<float> mean, std::vector<Node>& nodes) {
@@ -81,17 +67,17 @@ std::optional<Model> centre_last_inputs(const Runtime& runtime, const Model& mod
   const NameSet inner = tensors_feeding_layers(model);
   std::vector<std::string> products;
   std::vector<Probe> probes;
-  std::vector<RowSums> seen;
+  std::vector<RowSums> zeros;
   for_each_node(model.graph, [&](const Node& node) {
     const std::optional<Layer> layer = as_layer(model, node);
     if (!layer || !is_plain_product(node) || inner.contains(node.output()) || !accepts(node))
       return;
     products.push_back(node.name);
     probes.push_back({node.input(0)});
-    seen.push_back({Eigen::VectorXd::Zero(static_cast<Eigen::Index>(layer->in_channels))});
+    zeros.push_back({Eigen::VectorXd::Zero(static_cast<Eigen::Index>(layer->in_channels))});
   });
   if (products.empty()) return std::nullopt;
-  measure(runtime, model, probes, samples, seen);
+  const std::vector<RowSums> seen = sum_at_probes(runtime, model, probes, samples, zeros);
 
   NameMap<std::vector<float>> means;
   for (size_t i = 0; i < products.size(); ++i) {

@@ -57,8 +57,7 @@ std::optional<Model> centre_for_blocks(const Runtime& runtime, const Model& prep
                                        const Samples& samples, const RefineOptions& options) {
   const Scheme& scheme = options.scheme;
   // The tensors that may be float16 were chosen by ranges which this would change.
-  if ((scheme.form != Form::blocks8 && scheme.form != Form::blocks4) || scheme.layout.half_tensors)
-    return std::nullopt;
+  if (!has_blocks(scheme.form) || scheme.layout.half_tensors) return std::nullopt;
   constexpr size_t kSamples = 12;
   return centre_last_inputs(
       runtime, prepared, *spread_of(split_for(options, samples).fit, kSamples),
