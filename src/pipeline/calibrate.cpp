@@ -3,16 +3,16 @@
 #include <list>
 #include <ranges>
 
+#include "bundle/file_claims.h"
 #include "calibrate/calibrate.h"
 #include "calibrate/every_tensor.h"
 #include "calibrate/shards.h"
 #include "calibrate/tensorrt.h"
 #include "core/text.h"
+#include "feed/model_samples.h"
 #include "graph/io.h"
 #include "graph/provenance.h"
 #include "pipeline/blame.h"
-#include "pipeline/file_claims.h"
-#include "pipeline/inputs.h"
 #include "pipeline/job.h"
 #include "plan/plan.h"
 #include "prepare/prepare.h"

@@ -1,13 +1,13 @@
 #include "onnxq/debug.h"
 
 #include "analyze/model_form.h"
+#include "bundle/file_claims.h"
 #include "core/text.h"
+#include "feed/model_samples.h"
 #include "graph/io.h"
 #include "graph/provenance.h"
 #include "pipeline/blame.h"
 #include "pipeline/comparison.h"
-#include "pipeline/file_claims.h"
-#include "pipeline/inputs.h"
 #include "pipeline/retry.h"
 #include "task/infer.h"
 

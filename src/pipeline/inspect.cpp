@@ -2,13 +2,13 @@
 
 #include "analyze/inspection.h"
 #include "analyze/target_rules.h"
+#include "bundle/file_claims.h"
 #include "core/text.h"
 #include "data/images.h"
+#include "feed/model_samples.h"
 #include "graph/io.h"
 #include "graph/schema.h"
 #include "onnxq/error.h"
-#include "pipeline/file_claims.h"
-#include "pipeline/inputs.h"
 #include "pipeline/job.h"
 #include "runtime/session.h"
 

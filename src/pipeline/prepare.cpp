@@ -1,10 +1,10 @@
 #include "onnxq/prepare.h"
 
+#include "bundle/file_claims.h"
 #include "graph/io.h"
 #include "graph/provenance.h"
 #include "graph/schema.h"
 #include "pipeline/blame.h"
-#include "pipeline/file_claims.h"
 #include "pipeline/job.h"
 #include "prepare/prepare.h"
 #include "prepare/rewrites.h"

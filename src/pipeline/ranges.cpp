@@ -6,9 +6,9 @@
 #include "calibrate/every_tensor.h"
 #include "calibrate/tensorrt.h"
 #include "core/text.h"
+#include "feed/model_samples.h"
 #include "graph/io.h"
 #include "pipeline/blame.h"
-#include "pipeline/inputs.h"
 #include "pipeline/job.h"
 
 namespace onnxq {

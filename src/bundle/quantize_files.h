@@ -2,9 +2,9 @@
 // cannot be written shows early, and get their names only once all are whole.
 #pragma once
 
+#include "bundle/file_claims.h"
 #include "graph/io.h"
 #include "onnxq/quantize.h"
-#include "pipeline/file_claims.h"
 #include "pipeline/job.h"
 
 namespace onnxq {

@@ -1,8 +1,8 @@
-#include "pipeline/quantize_files.h"
+#include "bundle/quantize_files.h"
 
+#include "bundle/model_folder.h"
 #include "core/text.h"
-#include "pipeline/inputs.h"
-#include "pipeline/model_folder.h"
+#include "feed/model_samples.h"
 #include "task/infer.h"
 
 namespace onnxq {

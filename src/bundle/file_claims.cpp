@@ -1,11 +1,11 @@
-#include "pipeline/file_claims.h"
+#include "bundle/file_claims.h"
 
+#include "bundle/model_folder.h"
 #include "calibrate/shards.h"
 #include "core/text.h"
 #include "data/folder.h"
 #include "data/recognise.h"
 #include "graph/io.h"
-#include "pipeline/model_folder.h"
 
 namespace onnxq {
 namespace fs = std::filesystem;

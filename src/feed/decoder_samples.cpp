@@ -1,11 +1,11 @@
-#include "pipeline/decoder_samples.h"
+#include "feed/decoder_samples.h"
 
 #include <ranges>
 
+#include "bundle/model_folder.h"
 #include "data/sequence_inputs.h"
 #include "data/step_log.h"
 #include "graph/io.h"
-#include "pipeline/model_folder.h"
 #include "runtime/generation.h"
 #include "runtime/sample_loop.h"
 

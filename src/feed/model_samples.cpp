@@ -1,10 +1,10 @@
-#include "pipeline/inputs.h"
+#include "feed/model_samples.h"
 
+#include "bundle/model_folder.h"
 #include "core/text.h"
 #include "data/folder.h"
 #include "data/sequence_inputs.h"
-#include "pipeline/decoder_samples.h"
-#include "pipeline/model_folder.h"
+#include "feed/decoder_samples.h"
 #include "runtime/sample_loop.h"
 #include "runtime/state.h"
 

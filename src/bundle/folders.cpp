@@ -3,15 +3,15 @@
 #include <algorithm>
 
 #include "analyze/model_form.h"
+#include "bundle/file_claims.h"
+#include "bundle/model_folder.h"
+#include "bundle/quantize_files.h"
 #include "core/pending_folder.h"
 #include "core/text.h"
 #include "data/folder.h"
 #include "data/reader.h"
-#include "pipeline/file_claims.h"
+#include "feed/model_samples.h"
 #include "pipeline/flags_of.h"
-#include "pipeline/inputs.h"
-#include "pipeline/model_folder.h"
-#include "pipeline/quantize_files.h"
 
 namespace onnxq {
 namespace fs = std::filesystem;

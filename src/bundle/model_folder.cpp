@@ -1,4 +1,4 @@
-#include "pipeline/model_folder.h"
+#include "bundle/model_folder.h"
 
 #include <algorithm>
 #include <array>

@@ -6,8 +6,8 @@
 #include "core/text.h"
 #include "data/folder.h"
 #include "data/npz.h"
+#include "feed/model_samples.h"
 #include "graph/io.h"
-#include "pipeline/inputs.h"
 #include "runtime/sample_loop.h"
 
 namespace onnxq {
