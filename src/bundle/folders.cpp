@@ -6,12 +6,11 @@
 #include "bundle/file_claims.h"
 #include "bundle/model_folder.h"
 #include "bundle/quantize_files.h"
+#include "core/flags_of.h"
 #include "core/pending_folder.h"
 #include "core/text.h"
 #include "data/folder.h"
 #include "data/reader.h"
-#include "feed/model_samples.h"
-#include "pipeline/flags_of.h"
 
 namespace onnxq {
 namespace fs = std::filesystem;

@@ -95,6 +95,18 @@ std::vector<fs::path> list_models(const fs::path& folder) {
   return models;
 }
 
+fs::path resolve_model(const fs::path& model, SampleOptions& options) {
+  if (!is_folder(model)) return model;
+  const std::vector<fs::path> models = list_models(model);
+  if (models.size() > 1) {
+    fail_usage("{} holds the models {}; give one of those files", quote_path(model),
+               quote_list({models.begin(), models.end()}));
+  }
+  if (is_paddle_folder(model) && options.images.paddle_config.empty())
+    options.images.paddle_config = model / kPaddleConfig;
+  return model / models[0];
+}
+
 std::vector<fs::path> list_companions(const fs::path& folder) {
   return list_files(folder, holds_companions, is_companion);
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "graph/model.h"
+#include "onnxq/samples.h"
 
 namespace onnxq {
 
@@ -17,6 +18,10 @@ bool is_model_name(const std::filesystem::path& path);
 /// The models in `folder` and in its `onnx/`, relative to it, encoders first. There is at least
 /// one.
 std::vector<std::filesystem::path> list_models(const std::filesystem::path& folder);
+
+/// The model file that `model` stands for; a folder must hold only one. A PaddleOCR folder also
+/// sets the preprocessing, where `options` has none.
+std::filesystem::path resolve_model(const std::filesystem::path& model, SampleOptions& options);
 
 /// The settings, tokenizer files and licences that must go with the models, relative to `folder`.
 std::vector<std::filesystem::path> list_companions(const std::filesystem::path& folder);

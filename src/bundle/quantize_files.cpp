@@ -2,7 +2,7 @@
 
 #include "bundle/model_folder.h"
 #include "core/text.h"
-#include "feed/model_samples.h"
+#include "data/reader.h"
 #include "task/infer.h"
 
 namespace onnxq {
@@ -52,13 +52,13 @@ void QuantizeFiles::open() {
   if (!options_.html_report.empty()) html.emplace(options_.html_report);
 }
 
-uint64_t QuantizeFiles::write_output(const Job& job, const Model& model) {
+uint64_t QuantizeFiles::write_output(const Monitor& monitor, const Model& model) {
   if (needs_data_file(model, inline_limit_)) {
     claim_data_file("--output", output_path);
     if (std::error_code ignored; staged_.empty() && fs::is_symlink(output_path, ignored)) {
-      job.note(
-          fmt::format("{} is a link, so the weights go beside its target; load the model as {}",
-                      quote_path(output_path), quote_path(real_path(output_path))));
+      note(monitor,
+           fmt::format("{} is a link, so the weights go beside its target; load the model as {}",
+                       quote_path(output_path), quote_path(real_path(output_path))));
     }
   }
   return output_->write(model, inline_limit_);

@@ -5,7 +5,6 @@
 #include "bundle/file_claims.h"
 #include "graph/io.h"
 #include "onnxq/quantize.h"
-#include "pipeline/job.h"
 
 namespace onnxq {
 
@@ -19,7 +18,7 @@ class QuantizeFiles {
   Model load_model();
   void open();
   /// Returns the number of bytes.
-  uint64_t write_output(const Job& job, const Model& model);
+  uint64_t write_output(const Monitor& monitor, const Model& model);
   void write_float_model(const Model& model);
   void commit();
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <fstream>
 
+#include "bundle/model_folder.h"
 #include "core/text.h"
 #include "data/folder.h"
 #include "data/npz.h"

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "bundle/file_claims.h"
+#include "bundle/model_folder.h"
 #include "calibrate/calibrate.h"
 #include "calibrate/every_tensor.h"
 #include "calibrate/shards.h"
@@ -14,6 +15,7 @@
 #include "graph/provenance.h"
 #include "pipeline/blame.h"
 #include "pipeline/job.h"
+#include "pipeline/method_options.h"
 #include "plan/plan.h"
 #include "prepare/prepare.h"
 

@@ -2,6 +2,7 @@
 
 #include "analyze/model_form.h"
 #include "bundle/file_claims.h"
+#include "bundle/model_folder.h"
 #include "core/text.h"
 #include "feed/model_samples.h"
 #include "graph/io.h"

@@ -3,6 +3,7 @@
 #include "analyze/inspection.h"
 #include "analyze/target_rules.h"
 #include "bundle/file_claims.h"
+#include "bundle/model_folder.h"
 #include "core/text.h"
 #include "data/images.h"
 #include "feed/model_samples.h"

@@ -23,6 +23,7 @@
 #include "pipeline/decisions.h"
 #include "pipeline/float_type.h"
 #include "pipeline/input_shapes.h"
+#include "pipeline/method_options.h"
 #include "pipeline/retry.h"
 #include "pipeline/scheme.h"
 #include "pipeline/whole_form.h"
@@ -339,7 +340,7 @@ QuantizeReport run_quantization(Job& job, QuantizeFiles& files, const QuantizeOp
   report.oldest_runtime = oldest_runtime(quantized, runtime.version);
   job.finish_stage("emit");
 
-  report.output_bytes = files.write_output(job, quantized);
+  report.output_bytes = files.write_output(job.runtime.monitor, quantized);
   require_size(choices.budget, report.output_bytes, "with the other limits met");
   if (!options.save_float.empty()) files.write_float_model(finish(result.float_model));
   if (files.overrides) {

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <list>
 
+#include "bundle/model_folder.h"
 #include "calibrate/every_tensor.h"
 #include "calibrate/tensorrt.h"
 #include "core/text.h"
@@ -10,6 +11,7 @@
 #include "graph/io.h"
 #include "pipeline/blame.h"
 #include "pipeline/job.h"
+#include "pipeline/method_options.h"
 
 namespace onnxq {
 

@@ -2,11 +2,11 @@
 
 #include "analyze/model_form.h"
 #include "calibrate/shards.h"
+#include "core/flags_of.h"
 #include "core/text.h"
 #include "data/folder.h"
 #include "graph/provenance.h"
 #include "pipeline/advice.h"
-#include "pipeline/flags_of.h"
 
 namespace onnxq {
 namespace fs = std::filesystem;

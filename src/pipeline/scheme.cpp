@@ -6,9 +6,9 @@
 #include <cmath>
 #include <ranges>
 
+#include "core/flags_of.h"
 #include "core/text.h"
 #include "numerics/encoding.h"
-#include "pipeline/flags_of.h"
 
 namespace onnxq {
 namespace {
