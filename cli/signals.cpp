@@ -2,13 +2,34 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <exception>
+#include <new>
 
 #include "onnxq/process.h"
 #include "platform/platform.h"
 
 namespace onnxq::cli {
+namespace {
+
+/// Memory can run out where no exception may pass, such as in a destructor or a library's thread.
+[[noreturn]] void exit_on_lost_exception() {
+  const char* message = "error: internal error: an exception was not caught; please report it\n";
+  try {
+    if (std::current_exception()) throw;
+  } catch (const std::bad_alloc&) {
+    message = "error: out of memory; try fewer --threads or smaller samples\n";
+  } catch (...) {  // NOLINT(bugprone-empty-catch): the first message stands.
+  }
+  std::fputs(message, stderr);
+  std::set_terminate([] { std::_Exit(1); });  // Cleaning up takes a little memory too.
+  abandon_temporaries();
+  std::_Exit(1);
+}
+
+}  // namespace
 
 void exit_cleanly_on_signals() {
+  std::set_terminate(exit_on_lost_exception);
   platform::on_interrupt([](int signal) {
     abandon_temporaries();
     std::fputs(platform::is_terminal(platform::kStandardError) ? "\n" : "", stderr);

@@ -7,8 +7,9 @@ namespace onnxq {
 
 std::string_view version();
 
-/// Removes the unfinished files of every running job and stops the jobs from making or committing
-/// more. For a program that is about to exit on a signal; call it from a thread, not a handler.
+/// Ends the child processes of every running job, removes its unfinished files and stops the jobs
+/// from making or committing more. For a program that is about to exit on a signal; call it from a
+/// thread, not a handler.
 void abandon_temporaries();
 
 /// Whether `path` is the file that a descriptor of this process refers to. A program that lets

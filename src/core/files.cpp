@@ -21,7 +21,7 @@ struct Temporaries {
 };
 
 Temporaries& temporaries() {
-  static Temporaries instance;
+  static auto& instance = *new Temporaries;  // A signal may come while the process exits.
   return instance;
 }
 
@@ -44,10 +44,18 @@ bool is_read_only(const fs::path& path, fs::file_status status) {
          !platform::may_write(path);
 }
 
+/// Whether `file` lies in a folder such as `TemporaryPath::folder` makes.
+bool is_scratch(const fs::path& file) {
+  std::error_code ignored;
+  return file.parent_path().filename().string().starts_with("onnxq-") &&
+         fs::equivalent(file.parent_path().parent_path(), platform::temporary_root(), ignored);
+}
+
 }  // namespace
 
 void abandon_temporaries() {
   temporaries().mutex.lock();  // Never released: the process is exiting.
+  platform::end_programs();
   for (const fs::path& path : temporaries().paths) {
     // Other threads may still be adding files to a folder. Under a new name, they cannot.
     const fs::path hidden = fs::path(path).concat(".abandoned");
@@ -82,6 +90,19 @@ fs::path real_path(const fs::path& path) {
   return error ? current : resolved;
 }
 
+fs::path nearest_existing(fs::path path) {
+  std::error_code ignored;
+  while (!fs::exists(fs::symlink_status(path, ignored)) && path.has_relative_path())
+    path = path.parent_path();
+  return path;
+}
+
+void fail_scratch(std::string_view reason) {
+  throw ScratchError(
+      fmt::format("cannot write a working copy to {}: {}; set TMPDIR to a folder with more room",
+                  quote_path(platform::temporary_root()), reason));
+}
+
 MappedFile map_file(const fs::path& path) {
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
@@ -109,20 +130,21 @@ TemporaryPath::TemporaryPath(const fs::path& path)
 
 TemporaryPath TemporaryPath::folder() {
   const std::scoped_lock lock(temporaries().mutex);
-  std::error_code error;
-  const fs::path parent = fs::temp_directory_path(error);
-  TemporaryPath result(parent / unique_name());
-  if (!error) error = platform::create_private_folder(result.path());
-  if (error)
-    fail("cannot create a temporary folder: {}; set TMPDIR to a writable folder", error.message());
+  const fs::path parent = platform::temporary_root();
+  TemporaryPath result(real_path(parent) / unique_name());
+  if (const std::error_code error = platform::create_private_folder(result.path())) {
+    throw ScratchError(
+        fmt::format("cannot create a temporary folder in {}: {}; set TMPDIR to a writable folder",
+                    quote_path(parent), error.message()));
+  }
   return result;
 }
 
 TemporaryPath TemporaryPath::folder_in(const fs::path& parent) {
   const std::scoped_lock lock(temporaries().mutex);
-  const TemporaryPath result = beside(parent / "");
+  const TemporaryPath result = beside(nearest_existing(real_path(parent)) / "");
   std::error_code error;
-  fs::create_directories(result.path(), error);
+  fs::create_directory(result.path(), error);
   if (error) {
     fail("cannot write to {}: {}; choose a place that you can write to", quote_path(parent),
          error.message());
@@ -152,10 +174,10 @@ PendingFile::PendingFile(const fs::path& destination)
   destination_ = real_path(destination);
   if (fs::is_symlink(destination_, error))
     check(std::make_error_code(std::errc::too_many_symbolic_link_levels));
-  fs::create_directories(destination_.parent_path(), error);
-  check(error);
+  writes_scratch_ = is_scratch(destination_);
   const std::scoped_lock lock(temporaries().mutex);
-  temporary_ = TemporaryPath::beside(destination_);
+  // A run that fails must leave no new folder behind.
+  temporary_ = TemporaryPath::beside(nearest_existing(destination_.parent_path()) / "");
   const auto created = platform::create_file(temporary_->path());
   if (!created) check(created.error());
   descriptor_ = *created;
@@ -171,6 +193,7 @@ void PendingFile::open_stream() {
       standard ? platform::duplicate(*standard) : platform::open_stream(destination_);
   if (!stream) check(stream.error());
   destination_ = temporary_->path() / "stream";
+  writes_scratch_ = true;
   const auto created = platform::create_file(destination_);
   if (!created) {
     std::ignore = platform::close(*stream);
@@ -200,11 +223,13 @@ void PendingFile::commit() {
   finish();
   if (!temporary_) return;
   if (stream_ >= 0) {
+    writes_scratch_ = false;
     check(platform::write_all(stream_, map_file(destination_).bytes));
   } else {
     const std::scoped_lock lock(temporaries().mutex);
     std::error_code error;
-    fs::rename(temporary_->path(), destination_, error);
+    fs::create_directories(destination_.parent_path(), error);
+    if (!error) fs::rename(temporary_->path(), destination_, error);
     check(error);
   }
   temporary_.reset();
@@ -222,6 +247,7 @@ void commit_together(const std::vector<PendingFile*>& files) {
 
 void PendingFile::check(std::error_code error) const {
   if (!error) return;
+  if (writes_scratch_ && platform::is_lack_of_space(error)) fail_scratch(error.message());
   fail("cannot write {}: {}; {}", quote_path(shown_), error.message(),
        platform::is_lack_of_space(error) ? "free some space or write elsewhere"
                                          : "choose a place that you can write to");

@@ -9,6 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "onnxq/error.h"
+
 namespace onnxq {
 
 /// A file's bytes, mapped for as long as a copy of `owner` lives.
@@ -20,6 +22,16 @@ MappedFile map_file(const std::filesystem::path& path);
 
 /// The absolute path with every link followed, even one whose target does not exist yet.
 std::filesystem::path real_path(const std::filesystem::path& path);
+
+/// `path` if it exists, else the nearest of its parents that does.
+std::filesystem::path nearest_existing(std::filesystem::path path);
+
+/// The temporary folder has no room. Work that only adds detail to a report can go on without it.
+class ScratchError : public Error {
+ public:
+  using Error::Error;
+};
+[[noreturn]] void fail_scratch(std::string_view reason);
 
 /// Whether `path` is a device, a pipe, or the file behind standard output or error. Such a file is
 /// written to rather than replaced.
@@ -33,7 +45,7 @@ class TemporaryPath {
  public:
   /// An empty folder under the system's temporary folder.
   static TemporaryPath folder();
-  /// An empty, hidden folder in `parent`, which is created if it is missing.
+  /// An empty, hidden folder in `parent`, or as near to it as exists.
   static TemporaryPath folder_in(const std::filesystem::path& parent);
   /// A name, not yet created, in the same folder as `path`.
   static TemporaryPath beside(const std::filesystem::path& path);
@@ -49,7 +61,7 @@ class TemporaryPath {
 /// Opening it early finds an unwritable destination before the work is done.
 class PendingFile {
  public:
-  /// Creates missing parent folders. A stream gets all its bytes on `commit`.
+  /// Missing parent folders are created, and a stream gets all its bytes, on `commit`.
   explicit PendingFile(const std::filesystem::path& destination);
   PendingFile(const PendingFile&) = delete;
   PendingFile& operator=(const PendingFile&) = delete;
@@ -71,6 +83,7 @@ class PendingFile {
   std::optional<TemporaryPath> temporary_;
   int descriptor_ = -1;
   int stream_ = -1;
+  bool writes_scratch_ = false;  ///< The bytes now go to the system's temporary folder.
 };
 
 /// Commits the files in order, once all are whole.

@@ -12,11 +12,9 @@ fs::path whole_folder_path(const fs::path& folder) {
 }
 
 /// Renaming works only within a file system, and a failed run must leave no new folder behind.
-fs::path nearest_folder(fs::path path, const fs::path& shown) {
-  std::error_code ignored;
-  while (!fs::exists(fs::symlink_status(path, ignored)) && path.has_relative_path())
-    path = path.parent_path();
-  if (!fs::is_directory(path, ignored)) {
+fs::path nearest_folder(const fs::path& wanted, const fs::path& shown) {
+  const fs::path path = nearest_existing(wanted);
+  if (std::error_code ignored; !fs::is_directory(path, ignored)) {
     fail("cannot write {}: {} is not a folder; choose another name", quote_path(shown),
          quote_path(path));
   }

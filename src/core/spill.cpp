@@ -1,6 +1,7 @@
 #include "core/spill.h"
 
 #include <atomic>
+#include <cerrno>
 #include <fstream>
 
 #include "core/text.h"
@@ -48,10 +49,7 @@ TemporaryPath write_working_copy(const Tensor& tensor, const TemporaryPath& fold
   std::ofstream file(path.path(), std::ios::binary);
   file.write(static_cast<const char*>(tensor.data.get()), std::ssize(tensor.bytes()));
   file.close();
-  if (!file) {
-    fail("cannot write a working copy to {}; set TMPDIR to a folder with more room",
-         quote_path(folder.path().parent_path()));
-  }
+  if (!file) fail_scratch(std::generic_category().message(errno));
   return path;
 }
 

@@ -23,10 +23,8 @@ std::string last_error() { return std::generic_category().message(errno); }
 SourceFile spool(const fs::path& shown, const std::function<void(const ByteSink&)>& produce) {
   const TemporaryPath folder = TemporaryPath::folder();
   const fs::path path = folder.path() / "samples";
-  const auto require = [&](bool succeeded) {
-    if (succeeded) return;
-    fail("cannot write a working copy to {}: {}; set TMPDIR to a folder with more room",
-         quote_path(folder.path().parent_path()), last_error());
+  const auto require = [](bool succeeded) {
+    if (!succeeded) fail_scratch(last_error());
   };
   const File file = open_file(path, "wb");
   require(file != nullptr);

@@ -24,6 +24,8 @@ constexpr int kStandardOutput = 1;
 constexpr int kStandardError = 2;
 
 std::filesystem::path null_device();
+/// Where temporary files go. A variable that is empty counts as unset.
+std::filesystem::path temporary_root();
 
 /// Fails if the file exists.
 Result<int> create_file(const std::filesystem::path& path);
@@ -72,6 +74,9 @@ void* find_symbol(void* library, const char* name);
 /// succeeded. `poll` is called while it runs, and if that throws, the program is ended.
 Result<bool> run_program(std::vector<std::string> words, const std::filesystem::path& log,
                          const std::function<void()>& poll);
+
+/// Ends the programs that `run_program` is running. For a process that is about to exit.
+void end_programs();
 
 void set_variable_if_unset(const char* name, const char* value);
 

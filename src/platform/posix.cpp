@@ -18,6 +18,8 @@
 #include <ctime>
 #include <fstream>
 #include <limits>
+#include <mutex>
+#include <set>
 #include <thread>
 
 #include "platform/platform.h"
@@ -86,9 +88,32 @@ Result<pid_t> start_program(std::vector<std::string>& words, const fs::path& log
   return child;
 }
 
+/// A child is collected only under the mutex, so no number here can be another process's by now.
+struct Children {
+  std::mutex mutex;
+  std::set<pid_t> running;
+};
+
+Children& children() {
+  static auto& instance = *new Children;  // A signal may come while the process exits.
+  return instance;
+}
+
+void kill_and_collect(pid_t child) {
+  ::kill(child, SIGKILL);
+  ::waitpid(child, nullptr, 0);
+}
+
 }  // namespace
 
 fs::path null_device() { return "/dev/null"; }
+
+fs::path temporary_root() {
+  for (const char* name : {"TMPDIR", "TMP", "TEMP", "TEMPDIR"}) {
+    if (const char* value = std::getenv(name); value && *value != '\0') return value;
+  }
+  return "/tmp";
+}
 
 Result<int> create_file(const fs::path& path) { return open_for_writing(path, O_CREAT | O_EXCL); }
 
@@ -195,21 +220,32 @@ void* find_symbol(void* library, const char* name) { return ::dlsym(library, nam
 
 Result<bool> run_program(std::vector<std::string> words, const fs::path& log,
                          const std::function<void()>& poll) {
+  std::unique_lock lock(children().mutex);
   const Result<pid_t> child = start_program(words, log);
   if (!child) return std::unexpected(child.error());
+  children().running.insert(*child);
   int status = 0;
   try {
     for (pid_t ended = 0; ended == 0 || (ended < 0 && errno == EINTR);) {
+      lock.unlock();
       std::this_thread::sleep_for(std::chrono::milliseconds(10));
       if (poll) poll();
+      lock.lock();
       ended = ::waitpid(*child, &status, WNOHANG);
     }
   } catch (...) {
-    ::kill(*child, SIGKILL);
-    ::waitpid(*child, nullptr, 0);
+    lock.lock();
+    kill_and_collect(*child);
+    children().running.erase(*child);
     throw;
   }
+  children().running.erase(*child);
   return WIFEXITED(status) && WEXITSTATUS(status) == 0;
+}
+
+void end_programs() {
+  children().mutex.lock();  // Never released: the process is exiting.
+  std::ranges::for_each(children().running, kill_and_collect);
 }
 
 void set_variable_if_unset(const char* name, const char* value) {

@@ -57,9 +57,20 @@ MEMORYSTATUSEX memory_status() {
   return status;
 }
 
+/// Holds every program that is started, so that one call ends them all.
+HANDLE job_of_children() {
+  static const HANDLE job = ::CreateJobObjectW(nullptr, nullptr);
+  return job;
+}
+
 }  // namespace
 
 fs::path null_device() { return "NUL"; }
+
+fs::path temporary_root() {
+  std::error_code ignored;  // Creating a folder there reports it.
+  return fs::temp_directory_path(ignored);
+}
 
 Result<int> create_file(const fs::path& path) {
   constexpr int kFlags = _O_WRONLY | _O_NOINHERIT | _O_CREAT | _O_EXCL;
@@ -183,6 +194,7 @@ Result<bool> run_program(std::vector<std::string> words, const fs::path& log,
   if (!::CreateProcessW(nullptr, line.data(), nullptr, nullptr, TRUE, 0, nullptr, nullptr, &streams,
                         &child))
     return std::unexpected(windows_error());
+  ::AssignProcessToJobObject(job_of_children(), child.hProcess);
   ::CloseHandle(child.hThread);
   const Handle process(child.hProcess, &::CloseHandle);
   try {
@@ -196,6 +208,8 @@ Result<bool> run_program(std::vector<std::string> words, const fs::path& log,
   DWORD status = 1;
   return ::GetExitCodeProcess(child.hProcess, &status) && status == 0;
 }
+
+void end_programs() { ::TerminateJobObject(job_of_children(), 1); }
 
 void set_variable_if_unset(const char* name, const char* value) {
   if (!std::getenv(name)) ::_putenv_s(name, value);
