@@ -14,6 +14,7 @@
 #include "plan/operators.h"
 #include "plan/qdq_nodes.h"
 #include "runtime/profile.h"
+#include "runtime/saved_graph.h"
 
 namespace onnxq {
 namespace {
@@ -194,20 +195,27 @@ InspectReport inspect_model(const Runtime& runtime, const Model& model,
     return report;
   }
 
-  const TemporaryPath folder = TemporaryPath::folder();
-  SessionOptions options{.optimized_model = folder.path() / "optimized.onnx"};
-  if (sample) options.profile_prefix = folder.path() / "profile";
-  const Session session(runtime, with_tags(model), options);
+  std::optional<SavedGraph> saved;
+  try {
+    saved = save_optimized_graph(runtime, with_tags(model), sample.has_value());
+  } catch (const ScratchError& error) {
+    if (runtime.monitor.warning)
+      runtime.monitor.warning(std::string("kernels and times are not listed: ") + error.what());
+    return report;
+  }
   std::optional<NameMap<double>> times;
   try {
-    if (sample) times = profile_kernels(session, *sample);
+    if (sample) times = profile_kernels(saved->session, *sample);
+  } catch (const ScratchError& error) {
+    if (runtime.monitor.warning)
+      runtime.monitor.warning(std::string("nothing was timed: ") + error.what());
   } catch (const Error& error) {
     if (runtime.monitor.warning) {
       runtime.monitor.warning(fmt::format(
           "nothing was timed: {}; give -c a sample that suits the model", error.what()));
     }
   }
-  summarize_kernels(model, load_model(options.optimized_model), times, report);
+  summarize_kernels(model, saved->optimized, times, report);
   return report;
 }
 

@@ -1,16 +1,12 @@
 #include "measure/fused_kernels.h"
 
-#include "graph/io.h"
 #include "plan/operators.h"
-#include "runtime/session.h"
+#include "runtime/saved_graph.h"
 
 namespace onnxq {
 
 Model optimized_graph(const Runtime& runtime, const Model& model) {
-  const TemporaryPath folder = TemporaryPath::folder();
-  const std::filesystem::path path = folder.path() / "optimized.onnx";
-  const Session saves_the_graph(runtime, model, {.optimized_model = path});
-  return load_model(path);
+  return save_optimized_graph(runtime, model).optimized;
 }
 
 bool is_integer_layer(const Node& node) {

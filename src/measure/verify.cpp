@@ -36,8 +36,13 @@ Verification verify(const Runtime& runtime, const VerificationInputs& inputs) {
     const bool may_fuse = std::ranges::any_of(Index(quantized.graph).nodes(), [](const Node* node) {
       return node->op.ends_with("uantizeLinear");
     });
-    result.kernels =
-        count_kernels(quantized, may_fuse ? optimized_graph(device, quantized) : quantized);
+    try {
+      result.kernels =
+          count_kernels(quantized, may_fuse ? optimized_graph(device, quantized) : quantized);
+    } catch (const ScratchError& error) {
+      if (runtime.monitor.warning)
+        runtime.monitor.warning(std::string("integer kernels were not counted: ") + error.what());
+    }
   }
 
   const Session original(runtime, is_too_large ? inputs.prepared : inputs.original);

@@ -24,6 +24,8 @@ NameMap<double> profile_kernels(const Session& session, const Sample& sample) {
       name.resize(name.size() - kSuffix.size());
       by_run.try_emplace(name, kRuns).first->second[run] += event.at("dur").get<double>() / 1000;
     }
+  } catch (const nlohmann::json::parse_error&) {
+    fail_scratch("the runtime's profile was cut short");
   } catch (const nlohmann::json::exception& error) {
     fail("the runtime's profile cannot be read: {}", printable(error.what()));
   }
