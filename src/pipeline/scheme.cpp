@@ -80,6 +80,9 @@ void check_against_target(const SchemeOptions& options, const Scheme& scheme) {
       fail_usage("{} does not suit --target {}: {}; drop it, or choose another target", flag,
                  choice_name(target.name), reason);
   };
+  // float8 weights bring float8 activations, so the flag that was given must be the one named.
+  if (options.weight_type)
+    require_type("--weight-type", scheme.weight_type, target.weight_types, target.name);
   require_type("--activation-type", scheme.activation_type, target.activation_types, target.name);
   require_type("--weight-type", scheme.weight_type, target.weight_types, target.name);
   const bool is_foreign = !target.has_integer_operators;

@@ -196,3 +196,8 @@ def test_a_model_that_the_runtime_refuses_is_blamed(job):
     message = job(broken).fail()
     assert "mend the model" in message
     assert "internal error" not in message
+
+
+@pytest.mark.parametrize("flag", ["--weight-type", "--activation-type"])
+def test_a_type_that_the_target_lacks_is_blamed_on_the_flag_that_gave_it(job, flag):
+    assert f"{flag} is float8" in job(cnn()).fail(flag, "float8", code=2)
