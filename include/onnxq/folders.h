@@ -13,7 +13,8 @@
 namespace onnxq {
 
 /// Quantizes every float model in the folder `models` or its `onnx/` into the folder `output`, and
-/// copies the settings and tokenizer files. If this throws, `output` is as it was.
+/// copies the settings and tokenizer files. It replaces no differing file but an earlier
+/// result. If this throws, `output` is as it was.
 std::vector<QuantizeReport> quantize_models(const std::filesystem::path& models,
                                             const std::filesystem::path& output,
                                             const QuantizeOptions& options,

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 
 #include "core/text.h"
 #include "data/clips.h"
@@ -34,43 +33,6 @@ bool is_file(const fs::path& path) {
   return fs::is_regular_file(path, ignored);
 }
 
-/// Other text files may be anything, such as the user's own samples.
-bool is_companion(const fs::path& path) {
-  const std::string name = lowercase(path.filename().string());
-  const std::string extension = lowercase(path.extension().string());
-  if (!is_file(path) || name.ends_with(".index.json")) return false;
-  if (name.starts_with("license") || name.starts_with("licence") || name.starts_with("notice"))
-    return true;
-  if (extension == ".txt") {
-    return std::ranges::any_of(std::array{"vocab", "merges", "tokens", "dict", "keys"},
-                               [&](const char* word) { return name.contains(word); });
-  }
-  return is_one_of(extension, {".json", ".jinja", ".model", ".spm", ".tiktoken", ".codes", ".yml",
-                               ".yaml", ".py", ".md"});
-}
-
-/// sentence-transformers keeps settings in folders such as `1_Pooling`.
-bool holds_companions(const std::string& folder) {
-  return is_one_of(folder, {"onnx", "additional_chat_templates"}) ||
-         (folder.size() > 2 && std::isdigit(static_cast<unsigned char>(folder[0])) != 0 &&
-          folder[1] == '_');
-}
-
-std::vector<fs::path> list_files(const fs::path& folder, bool (*enters)(const std::string&),
-                                 bool (*keeps)(const fs::path&)) {
-  std::vector<fs::path> names;
-  for (const fs::path& entry : list_folder(folder)) {
-    if (!is_folder(entry)) {
-      if (keeps(entry)) names.push_back(entry.filename());
-    } else if (enters(entry.filename().string())) {
-      for (const fs::path& inner : list_folder(entry)) {
-        if (!is_folder(inner) && keeps(inner)) names.push_back(entry.filename() / inner.filename());
-      }
-    }
-  }
-  return names;
-}
-
 }  // namespace
 
 bool is_paddle_folder(const fs::path& path) {
@@ -81,8 +43,15 @@ bool is_model_name(const fs::path& path) { return lowercase(path.extension().str
 
 std::vector<fs::path> list_models(const fs::path& folder) {
   if (is_paddle_folder(folder)) return {kPaddleModel};
-  std::vector<fs::path> models =
-      list_files(folder, [](const std::string& name) { return name == "onnx"; }, is_model_name);
+  std::vector<fs::path> models;
+  const auto add = [&](const fs::path& name) {
+    if (is_model_name(name) && !is_folder(folder / name)) models.push_back(name);
+  };
+  for (const fs::path& entry : list_folder(folder)) {
+    add(entry.filename());
+    if (entry.filename() != "onnx" || !is_folder(entry)) continue;
+    for (const fs::path& inner : list_folder(entry)) add("onnx" / inner.filename());
+  }
   if (models.empty()) {
     fail(
         "{} is a folder with no .onnx file in it or in its onnx/; export the model first, with "
@@ -105,10 +74,6 @@ fs::path resolve_model(const fs::path& model, SampleOptions& options) {
   if (is_paddle_folder(model) && options.images.paddle_config.empty())
     options.images.paddle_config = model / kPaddleConfig;
   return model / models[0];
-}
-
-std::vector<fs::path> list_companions(const fs::path& folder) {
-  return list_files(folder, holds_companions, is_companion);
 }
 
 std::optional<ModelPart> part_named(const fs::path& model) {

@@ -23,9 +23,6 @@ std::vector<std::filesystem::path> list_models(const std::filesystem::path& fold
 /// sets the preprocessing, where `options` has none.
 std::filesystem::path resolve_model(const std::filesystem::path& model, SampleOptions& options);
 
-/// The settings, tokenizer files and licences that must go with the models, relative to `folder`.
-std::vector<std::filesystem::path> list_companions(const std::filesystem::path& folder);
-
 enum class ModelPart { encoder, decoder, cached_decoder, merged_decoder };
 
 /// Which part of a model a file is, by its name.

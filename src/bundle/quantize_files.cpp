@@ -1,6 +1,7 @@
 #include "bundle/quantize_files.h"
 
 #include "bundle/model_folder.h"
+#include "bundle/replacing.h"
 #include "core/text.h"
 #include "data/reader.h"
 #include "task/infer.h"
@@ -26,6 +27,9 @@ QuantizeFiles::QuantizeFiles(const fs::path& model, const fs::path& output,
   claims_.add_options(options);
   for (const fs::path& file : task_files(model_path, {}))
     claims_.read("the model's settings", file);
+  if (config_path_.empty()) return;
+  require_replaceable_model(output_path, model_path);
+  require_replaceable_copy(config_path_, config_source_);
 }
 
 Model QuantizeFiles::load_model() {
@@ -40,7 +44,9 @@ Model QuantizeFiles::load_model() {
 }
 
 void QuantizeFiles::claim_data_file(const std::string& flag, const fs::path& model) {
-  if (!model.empty()) claims_.write("the external data of " + flag, data_file_of(model));
+  if (model.empty()) return;
+  claims_.write("the external data of " + flag, data_file_of(model));
+  require_replaceable_data(model);
 }
 
 void QuantizeFiles::open() {

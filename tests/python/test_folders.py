@@ -178,10 +178,11 @@ def test_models_in_onnx_keep_their_place_and_quantized_ones_are_left_out(tmp_pat
 
 def test_an_earlier_output_changes_only_when_all_succeeds(translator, tokens, tmp_path):
     (out := tmp_path / "out").mkdir()
-    before = {"config.json": b"earlier", "encoder_model.onnx": b"earlier", "notes": b"mine"}
-    for name, content in before.items():
-        (out / name).write_bytes(content)
     command = ["quantize", translator, "-c", tokens, "-o", out, "--dynamic", "--no-verify"]
+    onnxq("quantize", translator / "encoder_model.onnx", "-o", out / "encoder_model.onnx")
+    shutil.copy(translator / "config.json", out)
+    (out / "notes").write_text("mine")
+    before = files_in(out)
     onnx.save(cnn(), translator / "unrelated.onnx")
     assert "unrelated.onnx" in onnxq(*command, code=1).stderr
     (translator / "unrelated.onnx").unlink()
@@ -191,7 +192,70 @@ def test_an_earlier_output_changes_only_when_all_succeeds(translator, tokens, tm
     (out / "config.json").chmod(0o644)
     onnxq(*command)
     assert files_in(out).keys() == files_in(translator).keys() | {"notes"}
-    assert (out / "config.json").read_bytes() == (translator / "config.json").read_bytes()
+    assert files_in(out)["encoder_model.onnx"] != before["encoder_model.onnx"]
+
+
+@pytest.fixture
+def repository(tmp_path):
+    folder = save_folder(tmp_path / "repo", {"onnx/model": decoder()})
+    (folder / "README.md").write_text("model card")
+    return folder
+
+
+@pytest.mark.parametrize(
+    "name", ["config.json", "tokenizer.json", "onnx/model.onnx", "onnx/model.onnx.data"]
+)
+def test_a_file_of_the_users_is_never_replaced(repository, tmp_path, name):
+    (own := tmp_path / "project" / name).parent.mkdir(parents=True)
+    own.write_text("mine")
+    arguments = ["quantize", "../repo", "-o", ".", "--external-data"]
+    assert name in onnxq(*arguments, cwd=tmp_path / "project", code=2).stderr
+    assert files_in(tmp_path / "project") == {name: b"mine"}
+
+
+def test_the_users_readme_stays_and_a_run_can_be_repeated(repository, tmp_path):
+    (project := tmp_path / "project").mkdir()
+    (project / "README.md").write_text("mine")
+    for _ in range(2):
+        said = onnxq("quantize", "../repo", "-o", ".", "--external-data", cwd=project).stderr
+        assert "README.md` stays as it is" in said
+    assert (project / "README.md").read_text() == "mine"
+    assert files_in(project).keys() == files_in(repository).keys() | {"onnx/model.onnx.data"}
+
+
+def test_only_what_a_consumer_needs_is_copied_and_it_is_listed(repository, tmp_path):
+    needed = ["LICENSE-MIT", "merges.txt", "modeling_tiny.py", "ppocr_keys_v1.txt", "spiece.model"]
+    needed += ["2_Dense/config.json", "2_Dense/model.safetensors", "onnx/model.onnx.json"]
+    private = ["api_keys.txt", "secrets.yml", "credentials.json", "train.py", "NOTES.md"]
+    private += ["license.key", "access_tokens.txt", "onnx/wandb.yaml", "2_Dense/token.json"]
+    (repository / "2_Dense").mkdir()
+    for name in needed + private:
+        (repository / name).write_text("{}")
+    said = onnxq("quantize", repository, "-o", tmp_path / "out").stderr
+    assert files_in(tmp_path / "out").keys() == files_in(repository).keys() - set(private)
+    copied, left = (line for line in said.splitlines() if "copying" in line)
+    assert all(f"`{name}`" in copied for name in needed)
+    assert all(f"`{name}`" in left for name in private)
+
+
+@pytest.mark.parametrize(
+    ("given", "place"), [("repo/onnx", "."), ("repo/onnx/", "."), (".", "repo/onnx")]
+)
+def test_the_onnx_folder_of_a_repository_brings_the_settings_above_it(
+    repository, tmp_path, given, place
+):
+    expected = {name.removeprefix("onnx/") for name in files_in(repository)}
+    onnxq("quantize", given, "-o", tmp_path / "out", cwd=tmp_path / place)
+    assert files_in(tmp_path / "out").keys() == expected
+
+
+def test_a_paddle_output_keeps_other_settings(tmp_path):
+    for name in "det", "out":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "inference.yml").write_text(f"Global: {name}\n")
+    onnx.save(cnn(), tmp_path / "det/inference.onnx")
+    assert "inference.yml" in onnxq("quantize", "det", "-o", "out", cwd=tmp_path, code=2).stderr
+    assert files_in(tmp_path / "out") == {"inference.yml": b"Global: out\n"}
 
 
 def test_no_input_is_overwritten(translator, tmp_path):
