@@ -90,9 +90,14 @@ foreach(kind html css js)
 endforeach()
 configure_file(src/report/html/page_files.h.in generated/report/page_files.h @ONLY)
 target_include_directories(onnxq_core PRIVATE ${PROJECT_BINARY_DIR}/generated)
-# So is the script that tokenizes text.
-file(READ src/data/text/tokenize_passages.py tokenizer_script)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/data/text/tokenize_passages.py)
+# So are the scripts that read and tokenize text.
+file(GLOB text_scripts CONFIGURE_DEPENDS src/data/text/*.py)
+foreach(script IN LISTS text_scripts)
+  cmake_path(GET script FILENAME name)
+  file(READ ${script} source)
+  string(APPEND script_rows "    {\"${name}\", R\"onnxq(${source})onnxq\"},\n")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script})
+endforeach()
 configure_file(src/data/text/script.h.in generated/data/text/script.h @ONLY)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)

@@ -62,3 +62,4 @@ dependencies:
       - opencv-python-headless==5.1.*
       - tokenizers>=0.20
       - jinja2>=3.1
+      - pyarrow>=14

@@ -46,12 +46,17 @@ struct TextOptions {
   std::filesystem::path tokenizer;
   size_t max_tokens = 512;
   std::filesystem::path python;
+  std::vector<std::string> columns;  ///< One, or two for pairs. Empty for the usual names.
 };
 
 void declare_options(TextOptions& options, auto&& declare) {
   declare(options.tokenizer,
           Option{"tokenizer", "FILE",
                  "For text: a tokenizer.json, or its folder (default: the one beside the model)"});
+  declare(options.columns,
+          Option{"text-columns", "A[,B]",
+                 "The column of a table that holds the text, or two for pairs: names, or numbers "
+                 "from 1 if it has no header (default: usual names, such as `text`)"});
   declare(options.max_tokens,
           Option{"max-tokens", "N", "Cut longer passages here, or at the model's context"});
   declare(options.python, Option{"python", "FILE",
@@ -61,7 +66,9 @@ void declare_options(TextOptions& options, auto&& declare) {
 
 /// How samples are read. Shared by every command that takes them.
 struct SampleOptions {
-  std::optional<size_t> max_samples;  ///< The first ones, except that images are drawn at random.
+  /// The first ones, except that images, tables and folders of text are drawn at random. Without
+  /// it, 512 passages of a longer text are drawn.
+  std::optional<size_t> max_samples;
   uint64_t seed = 0;
   bool skip_bad = false;
   std::vector<std::string> state;  ///< `OUTPUT=INPUT`: fed back from one sample to the next.
@@ -71,8 +78,10 @@ struct SampleOptions {
 };
 
 void declare_options(SampleOptions& options, auto&& declare) {
-  declare(options.max_samples, Option{"max-samples", "N", "Use at most N samples of each set"});
-  declare(options.seed, Option{"seed", "N", "Decides which images --max-samples draws"});
+  declare(
+      options.max_samples,
+      Option{"max-samples", "N", "Use at most N samples of each set (for text, 512 unless given)"});
+  declare(options.seed, Option{"seed", "N", "Decides which images or passages are drawn"});
   declare(options.skip_bad, Option{"skip-bad", "", "Count and skip samples that cannot be read"});
   declare(options.state,
           Option{"state", "OUT=IN,...", "Feed these outputs back as the next sample's inputs"});

@@ -12,8 +12,8 @@ from onnxq._inputs import Samples, StrPath
 class CommonOptions(TypedDict, total=False):
     quiet: bool  # Show no notes and no progress bar
     progress: Callable[[str, int, int], object]  # Takes a stage, the samples done, and all
-    max_samples: int | None  # Use at most N samples of each set
-    seed: int | None  # Decides which images --max-samples draws
+    max_samples: int | None  # Use at most N samples of each set (for text, 512 unless given)
+    seed: int | None  # Decides which images or passages are drawn
     skip_bad: bool | None  # Count and skip samples that cannot be read
     state: Sequence[str] | str | None  # Feed these outputs back as the next sample's inputs
     preprocess: Literal["imagenet", "yolo", "ppocr-det", "ppocr-rec"] | None  # Turn images into tensors this way
@@ -28,6 +28,7 @@ class CommonOptions(TypedDict, total=False):
     channel_order: Literal["rgb", "bgr", "grey"] | None  # The channels of the tensor
     layout: Literal["nchw", "nhwc"] | None  # Axis order, where the model leaves it open
     tokenizer: StrPath | None  # For text: a tokenizer.json, or its folder (default: the one beside the model)
+    text_columns: Sequence[str] | str | None  # The column of a table that holds the text, or two for pairs: names, or numbers from 1 if it has no header (default: usual names, such as `text`)
     max_tokens: int | None  # Cut longer passages here, or at the model's context
     python: StrPath | None  # The Python whose `tokenizers` package reads text (default: $ONNXQ_PYTHON, else the one that onnxq came with)
     audio_config: StrPath | None  # For audio: a preprocessor_config.json (default: the one beside the model)

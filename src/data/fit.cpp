@@ -70,7 +70,9 @@ const Tensor* tensor_for(const Sample& sample, const InputSpec& input, const Inp
   fail("the model's {} {} {} missing (found {}); name each tensor after its input{}",
        is_one ? "input" : "inputs", quote_list(missing, missing.size()), is_one ? "is" : "are",
        names.empty() ? "nothing" : quote_list(names),
-       std::ranges::contains(missing, "input_ids") ? ", or give JSON lines a `text`" : "");
+       std::ranges::contains(missing, "input_ids")
+           ? ", or give JSON lines a `text`, or name their text with --text-columns"
+           : "");
 }
 
 }  // namespace

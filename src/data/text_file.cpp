@@ -106,10 +106,16 @@ SourceFile as_utf8(const SourceFile& file) {
   return spool(file.shown, [&](const ByteSink& sink) { transcode(file.path, *order, sink); });
 }
 
+void refuse_lfs_pointer(const std::filesystem::path& path, std::string_view content) {
+  if (content.starts_with("version https://git-lfs"))
+    fail("{} is a Git LFS pointer, not the file itself; run `git lfs pull`", quote_path(path));
+}
+
 std::string read_text(const std::filesystem::path& path) {
   constexpr size_t kMostBytes = 256'000'000;
   if (map_file(path).bytes.size() > kMostBytes)
     fail("{} is over {}, so it is the wrong file", quote_path(path), format_bytes(kMostBytes));
+  refuse_lfs_pointer(path, as_text(map_file(path).bytes));
   const SourceFile file = as_utf8({path});
   return std::string(as_text(map_file(file.path).bytes));
 }

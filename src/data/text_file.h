@@ -11,6 +11,9 @@ namespace onnxq {
 /// `file` itself, or a UTF-8 copy if it is UTF-16, with or without a byte-order mark.
 SourceFile as_utf8(const SourceFile& file);
 
+/// A clone without Git LFS has a few lines of text in the place of each large file.
+void refuse_lfs_pointer(const std::filesystem::path& path, std::string_view content);
+
 /// All of a small file, as UTF-8.
 std::string read_text(const std::filesystem::path& path);
 

@@ -4,15 +4,19 @@
 
 #include "data/fit.h"
 #include "data/folder.h"
+#include "data/foreign.h"
 #include "data/sequence_inputs.h"
 #include "data/settings.h"
 #include "data/text/tokenizer.h"
+#include "data/text_file.h"
 
 namespace onnxq {
 namespace fs = std::filesystem;
 namespace {
 
 constexpr const char* kTokenizerFile = "tokenizer.json";
+/// Several times what calibration and fitting need, and few enough to take minutes, not days.
+constexpr size_t kDefaultPassages = 512;
 
 fs::path require_tokenizer(const TextOptions& options, const fs::path& model,
                            const std::string& place) {
@@ -27,23 +31,46 @@ fs::path require_tokenizer(const TextOptions& options, const fs::path& model,
       kTokenizerFile);
 }
 
-void check_tokens(TokenizedPassage& passage, const Tokenized& all) {
-  if (!passage.error.empty()) return;
-  if (passage.ids.empty()) {
-    passage.error = "it gives no tokens; remove the line or pass --skip-bad";
-  } else if (passage.ids.size() > all.most_tokens) {
-    passage.error = fmt::format("the special tokens alone are more than {}; raise --max-tokens",
-                                all.most_tokens);
-  } else if (const int64_t highest = std::ranges::max(passage.ids);
-             all.vocabulary > 0 && highest >= all.vocabulary) {
-    passage.error = fmt::format(
-        "it gives token {}, but the model knows only {}; give --tokenizer the model's own", highest,
-        all.vocabulary);
+void check_text_options(const TextOptions& options) {
+  if (options.max_tokens == 0) fail_usage("--max-tokens must be at least 1");
+  if (options.columns.size() > 2) {
+    fail_usage("--text-columns names {}; give one, or two for pairs",
+               count_of(options.columns.size(), "column"));
+  }
+  if (std::ranges::any_of(options.columns, [](const std::string& name) {
+        return name.find_first_not_of('0') == std::string::npos;
+      }))
+    fail_usage("--text-columns counts from 1, and has no column 0");
+}
+
+void describe_reading(const Tokenized& all, const SampleOptions& options, const std::string& place,
+                      const Monitor& monitor) {
+  for (const std::vector<std::string>& names : all.columns) {
+    if (names.size() == 2) {
+      note(monitor, fmt::format("reading {} and {} as pairs", quote(names[0]), quote(names[1])));
+    } else if (names[0] != "text" && names[0] != "messages") {
+      note(monitor, fmt::format("reading the column {}", quote(names[0])));
+    }
+  }
+  if (all.drawn_from > 0) {
+    note(monitor,
+         fmt::format("drawing {} of the {} passages in {} with --seed {}{}", all.passages.size(),
+                     all.drawn_from, place, options.seed,
+                     options.max_samples ? "" : "; give --max-samples for another number"));
+  }
+  if (all.rows_without_text > 0) {
+    warn(monitor, fmt::format("skipped {} of {} without text",
+                              count_of(all.rows_without_text, "row"), place));
+  }
+  if (all.has_even_tabs) {
+    warn(monitor, fmt::format("{} is read as prose, but has as many tabs on each line; if it is a "
+                              "table, give --text-columns the names or numbers of its text",
+                              place));
   }
 }
 
 void describe_tokens(const Tokenized& all, bool is_model_limit, const std::string& place,
-                     const Monitor& monitor) {
+                     const Reader& reader, const Monitor& monitor) {
   size_t tokens = 0;
   for (const TokenizedPassage& passage : all.passages) tokens += passage.ids.size();
   note(monitor, fmt::format("{} in {}: {}", count_of(all.passages.size(), "passage"), place,
@@ -52,10 +79,16 @@ void describe_tokens(const Tokenized& all, bool is_model_limit, const std::strin
   if (first == all.passages.end()) return;
   warn(monitor,
        fmt::format(
-           "cut {} of {} to {} tokens, {}; the first is on line {}",
+           "cut {} of {} to {} tokens, {}; the first is {}",
            count_of(std::ranges::count(all.passages, true, &TokenizedPassage::is_cut), "passage"),
            place, all.most_tokens, is_model_limit ? "the model's context" : "as --max-tokens says",
-           first->line));
+           quote(reader.describe(first - all.passages.begin()))));
+}
+
+/// Tables and folders are often sorted by class, so their first passages are no fair choice.
+bool draws_at_random(const std::vector<SourceFile>& files, const SampleOptions& options) {
+  if (!options.state.empty()) return false;
+  return !options.max_samples || files.size() > 1 || is_table(files[0]) || is_json_array(files[0]);
 }
 
 /// `length` is the model's, if it fixes one.
@@ -83,13 +116,20 @@ fs::path find_tokenizer(const TextOptions& options, const fs::path& model) {
   return is_folder(options.tokenizer) ? options.tokenizer / kTokenizerFile : options.tokenizer;
 }
 
-Reader read_texts(const SourceFile& file, const SampleOptions& options, const InputSpecs& inputs,
-                  const fs::path& model, const Monitor& monitor) {
-  if (options.text.max_tokens == 0) fail_usage("--max-tokens must be at least 1");
-  const std::string place = quote_path(file.shown);
+Reader read_texts(std::vector<SourceFile> files, const fs::path& shown,
+                  const SampleOptions& options, const InputSpecs& inputs, const fs::path& model,
+                  const Monitor& monitor) {
+  check_text_options(options.text);
+  const std::string place = quote_path(shown);
   InputSpecs wanted = inputs;
   if (wanted.empty()) wanted.emplace_back("input_ids", DataType::int64);
   const InputSpec* tokens = find_role(wanted, InputRole::tokens);
+  if (!tokens && is_table(files[0])) {
+    fail(
+        "tables such as {} are read only for their text, but the model takes {} and no "
+        "`input_ids`; save the numbers with numpy.savez, under those names",
+        quote_path(files[0].shown), quote_list(required_names(inputs)));
+  }
   if (!tokens) {
     fail("{} holds text, but the model takes {} and no `input_ids`; give it samples of those",
          place, quote_list(required_names(inputs)));
@@ -98,27 +138,43 @@ Reader read_texts(const SourceFile& file, const SampleOptions& options, const In
   if (tokens->shape && tokens->shape->size() == 2 && tokens->shape->back() > 0)
     length = tokens->shape->back();
 
-  const size_t most = options.skip_bad ? SIZE_MAX : options.max_samples.value_or(SIZE_MAX);
-  const std::vector<Passage> passages = read_passages(file, most);
-  const auto all = std::make_shared<Tokenized>(
-      tokenize(passages,
-               {options.text.python, require_tokenizer(options.text, model, place),
-                find_beside(model, "config.json"),
-                std::min(options.text.max_tokens, length.value_or(SIZE_MAX))},
-               monitor));
-  for (TokenizedPassage& passage : all->passages) check_tokens(passage, *all);
+  const fs::path tokenizer = require_tokenizer(options.text, model, place);
+  std::vector<std::string> names;
+  for (SourceFile& file : files) {
+    refuse_foreign_file(file);
+    names.push_back(file.shown.string());
+    if (!is_binary_table(file))
+      file = blaming(quote_path(file.shown), [&] { return as_utf8(file); });
+  }
+  // A stream's state needs all its steps.
+  const size_t default_count = options.state.empty() ? kDefaultPassages : SIZE_MAX;
+  const auto all = std::make_shared<Tokenized>(tokenize(
+      files,
+      {.python = options.text.python,
+       .tokenizer = tokenizer,
+       .config = find_beside(model, "config.json"),
+       .columns = options.text.columns,
+       .most_tokens = std::min(options.text.max_tokens, length.value_or(SIZE_MAX)),
+       .most_passages = options.max_samples.value_or(default_count),
+       .seed = draws_at_random(files, options) ? std::optional(options.seed) : std::nullopt,
+       .skips_bad = options.skip_bad},
+      monitor));
+  if (all->passages.empty() && all->rows_without_text > 0)
+    fail("the column of text is empty in every row of {}; give --text-columns another", place);
+  if (all->passages.empty()) fail("{} holds no text; write one passage on each line", place);
   Reader reader = blaming_samples(
-      {passages.size(),
+      {all->passages.size(),
        [=](size_t i) { return sample_of(all->passages[i], all->padding, length, wanted); },
-       [all, name = file.shown.string()](size_t i) {
-         return fmt::format("{}, line {}", name, all->passages[i].line);
+       [all, names = std::move(names)](size_t i) {
+         return fmt::format("{}, {}", names[all->passages[i].file], all->passages[i].place);
        }});
   // A bad line shows now, and not when the long work reaches it.
   for (size_t i = 0; i < reader.size && !options.skip_bad; ++i) {
     if (!all->passages[i].error.empty()) reader.load(i);
   }
+  describe_reading(*all, options, place, monitor);
   describe_tokens(*all, all->most_tokens < options.text.max_tokens || length == all->most_tokens,
-                  place, monitor);
+                  place, reader, monitor);
   return reader;
 }
 

@@ -10,8 +10,10 @@ namespace onnxq {
 std::filesystem::path find_tokenizer(const TextOptions& options,
                                      const std::filesystem::path& model);
 
-/// One sample a passage of `file`, which is UTF-8. They are all tokenized now.
-Reader read_texts(const SourceFile& file, const SampleOptions& options, const InputSpecs& inputs,
+/// One sample a passage of `files`, which are the file or lie in the folder `shown`. The passages
+/// that `options` asks for are chosen and tokenized now.
+Reader read_texts(std::vector<SourceFile> files, const std::filesystem::path& shown,
+                  const SampleOptions& options, const InputSpecs& inputs,
                   const std::filesystem::path& model, const Monitor& monitor);
 
 }  // namespace onnxq

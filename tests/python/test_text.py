@@ -136,7 +136,11 @@ def test_bad_lines_can_be_skipped(model, tmp_path):
     [
         ("tokenizer.json", None, "give --tokenizer"),
         ("tokenizer.json", '{"w1": 0}', "is not a tokenizer"),
-        ("tokenizer.json", "version https://git-lfs", "not a JSON object"),
+        ("tokenizer.json", "version https://git-lfs", "git lfs pull"),
+        ("tokenizer.json", "{", "not a JSON object"),
+        ("config.json", '{"vocab_size": "8"}', "`vocab_size` has a value of the wrong kind"),
+        ("config.json", '{"text_config": 1}', "`text_config` has a value of the wrong kind"),
+        ("tokenizer_config.json", '{"chat_template": [1]}', "need a chat template"),
         ("tokenizer_config.json", None, "need a chat template"),
         ("chat_template.jinja", "{% for", "damaged"),
         ("config.json", '{"vocab_size": 8}', "knows only 8"),
@@ -146,6 +150,73 @@ def test_a_missing_or_wrong_tokenizer_is_named(model, tmp_path, name, content, c
     (model / name).write_text(content) if content else (model / name).unlink()
     path = write_lines(tmp_path / "a.jsonl", {"messages": [{"role": "user", "content": "w9"}]})
     assert complaint in refused(model, path)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_chat_template_from_any_editor_reads_the_same(model, tmp_path, encoding):
+    (model / "chat_template.jinja").write_text("café {{ messages[0].content }}", encoding)
+    path = write_lines(tmp_path / "a.jsonl", {"messages": [{"role": "user", "content": "w9"}]})
+    assert tokens_of(fed(path, model)[0]) == [ids("café w9")]
+
+
+def test_lines_of_unicode_spaces_are_blank(model, tmp_path):
+    (path := tmp_path / "a.txt").write_text("w1\n\xa0\n\u3000\u2003\n\u200b\nw2\n", "utf-8")
+    assert tokens_of(fed(path, model)[0]) == [ids("w1"), ids("w2")]
+
+
+def test_a_folder_of_text_is_read_without_its_paperwork(model, tmp_path):
+    (folder := tmp_path / "text/more").mkdir(parents=True)
+    files = {"a.txt": "w1\nw2", "empty.txt": "", "README.md": "w9", "dataset_info.json": "{}"}
+    files |= {"more/c.jsonl": '{"text": "w4"}', "more/d.csv": "id,text\n1,w5"}
+    for name, content in files.items():
+        (folder.parent / name).write_text(content)
+    (folder / "b.TXT").write_text("w3", "utf-16")
+    samples, said = fed(folder.parent, model)
+    assert tokens_of(samples) == [ids(f"w{i}") for i in range(1, 6)]
+    assert "skipped 2 other files" in said
+    report = ["--json-report", folder / "c.jsonl"]
+    assert "would overwrite" in refused(model, folder.parent, *report, code=2)
+    (folder / "e.txt").write_bytes(b"w1\n\xe9")
+    assert "e.txt, line 2" in refused(model, folder.parent)
+
+
+def write_numbered(path, count):
+    """Line `n` spells `n` in base 20."""
+    path.write_text("".join(f"w{n // 400} w{n // 20 % 20} w{n % 20}\n" for n in range(count)))
+    return path
+
+
+def numbers_of(samples):
+    return [int((np.array(row) - ids("w0")) @ [400, 20, 1]) for row in tokens_of(samples)]
+
+
+def test_a_long_text_is_drawn_from_evenly_and_aloud(model, tmp_path):
+    path = write_numbered(tmp_path / "a.txt", 8000)
+    samples, said = fed(path, model)
+    drawn = numbers_of(samples)
+    assert len(drawn) == 512
+    assert drawn == sorted(set(drawn))
+    assert np.histogram(drawn, 4, (0, 8000))[0].min() > 90
+    assert "drawing 512 of the 8000 passages" in said
+    assert numbers_of(fed(path, model, "--skip-bad")[0]) == drawn
+    assert numbers_of(fed(path, model, "--seed", 1)[0]) != drawn
+    assert numbers_of(fed(path, model, "--max-samples", 600)[0]) == list(range(600))
+
+
+def test_skipping_bad_lines_reads_no_more_than_is_needed(model, tmp_path):
+    (path := tmp_path / "a.txt").write_bytes(b"w1\n\xe9\nw2\n\xe9\nw3\n")
+    samples, said = fed(path, model, "--max-samples", 2, "--skip-bad")
+    assert tokens_of(samples) == [ids("w1"), ids("w2")]
+    assert "skipped 1 " in said
+
+
+def test_a_long_text_stays_paired_with_another_stream(model, tmp_path):
+    path = write_numbered(tmp_path / "a.txt", 600)
+    np.save(places := tmp_path / "places.npy", np.arange(600).repeat(3).reshape(600, 3))
+    streams = f"input_ids={path},position_ids={places}"
+    onnxq("samples", streams, "--model", model, "-o", tmp_path / "out", "--max-samples", 3)
+    samples = [np.load(file) for file in sorted((tmp_path / "out").iterdir())]
+    assert numbers_of(samples) == [s["position_ids"][0, 0] for s in samples] == [0, 1, 2]
 
 
 def test_a_python_that_cannot_tokenize_is_named(model, tmp_path):

@@ -1,6 +1,7 @@
 #include "data/text/tokenizer.h"
 
 #include <cstdlib>
+#include <nlohmann/json.hpp>
 
 #include "data/text/script.h"
 #include "platform/platform.h"
@@ -32,48 +33,68 @@ std::string last_line_of(const fs::path& log) {
   return printable(text.substr(text.rfind('\n') + 1));
 }
 
-Message ask_python(const TokenizerJob& job, Message passages, const Monitor& monitor) {
+void write_request(const fs::path& folder, const std::vector<SourceFile>& files,
+                   const TokenizerJob& job) {
+  for (const Script& script : kTextScripts) write_whole(folder / script.name, script.source);
+  std::string names;
+  for (const SourceFile& file : files)
+    names += file.path.string() + '\0' + file.shown.string() + '\0';
+  write_whole(folder / "files", names);
+  const Message request{{"most_tokens", job.most_tokens},
+                        {"most_passages", job.most_passages},
+                        {"seed", job.seed ? Message(*job.seed) : Message()},
+                        {"skips_bad", job.skips_bad},
+                        {"columns", job.columns},
+                        {"usual_columns", usual_text_columns()}};
+  write_whole(folder / "request.json",
+              request.dump(-1, ' ', false, Message::error_handler_t::replace));
+}
+
+Message ask_python(const std::vector<SourceFile>& files, const TokenizerJob& job,
+                   const Monitor& monitor) {
   // Python looks for modules beside its script, so that lies in a folder of its own.
   const TemporaryPath folder = TemporaryPath::folder();
-  const fs::path script = folder.path() / "tokenize_passages.py";
-  const fs::path request = folder.path() / "request.json";
   const fs::path answer = folder.path() / "answer.json";
   const fs::path log = folder.path() / "log";
-  write_whole(script, kTokenizerScript);
-  write_whole(request,
-              Message{{"most_tokens", job.most_tokens}, {"passages", std::move(passages)}}.dump());
+  write_request(folder.path(), files, job);
+  write_whole(answer, "no answer");
   const std::string python = choose_python(job.python);
   constexpr std::string_view kFix = "give --python a Python 3.10 or later that has `tokenizers`";
   const platform::Result<bool> succeeded = platform::run_program(
-      {python, script, job.tokenizer, job.config, request, answer}, log, monitor.poll);
+      {python, "-B", folder.path(), job.tokenizer, job.config}, log, monitor.poll);
   if (!succeeded) {
     fail("text is tokenized in Python, but onnxq cannot run {}: {}; {}", quote(python),
          succeeded.error().message(), kFix);
   }
-  if (std::error_code ignored; !*succeeded || !fs::exists(answer, ignored))
-    fail("{} failed to tokenize the text: {}; {}", quote(python), last_line_of(log), kFix);
-  return Message::parse(as_text(map_file(answer).bytes));
+  const MappedFile file = map_file(answer);
+  if (!*succeeded || as_text(file.bytes) == "no answer") {
+    const std::string said = last_line_of(log);
+    const bool lacks_memory = lowercase(said).contains("memory") || said.contains("failed to map");
+    fail("{} failed to tokenize the text: {}; {}", quote(python),
+         said.empty() ? "it ended without a message" : said,
+         lacks_memory ? "allow the process more memory" : kFix);
+  }
+  Message parsed = Message::parse(as_text(file.bytes), nullptr, /*allow_exceptions=*/false);
+  if (!parsed.is_object()) fail_scratch("the tokens were cut short");
+  return parsed;
 }
 
 }  // namespace
 
-Tokenized tokenize(const std::vector<Passage>& passages, const TokenizerJob& job,
+Tokenized tokenize(const std::vector<SourceFile>& files, const TokenizerJob& job,
                    const Monitor& monitor) {
-  Message contents = Message::array();
-  for (const Passage& passage : passages) {
-    if (passage.error.empty()) contents.push_back(passage.content);
-  }
-  const Message answer = ask_python(job, std::move(contents), monitor);
+  const Message answer = ask_python(files, job, monitor);
   if (answer.contains("error")) fail("{}", printable(answer["error"].get<std::string>()));
   Tokenized result{.most_tokens = answer.at("most_tokens"),
                    .padding = answer.at("padding"),
-                   .vocabulary = answer.at("vocabulary")};
-  size_t next = 0;
-  for (const Passage& passage : passages) {
-    TokenizedPassage& entry = result.passages.emplace_back(passage.line);
-    entry.error = passage.error;
-    if (!entry.error.empty()) continue;
-    const Message& encoded = answer.at("passages").at(next++);
+                   .drawn_from = answer.at("drawn_from"),
+                   .columns = answer.at("columns"),
+                   .rows_without_text = answer.at("rows_without_text"),
+                   .has_even_tabs = answer.at("has_even_tabs")};
+  for (const Message& encoded : answer.at("passages")) {
+    TokenizedPassage& entry = result.passages.emplace_back();
+    entry.file = encoded.at("file");
+    entry.place = encoded.at("place");
     entry.error = printable(encoded.value("error", ""));
     entry.ids = encoded.value("ids", entry.ids);
     entry.types = encoded.value("types", entry.types);

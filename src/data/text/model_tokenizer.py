@@ -1,34 +1,49 @@
-"""Turns passages into tokens with Hugging Face's `tokenizers`, which has no C interface.
-
-This file is compiled into onnxq, which runs it with the paths of four JSON files: the tokenizer,
-the model's configuration, a request and the answer. tokenizer.cpp is the other side.
-"""
+"""A model's tokenizer, its chat template and the settings that go with them."""
 
 import json
-import sys
 from collections.abc import Callable
 from datetime import datetime
 from functools import cache
 from pathlib import Path
 from typing import Any, NoReturn
 
-Json = dict[str, Any]
+from passage_types import BadRow, Json, Refusal
+
 CONTEXT_KEYS = ["max_position_embeddings", "n_positions", "model_max_length"]
 # Some templates write the date into the prompt, and the same text must always give the same model.
 TODAY = datetime(2025, 1, 1)
+# Far more than any token spans. A line of many megabytes is cut before it is tokenized.
+MOST_LETTERS_OF_A_TOKEN = 200
 
 
-class Refusal(Exception):
-    """Nothing can be tokenized. The message is for the user."""
+def read_setting_file(path: Path) -> str:
+    content = path.read_bytes()
+    if content.startswith(b"version https://git-lfs"):
+        raise Refusal(f"`{path}` is a Git LFS pointer, not the file itself; run `git lfs pull`")
+    try:
+        # A template has the encodings that a JSON file has.
+        return content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError as error:
+        raise Refusal(f"`{path}` is not UTF-8 text; copy it from the model again") from error
 
 
 def read_settings(path: Path) -> Json:
     if not path.is_file():
         return {}
     try:
-        return dict(json.loads(path.read_bytes()))
+        return dict(json.loads(read_setting_file(path)))
     except (ValueError, TypeError) as error:
         raise Refusal(f"`{path}` is not a JSON object; copy it from the model again") from error
+
+
+def setting(path: Path, settings: Json, key: str, kind: type) -> Any:
+    """An empty value of `kind` if there is none."""
+    value = settings.get(key)
+    if not isinstance(value, kind | None):
+        raise Refusal(
+            f"`{path}`: `{key}` has a value of the wrong kind; copy the file from the model again"
+        )
+    return value or kind()
 
 
 def special_tokens(folder: Path) -> dict[str, str]:
@@ -40,10 +55,11 @@ def special_tokens(folder: Path) -> dict[str, str]:
 
 def find_template(folder: Path) -> str:
     if (file := folder / "chat_template.jinja").is_file():
-        return file.read_text(encoding="utf-8-sig")
+        return read_setting_file(file)
     template = read_settings(folder / "tokenizer_config.json").get("chat_template")
     if isinstance(template, list):
-        template = {entry["name"]: entry["template"] for entry in template}.get("default")
+        named = {e.get("name"): e.get("template") for e in template if isinstance(e, dict)}
+        template = named.get("default")
     if not isinstance(template, str):
         raise Refusal(
             f"`messages` need a chat template, and `{folder}` has none in chat_template.jinja or "
@@ -106,51 +122,48 @@ def load_tokenizer(path: Path, most_tokens: int | None) -> Any:
         ) from error
 
 
-def encode(path: Path, most_tokens: int, passage: Json) -> Json:
+def encode(path: Path, limits: Json, passage: Json) -> Json:
+    most_tokens, vocabulary = limits["most_tokens"], limits["vocabulary"]
     whole = load_tokenizer(path, None)
     render = load_template(path.parent) if "messages" in passage else None
     try:
-        text = render(passage) if render else passage["text"]
-        batch = [(text, passage["text_pair"]) if passage.get("text_pair") else text]
+        texts = [render(passage)] if render else passage["texts"]
+        starts = tuple(text[: most_tokens * MOST_LETTERS_OF_A_TOKEN] for text in texts)
+        batch = [starts if len(starts) > 1 else starts[0]]
         # A template writes the special tokens itself.
         [tokens] = whole.encode_batch(batch, add_special_tokens=not render)
         if is_cut := len(tokens.ids) > most_tokens:
             cutting = load_tokenizer(path, most_tokens)
             [tokens] = cutting.encode_batch(batch, add_special_tokens=not render)
+    except MemoryError:
+        raise
     except Exception as error:  # Neither `tokenizers` nor a template raises anything narrower.
-        return {"error": f"{'the chat template' if render else 'the tokenizer'} says: {error}"}
-    return {"ids": list(tokens.ids), "types": list(tokens.type_ids), "cut": is_cut}
+        raise BadRow(
+            f"{'the chat template' if render else 'the tokenizer'} says: {error}"
+        ) from error
+    ids = list(tokens.ids)
+    if not ids:
+        raise BadRow("it gives no tokens; remove the line or pass --skip-bad")
+    if len(ids) > most_tokens:
+        raise BadRow(f"the special tokens alone are more than {most_tokens}; raise --max-tokens")
+    if 0 < vocabulary <= max(ids):
+        raise BadRow(
+            f"it gives token {max(ids)}, but the model knows only {vocabulary}; give --tokenizer "
+            "the model's own"
+        )
+    return {"ids": ids, "types": list(tokens.type_ids), "cut": is_cut or starts != tuple(texts)}
 
 
-def answer(path: Path, config: Path, request: Json) -> Json:
+def read_limits(path: Path, config: Path, most_tokens: int) -> Json:
+    """How long a passage may be, what pads it, and how many tokens the model knows."""
     tokenizer = load_tokenizer(path, None)
     model = read_settings(config)
-    model |= model.get("text_config") or {}
+    model |= setting(config, model, "text_config", dict)
     limits = read_settings(path.parent / "tokenizer_config.json") | model
     contexts = [limits[key] for key in CONTEXT_KEYS if isinstance(limits.get(key), int)]
-    most = min([request["most_tokens"], *(size for size in contexts if size > 0)])
     padding = special_tokens(path.parent).get("pad_token")
     return {
-        "most_tokens": most,
+        "most_tokens": min([most_tokens, *(size for size in contexts if size > 0)]),
         "padding": (padding and tokenizer.token_to_id(padding)) or 0,
-        "vocabulary": model.get("vocab_size") or 0,
-        "passages": [encode(path, most, passage) for passage in request["passages"]],
+        "vocabulary": int(setting(config, model, "vocab_size", int)),
     }
-
-
-def main() -> None:
-    tokenizer, config, request, output = map(Path, sys.argv[1:])
-    try:
-        result = answer(tokenizer, config, json.loads(request.read_bytes()))
-    except Refusal as refusal:
-        result = {"error": str(refusal)}
-    except ImportError as error:
-        result = {
-            "error": f"text needs the Python package `{error.name}`; run "
-            f"`{sys.executable} -m pip install tokenizers jinja2`"
-        }
-    output.write_bytes(json.dumps(result, ensure_ascii=False).encode(errors="replace"))
-
-
-if __name__ == "__main__":
-    main()
