@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "graph/edit.h"
+
 namespace onnxq {
 namespace {
 
@@ -85,6 +87,22 @@ Tensor channel_constant(std::vector<float> values, int axis, int rank) {
   Shape shape(axis < 0 ? 1 : std::max(rank - 1, 1), 1);
   shape[0] = std::ssize(values);
   return make_tensor(std::move(shape), std::move(values));
+}
+
+ChannelAffine absorb_following_maps(
+    const Model& model, const MutableIndex& index, Node& node, const ChannelView& view,
+    ChannelAffine total, const std::function<bool(const Node&, const ChannelAffine&)>& accepts) {
+  while (Node* next = index.sole_consumer(node.output())) {
+    const std::optional<ChannelAffine> step = as_channel_affine(model, *next, view);
+    if (!step) break;
+    ChannelAffine with_next = compose(total, *step);
+    if (accepts && !accepts(*next, with_next)) break;
+    total = std::move(with_next);
+    node.outputs[0] = next->output();
+    add_sources(node, *next);
+    mark_erased(*next);
+  }
+  return total;
 }
 
 ChannelAffine compose(ChannelAffine first, const ChannelAffine& second) {

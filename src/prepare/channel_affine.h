@@ -1,7 +1,9 @@
 // Nodes that compute scale[c] * x + shift[c] along a channel axis.
 #pragma once
 
-#include "graph/model.h"
+#include <functional>
+
+#include "graph/index.h"
 
 namespace onnxq {
 
@@ -31,6 +33,13 @@ std::optional<ChannelAffine> as_channel_affine(const Model& model, const Node& n
 
 /// A constant that broadcasts `values` along axis 1, or -1, of a tensor of that rank.
 Tensor channel_constant(std::vector<float> values, int axis, int rank);
+
+/// Moves the affine nodes after `node` into it, for as long as each is the only reader of the last
+/// and `accepts` it. The caller must make `node` compute the result: `total`, and then those.
+ChannelAffine absorb_following_maps(
+    const Model& model, const MutableIndex& index, Node& node, const ChannelView& view,
+    ChannelAffine total,
+    const std::function<bool(const Node& next, const ChannelAffine& with_next)>& accepts = {});
 
 /// `second` after `first`.
 ChannelAffine compose(ChannelAffine first, const ChannelAffine& second);

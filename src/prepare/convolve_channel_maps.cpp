@@ -36,14 +36,7 @@ void convolve_channel_maps(Model& model) {
     // After a norm the tensor is float, and the runtime may fuse the whole.
     const Node* source = index.producer(input);
     if (!total || !source || source->is_any({"Div", "Reshape", "InstanceNormalization"})) continue;
-    while (Node* next = index.sole_consumer(node->output())) {
-      const std::optional<ChannelAffine> step = as_channel_affine(model, *next, *view);
-      if (!step) break;
-      total = compose(*std::move(total), *step);
-      node->outputs[0] = next->output();
-      add_sources(*node, *next);
-      mark_erased(*next);
-    }
+    total = absorb_following_maps(model, index, *node, *view, *std::move(total));
     Shape weight_shape(*view->rank, 1);
     weight_shape[0] = static_cast<int64_t>(view->channels);
     node->op = "Conv";

@@ -19,20 +19,17 @@ void fold_into_producers(Model& model) {
     const ChannelView view{
         layer->out_channels, layer->channel_axis,
         node->is("MatMul") ? model.rank_of(node->output()) : layer->weight.rank()};
-    ChannelAffine total(view.channels);
-    while (Node* next = index.sole_consumer(node->output())) {
-      const std::optional<ChannelAffine> step = as_channel_affine(model, *next, view);
-      if (!step || (node->is("MatMul") && step->shifts())) break;
+    bool has_bias = layer->bias.has_value();
+    const auto accepts = [&](const Node& next, const ChannelAffine& with_next) {
+      if (node->is("MatMul") && with_next.shifts()) return false;
       // After the last layer, constants turn its output into pixels or other units. Folded in, they
       // would make channels of very different ranges share 8 bits.
-      const bool is_bias = next->is("Add") && !layer->bias && !total.shifts();
-      if (!is_bias && !next->is("BatchNormalization") && !before_layers.contains(next->output()))
-        break;
-      total = compose(std::move(total), *step);
-      node->outputs[0] = next->output();
-      add_sources(*node, *next);
-      mark_erased(*next);
-    }
+      const bool is_bias = next.is("Add") && !has_bias;
+      has_bias |= with_next.shifts();
+      return is_bias || next.is("BatchNormalization") || before_layers.contains(next.output());
+    };
+    const ChannelAffine total =
+        absorb_following_maps(model, index, *node, view, ChannelAffine(view.channels), accepts);
     if (total.scales()) {
       std::string& shared =
           scaled_weights[{node->input(1) + std::to_string(layer->out_axis), total.scale}];

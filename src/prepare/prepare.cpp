@@ -2,6 +2,7 @@
 
 #include "graph/edit.h"
 #include "graph/schema.h"
+#include "prepare/rewrite_lists.h"
 #include "prepare/rewrites.h"
 
 namespace onnxq {
@@ -18,6 +19,7 @@ Model prepare(Model model, const Runtime& runtime) {
   split_sums(model);
   normalize_gemms(model);
   simplify_windows(model);
+  remove_dead_code(model);
   tie_tables(model);
   fold_into_producers(model);
   remove_dead_code(model);
@@ -26,35 +28,16 @@ Model prepare(Model model, const Runtime& runtime) {
 }
 
 Model prepare_for_every_operator(Model model) {
-  raise_opset(model, kWideCodesOpset);
-  infer_types(model);
-  fuse_gelus(model);
-  fuse_norms(model);
-  bound_masks(model);
-  remove_dead_code(model);
-  infer_types(model);
-  return model;
+  return apply_rewrites(std::move(model), every_operator_rewrites());
 }
 
 Model prepare_for_pointwise_fusion(Model model) {
-  spell_out_channel_maps(model);
-  remove_dead_code(model);
-  infer_types(model);
-  return model;
+  return apply_rewrites(std::move(model), pointwise_fusion_rewrites());
 }
 
 Model prepare_for_integers(Model model, bool respelled) {
-  if (respelled) lower_gates(model);
-  pool_spatial_means(model);
-  infer_types(model);
-  fold_into_producers(model);
-  fold_into_consumers(model);
-  infer_types(model);
-  if (respelled) convolve_channel_maps(model);
-  separate_biases(model);
-  remove_dead_code(model);
-  infer_types(model);
-  return model;
+  return apply_rewrites(std::move(model),
+                        respelled ? respelling_integer_rewrites() : integer_rewrites());
 }
 
 }  // namespace onnxq

@@ -4,90 +4,70 @@
 
 #include "core/text.h"
 #include "graph/edit.h"
+#include "match/rule.h"
 #include "prepare/rewrites.h"
 
 namespace onnxq {
 namespace {
 
-/// Appends the steps that stand for one node.
-struct Steps {
-  Model& model;
-  const Node& origin;
-  std::vector<Node>& nodes;
+using namespace match;
 
-  std::string apply(const char* op, std::vector<std::string> inputs,
-                    std::map<std::string, Attribute> attributes = {}) const {
-    std::string output =
-        append_node(model, nodes, op, std::move(inputs), origin.output() + "_" + op, &origin);
-    nodes.back().attributes = std::move(attributes);
-    return output;
-  }
-  std::string constant(const Tensor& value) const {
-    const DataType type = model.type_of(origin.input(0)).element;
-    return add_constant(model, origin.name, "_constant",
-                        is_floating(type) ? convert(value, type) : value);
-  }
-  std::string scalar(const char* key, float fallback) const {
-    return constant(make_scalar(origin.attribute(key, fallback)));
-  }
-};
+std::string typed_as_x(Edit& edit, const Tensor& value) {
+  const DataType type = edit.model.type_of(edit["x"]).element;
+  return add_constant(edit.model, edit.match.root.name, "_constant",
+                      is_floating(type) ? convert(value, type) : value);
+}
+
+std::string attribute_value(Edit& edit, const char* key, float fallback) {
+  return typed_as_x(edit, make_scalar(edit.match.root.attribute(key, fallback)));
+}
+
+void respell_affine(Edit& edit) {
+  edit.add("Add", {edit.add("Mul", {edit["x"], attribute_value(edit, "alpha", 1)}),
+                   attribute_value(edit, "beta", 0)});
+}
+
+void respell_scaler(Edit& edit) {
+  const std::string scaled = edit.add("Mul", {edit["x"], attribute_value(edit, "scale", 1)});
+  const auto bias = edit.match.root.attribute("bias", std::vector<float>());
+  if (!bias.empty())
+    edit.add("Add", {scaled, typed_as_x(edit, make_tensor({std::ssize(bias), 1, 1}, bias))});
+}
+
+void respell_scaled_activation(Edit& edit) {
+  const std::string inner =
+      edit.add(edit.match.root.is("ScaledTanh") ? "Tanh" : "Softplus",
+               {edit.add("Mul", {edit["x"], attribute_value(edit, "beta", 1)})});
+  edit.add("Mul", {inner, attribute_value(edit, "alpha", 1)});
+}
 
 /// Sizes are (left, top, right, bottom) in `border`, and (height, width) in `scale`.
-void crop(const Steps& steps) {
-  using Sizes = std::vector<int64_t>;
-  const Sizes border = steps.origin.attribute("border", Sizes());
-  const Sizes scale = steps.origin.attribute("scale", Sizes());
+void respell_crop(Edit& edit) {
+  const Node& node = edit.match.root;
+  const Shape border = node.attribute("border", Shape());
+  const Shape scale = node.attribute("scale", Shape());
   if (border.size() != 4 || (!scale.empty() && scale.size() != 2))
-    fail("{} needs 4 borders, and 2 sizes or none; export the model again", describe(steps.origin));
+    fail("{} needs 4 borders, and 2 sizes or none; export the model again", describe(node));
   const auto end = [&](size_t axis) {
     const int64_t margin = border[3 - axis];
     if (!scale.empty()) return border[1 - axis] + scale[axis];
     return margin > 0 ? -margin : int64_t{std::numeric_limits<int32_t>::max()};
   };
-  steps.apply("Slice", {steps.origin.input(0)},
-              {{"starts", Sizes{border[1], border[0]}},
-               {"ends", Sizes{end(0), end(1)}},
-               {"axes", Sizes{2, 3}}});
+  edit.add("Slice", {edit["x"]},
+           {{"starts", Shape{border[1], border[0]}},
+            {"ends", Shape{end(0), end(1)}},
+            {"axes", Shape{2, 3}}});
 }
 
-void normalize_mean_and_variance(const Steps& steps) {
-  const Node& node = steps.origin;
+void respell_normalization(Edit& edit) {
+  const Node& node = edit.match.root;
   std::vector<int64_t> axes{0, 2, 3};
   if (node.attribute<int64_t>("across_channels", 0) != 0) axes = {0, 1, 2, 3};
   if (node.attribute<int64_t>("normalize_variance", 1) != 0) {
-    steps.apply("MeanVarianceNormalization", {node.input(0)}, {{"axes", axes}});
+    edit.add("MeanVarianceNormalization", {edit["x"]}, {{"axes", axes}});
   } else {
-    steps.apply("Sub",
-                {node.input(0), steps.apply("ReduceMean", {node.input(0)}, {{"axes", axes}})});
+    edit.add("Sub", {edit["x"], edit.add("ReduceMean", {edit["x"]}, {{"axes", axes}})});
   }
-}
-
-/// Returns false if the operator is not a retired one.
-bool respell(const Steps& steps) {
-  const Node& node = steps.origin;
-  const std::string& x = node.input(0);
-  if (node.is("Affine")) {
-    steps.apply("Add",
-                {steps.apply("Mul", {x, steps.scalar("alpha", 1)}), steps.scalar("beta", 0)});
-  } else if (node.is_any({"ImageScaler", "Scale"})) {
-    const std::string scaled = steps.apply("Mul", {x, steps.scalar("scale", 1)});
-    const auto bias = node.attribute("bias", std::vector<float>());
-    if (!bias.empty())
-      steps.apply("Add", {scaled, steps.constant(make_tensor({std::ssize(bias), 1, 1}, bias))});
-  } else if (node.is_any({"ParametricSoftplus", "ScaledTanh"})) {
-    const std::string inner = steps.apply(node.is("ScaledTanh") ? "Tanh" : "Softplus",
-                                          {steps.apply("Mul", {x, steps.scalar("beta", 1)})});
-    steps.apply("Mul", {inner, steps.scalar("alpha", 1)});
-  } else if (node.is("DynamicSlice")) {
-    steps.apply("Slice", node.inputs);
-  } else if (node.is("Crop")) {
-    crop(steps);
-  } else if (node.is("MeanVarianceNormalization") && steps.model.opset() < 9) {
-    normalize_mean_and_variance(steps);
-  } else {
-    return false;
-  }
-  return true;
 }
 
 }  // namespace
@@ -95,11 +75,16 @@ bool respell(const Steps& steps) {
 void replace_retired_operators(Model& model) {
   constexpr int kRetiredAt = 10;
   if (model.opset() >= kRetiredAt) return;
-  expand_nodes(model, [&](Node node, std::vector<Node>& nodes) {
-    if (node.outputs.size() != 1 || node.input(0).empty() || !respell({model, node, nodes}))
-      return nodes.push_back(std::move(node));
-    nodes.back().outputs = node.outputs;
-  });
+  const auto of_x = [](std::string_view type) { return op(type, {any("x")}); };
+  const auto is_old = [&](const Match&) { return model.opset() < 9; };
+  apply_rules(
+      model,
+      {{of_x("Affine"), {}, respell_affine},
+       {either({of_x("ImageScaler"), of_x("Scale")}), {}, respell_scaler},
+       {either({of_x("ParametricSoftplus"), of_x("ScaledTanh")}), {}, respell_scaled_activation},
+       {of_x("DynamicSlice"), {}, [](Edit& edit) { edit.add("Slice", edit.match.root.inputs); }},
+       {of_x("Crop"), {}, respell_crop},
+       {of_x("MeanVarianceNormalization"), is_old, respell_normalization}});
 }
 
 }  // namespace onnxq

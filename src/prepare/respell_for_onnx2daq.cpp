@@ -6,6 +6,7 @@
 #include "graph/index.h"
 #include "graph/layer.h"
 #include "graph/schema.h"
+#include "match/rule.h"
 #include "prepare/rewrites.h"
 
 namespace onnxq {
@@ -78,24 +79,29 @@ void respell_flattening(Model& model, const MutableIndex& index, Node& node) {
 }
 
 /// Only a Gemm may follow a Reshape, so the Softmax of a fully convolutional classifier goes first.
-void move_softmax_before_reshape(Model& model, const MutableIndex& index, Node& softmax) {
-  Node* reshape = index.producer(softmax.input(0));
-  if (!reshape || !reshape->is("Reshape") || index.sole_consumer(reshape->output()) != &softmax ||
-      softmax.attribute<int64_t>("axis", -1) != 1)
-    return;
-  const Shape image = model.type_of(reshape->input(0)).shape.value_or(Shape());
-  if (image.size() != 4 || image[2] != 1 || image[3] != 1 || model.rank_of(reshape->output()) != 2)
-    return;
-  const std::string between = model.tensor_names.fresh(softmax.output(), "_image");
-  softmax.inputs[0] = std::exchange(reshape->inputs[0], between);
-  reshape->outputs[0] = std::exchange(softmax.outputs[0], between);
-  std::swap(*reshape, softmax);
+match::Rule softmax_before_reshape() {
+  using namespace match;
+  return {op("Softmax", {op("Reshape", {any("x")}).as("rows")}),
+          [](const Match& found) {
+            const Shape image = found.model.type_of(found["x"]).shape.value_or(Shape());
+            const Shape rows = found.model.type_of(found["rows"]).shape.value_or(Shape());
+            return image.size() == 4 && image[2] == 1 && image[3] == 1 && rows.size() == 2 &&
+                   (rows[1] < 0 || rows[1] == image[1]) &&
+                   found.root.attribute<int64_t>("axis", -1) == 1;
+          },
+          [](Edit& edit) {
+            const Node& softmax = edit.match.root;
+            const std::string image = edit.model.tensor_names.fresh(softmax.output(), "_image");
+            edit.turn(softmax, "Softmax", {edit["x"]}, softmax.attributes);
+            edit.nodes.back().outputs = {image};
+            edit.keep(edit.match.node("rows")).inputs[0] = image;
+          }};
 }
 
 }  // namespace
 
 void respell_for_onnx2daq(Model& model) {
-  pool_spatial_means(model, /*everywhere=*/true);
+  pool_all_spatial_means(model);
   infer_types(model);
   const MutableIndex index(model.graph);
   for (Node& node : model.graph.nodes) {
@@ -108,8 +114,8 @@ void respell_for_onnx2daq(Model& model) {
       const auto axis = node.attribute<int64_t>("axis", -1);
       node.attributes["axis"] = axis < 0 ? axis + *rank : axis;
     }
-    if (node.is("Softmax")) move_softmax_before_reshape(model, index, node);
   }
+  match::apply_rules(model, {softmax_before_reshape()});
   remove_dead_code(model);
   infer_types(model);
 }

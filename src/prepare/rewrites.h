@@ -11,6 +11,12 @@ constexpr int kWorkingOpset = 13;
 /// And here that of 4 and 16 bits.
 constexpr int kWideCodesOpset = 21;
 
+/// Also where the type is unknown, as after an operator that ONNX has no schema for.
+inline bool may_be_float32(const Model& model, const std::string& name) {
+  const DataType type = model.type_of(name).element;
+  return type == DataType::float32 || type == DataType::undefined;
+}
+
 /// Respells the operators of an older opset for `opset`, which is one of those two.
 void raise_opset(Model& model, int opset = kWorkingOpset);
 
@@ -69,7 +75,9 @@ void fold_into_consumers(Model& model);
 void lower_gates(Model& model);
 
 /// ReduceMean has no integer kernel; GlobalAveragePool has.
-void pool_spatial_means(Model& model, bool everywhere = false);
+void pool_spatial_means(Model& model);
+/// Not only between layers.
+void pool_all_spatial_means(Model& model);
 
 /// Turns the per-channel factors and shifts that could not be folded into depthwise Convs.
 void convolve_channel_maps(Model& model);

@@ -1,28 +1,29 @@
 #include "graph/edit.h"
 #include "graph/layer.h"
+#include "match/rule.h"
 #include "prepare/rewrites.h"
 
 namespace onnxq {
 
 void spell_out_channel_maps(Model& model) {
-  expand_nodes(model, [&](Node node, std::vector<Node>& nodes) {
-    const std::optional<Layer> layer = node.is("Conv") ? as_layer(model, node) : std::nullopt;
-    if (!layer || !layer->is_channel_map() || node.attributes.contains("pads") ||
-        node.attributes.contains("strides"))
-      return nodes.push_back(std::move(node));
-    Shape shape = layer->weight.shape;
+  using namespace match;
+  const auto is_channel_map = [&](const Match& found) {
+    const std::optional<Layer> layer = as_layer(model, found.root);
+    return layer && layer->is_channel_map() && !found.root.attributes.contains("pads") &&
+           !found.root.attributes.contains("strides");
+  };
+  const auto spell_out = [&](Edit& edit) {
+    const Node& conv = edit.match.root;
+    Shape shape = model.constant(conv.input(1))->shape;
     shape.pop_back();
-    const auto per_channel = [&](size_t slot, const Tensor& values) {
-      return add_constant(model, node.input(slot), "_broadcast", reshaped(values, shape));
+    const auto per_channel = [&](const std::string& name) {
+      return add_constant(model, name, "_broadcast", reshaped(*model.constant(name), shape));
     };
-    const std::vector<std::string> factors{node.input(0), per_channel(1, layer->weight)};
-    if (!layer->bias)
-      return nodes.push_back(make_node(model, "Mul", factors, node.output(), &node));
     const std::string product =
-        append_node(model, nodes, "Mul", factors, node.output() + "_product", &node);
-    nodes.push_back(
-        make_node(model, "Add", {product, per_channel(2, *layer->bias)}, node.output(), &node));
-  });
+        edit.add("Mul", {conv.input(0), per_channel(conv.input(1))}, {}, "_product");
+    if (!conv.input(2).empty()) edit.add("Add", {product, per_channel(conv.input(2))});
+  };
+  apply_rules(model, {{op("Conv"), is_channel_map, spell_out}});
 }
 
 }  // namespace onnxq

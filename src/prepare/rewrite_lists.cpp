@@ -1,0 +1,58 @@
+#include "prepare/rewrite_lists.h"
+
+#include <array>
+
+#include "graph/edit.h"
+#include "graph/schema.h"
+#include "prepare/rewrites.h"
+
+namespace onnxq {
+
+Model apply_rewrites(Model model, std::span<const Rewrite> rewrites) {
+  for (const Rewrite& rewrite : rewrites) {
+    rewrite.apply(model);
+    remove_dead_code(model);
+    infer_types(model);
+  }
+  return model;
+}
+
+std::span<const Rewrite> integer_rewrites() {
+  static constexpr auto kList = std::to_array<Rewrite>({
+      {"pool_spatial_means", pool_spatial_means},
+      {"fold_into_producers", fold_into_producers},
+      {"fold_into_consumers", fold_into_consumers},
+      {"separate_biases", separate_biases},
+  });
+  return kList;
+}
+
+std::span<const Rewrite> respelling_integer_rewrites() {
+  static constexpr auto kList = std::to_array<Rewrite>({
+      {"lower_gates", lower_gates},
+      {"pool_spatial_means", pool_spatial_means},
+      {"fold_into_producers", fold_into_producers},
+      {"fold_into_consumers", fold_into_consumers},
+      {"convolve_channel_maps", convolve_channel_maps},
+      {"separate_biases", separate_biases},
+  });
+  return kList;
+}
+
+std::span<const Rewrite> pointwise_fusion_rewrites() {
+  static constexpr auto kList =
+      std::to_array<Rewrite>({{"spell_out_channel_maps", spell_out_channel_maps}});
+  return kList;
+}
+
+std::span<const Rewrite> every_operator_rewrites() {
+  static constexpr auto kList = std::to_array<Rewrite>({
+      {"raise_opset", [](Model& model) { raise_opset(model, kWideCodesOpset); }},
+      {"fuse_gelus", fuse_gelus},
+      {"fuse_norms", fuse_norms},
+      {"bound_masks", bound_masks},
+  });
+  return kList;
+}
+
+}  // namespace onnxq
