@@ -57,23 +57,18 @@ struct Search {
                const Rest& rest) {
     const Model& model = found.model;
     switch (pattern.kind) {
-      case Pattern::Kind::any:
-        return !name.empty() && rest();
-      case Pattern::Kind::absent:
-        return name.empty() && rest();
-      case Pattern::Kind::constant:
-        return model.constant(name) && rest();
+      case Pattern::Kind::any: return !name.empty() && rest();
+      case Pattern::Kind::absent: return name.empty() && rest();
+      case Pattern::Kind::constant: return model.constant(name) && rest();
       case Pattern::Kind::scalar:
         return is_plain_scalar(model, reader, name) &&
                (!pattern.value || pattern.value == model.scalar(name)) && rest();
-      case Pattern::Kind::op:
-        return operation(pattern, name, rest);
+      case Pattern::Kind::op: return operation(pattern, name, rest);
       case Pattern::Kind::either:
         return std::ranges::any_of(pattern.parts, [&](const Pattern& alternative) {
           return tensor(alternative, name, reader, rest);
         });
-      case Pattern::Kind::formula:
-        return arithmetic(pattern, name, rest);
+      case Pattern::Kind::formula: return arithmetic(pattern, name, rest);
     }
     return false;
   }
