@@ -22,6 +22,11 @@ void fold_into_producers(Model& model) {
     bool has_bias = layer->bias.has_value();
     const auto accepts = [&](const Node& next, const ChannelAffine& with_next) {
       if (node->is("MatMul") && with_next.shifts()) return false;
+      // No axis of this weight runs over all output channels, so they cannot get scales of their
+      // own. Under a shared one, those with small factors would be rounded away.
+      if (node->is("ConvTranspose") && layer->groups > 1 &&
+          std::ranges::adjacent_find(with_next.scale, std::not_equal_to()) != with_next.scale.end())
+        return false;
       // After the last layer, constants turn its output into pixels or other units. Folded in, they
       // would make channels of very different ranges share 8 bits.
       const bool is_bias = next.is("Add") && !has_bias;
