@@ -11,7 +11,7 @@ Model prepare(Model model, const Runtime& runtime) {
   remove_dead_code(model);
   raise_opset(model);
   infer_types(model);
-  widen_float16(model);
+  widen_floats(model, DataType::float16);
   widen_stored_weights(model);
   remove_identities(model);
   if (expand_axes(model)) infer_types(model);

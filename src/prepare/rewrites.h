@@ -30,8 +30,9 @@ bool expand_axes(Model& model);
 /// Turns the bfloat16 constants that are only ever cast to float32 into float32 ones.
 void widen_stored_weights(Model& model);
 
-/// Computes in float32 what was float16. Inputs and outputs keep their types, behind Casts.
-void widen_float16(Model& model);
+/// Computes in float32 what was `half`, which is float16 or bfloat16. Inputs and outputs keep
+/// their types, behind Casts.
+void widen_floats(Model& model, DataType half);
 
 /// Evaluates what depends only on constants and static shapes, unless the result is larger.
 void fold_constants(Model& model, const Runtime& runtime);
@@ -60,6 +61,7 @@ void fuse_norms(Model& model);
 constexpr float kMaskMagnitude = 1000;
 
 /// Gives that magnitude to the constants, such as -3.4e38, by which masks silence attention scores.
+/// Only a row whose scores are all masked, or hundreds apart, then gets other probabilities.
 void bound_masks(Model& model);
 
 /// Spells pools, products and flattening as DNNLibrary's converter needs them. Needs the inputs'

@@ -150,7 +150,16 @@ Session::Session(const Runtime& runtime, const Model& model, const SessionOption
     state_->session = {create_session(library, detached.proto, options.file, settings.get()),
                        library.api->ReleaseSession};
   } catch (const Error& error) {
-    const bool unknown_operator = std::string_view(error.what()).contains("not a registered");
+    const std::string_view reason = error.what();
+    if (reason.contains("Could not find an implementation") ||
+        reason.contains("Failed to find kernel")) {
+      throw MissingKernel(
+          fmt::format("ONNX Runtime {} has no kernel for a node of the model: {}; give --provider "
+                      "and --runtime one that has",
+                      runtime.version, reason),
+          {error.what()});
+    }
+    const bool unknown_operator = reason.contains("not a registered");
     throw RuntimeFailure(
         fmt::format("ONNX Runtime {} cannot load the model: {}; {}", runtime.version, error.what(),
                     unknown_operator ? "give --custom-ops the library that defines the operator"

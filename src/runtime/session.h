@@ -31,6 +31,12 @@ class InferenceError : public RuntimeFailure {
   using RuntimeFailure::RuntimeFailure;
 };
 
+/// A failure to load a valid model: the provider has no kernel for one of its nodes.
+class MissingKernel : public RuntimeFailure {
+ public:
+  using RuntimeFailure::RuntimeFailure;
+};
+
 enum class Optimization {
   none,
   /// Q/DQ pairs run as written, between float kernels that are otherwise optimized.
