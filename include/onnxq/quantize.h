@@ -169,6 +169,7 @@ struct QuantizeReport {
   /// Why the form is not calibrated integers, if no option asked for it.
   std::string form_reason;
   FloatType float_type = FloatType::float32;
+  bool is_unrunnable = false;  ///< The runtime lacks a kernel for the model, so nothing was run.
 };
 
 /// Calibrates, quantizes and verifies `model`, and writes it to `output`. If this throws, no file

@@ -16,6 +16,7 @@
 #include "pipeline/blame.h"
 #include "pipeline/job.h"
 #include "pipeline/method_options.h"
+#include "pipeline/unrunnable.h"
 #include "plan/plan.h"
 #include "prepare/prepare.h"
 
@@ -35,6 +36,7 @@ CalibrateReport run_calibration(const Job& job, FileClaims& claims, const fs::pa
         "method");
   Model original = claims.load("the model", model_file);
   forget_provenance(original);
+  widen_bfloat16_layers(job, original);
   const Samples samples =
       open_model_samples(options.calibration, options.samples, original, runtime);
   std::list<PendingFile> files;

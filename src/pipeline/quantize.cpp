@@ -26,6 +26,7 @@
 #include "pipeline/method_options.h"
 #include "pipeline/retry.h"
 #include "pipeline/scheme.h"
+#include "pipeline/unrunnable.h"
 #include "pipeline/whole_form.h"
 #include "plan/qdq_nodes.h"
 #include "prepare/prepare.h"
@@ -258,6 +259,7 @@ QuantizeReport run_quantization(Job& job, QuantizeFiles& files, const QuantizeOp
   }
   std::optional<Model> original = files.load_model();
   forget_provenance(*original);
+  widen_bfloat16_layers(job, *original);
   fix_named_shapes(options.scheme.input_shape, *original);
   mention_doubts(job, *original);
   select_nodes(job, options.scheme, *original, scheme);
@@ -400,8 +402,10 @@ QuantizeReport quantize_staged(const fs::path& model, const fs::path& output,
   QuantizeOptions resolved = options;
   QuantizeFiles files(model, output, resolved, staged);
   Job job(options.runtime, monitor);
-  return checking_blame(job.runtime, {files.model_path},
-                        [&] { return run_quantization(job, files, resolved); });
+  return even_if_unrunnable(job, resolved, [&] {
+    return checking_blame(job.runtime, {files.model_path},
+                          [&] { return run_quantization(job, files, resolved); });
+  });
 }
 
 }  // namespace onnxq

@@ -70,6 +70,7 @@ std::string step_lines(const QuantizeReport& report) {
 }
 
 std::string quality_line(const QuantizeReport& report) {
+  if (report.is_unrunnable) return labelled("quality", "unknown: the model cannot run here");
   if (report.only_loaded)
     return labelled("quality", "unknown: only checked to load; give --eval DATA to measure it");
   if (!report.verification) return labelled("quality", "unknown (--no-verify)");
