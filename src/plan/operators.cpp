@@ -92,6 +92,14 @@ void refine_holder(const Model& model, const Node& node, Behavior& behavior) {
   if (behavior.data.empty()) behavior.role = Role::none;
 }
 
+/// Each weight is [experts, out, in], and is followed by its bias.
+void refine_experts(const Model& model, const Node& node, Behavior& behavior) {
+  std::erase_if(behavior.data, [](size_t slot) { return slot % 2 != 0; });
+  refine_holder<1>(model, node, behavior);
+  // One expert may be far louder than the others, and then it is they that need scales.
+  behavior.channel_axis.reset();
+}
+
 constexpr auto kRules = std::to_array<Rule>({
     {"Conv", Role::layer, 0, 2, refine_conv},
     {"ConvTranspose", Role::layer, 0, 2, refine_conv},
@@ -107,6 +115,14 @@ constexpr auto kRules = std::to_array<Rule>({
     {"com.microsoft.FusedConv", Role::holder, 1, 1, refine_holder<0>},
     {"com.microsoft.FusedGemm", Role::holder, 1, 1, refine_holder<-1>},
     {"com.microsoft.FusedMatMul", Role::holder, 1, 1, refine_holder<-1>},
+    {"com.microsoft.MoE", Role::holder, 2, 5, refine_experts},
+    // These have kernels only on GPUs.
+    {"com.microsoft.DecoderAttention", Role::holder, 2, 2, refine_holder<1>},
+    {"com.microsoft.DecoderMaskedSelfAttention", Role::holder, 1, 1, refine_holder<1>},
+    {"com.microsoft.GemmFastGelu", Role::holder, 1, 1, refine_holder<-1>},
+    {"com.microsoft.NhwcConv", Role::holder, 1, 1, refine_holder<0>},
+    {"com.microsoft.NhwcFusedConv", Role::holder, 1, 1, refine_holder<0>},
+    {"com.microsoft.PackedAttention", Role::holder, 1, 1, refine_holder<1>},
 
     {"Add", Role::arithmetic, 0, 2},
     {"AveragePool", Role::arithmetic},
