@@ -61,10 +61,10 @@ std::vector<StoredConstant> find_stored_constants(const Model& model, const Inde
     if (first && first->is("Cast") && node->is("Mul")) {
       const Node* rows = index.producer(first->input(0));
       const Node* factors = index.producer(node->input(1));
+      const bool is_by_row = gathers_from(model, factors, DataType::float32);
       if (gathers_from(model, rows, DataType::int8) &&
-          gathers_from(model, factors, DataType::float32))
-        if (tables.insert(rows->input(0)).second)
-          found.push_back({rows->input(0), {}, factors->input(0)});
+          (is_by_row || model.scalar(node->input(1))) && tables.insert(rows->input(0)).second)
+        found.push_back({rows->input(0), {}, is_by_row ? factors->input(0) : node->input(1)});
     }
     const Node* cast = first && first->is("Sub") ? index.producer(first->input(0)) : nullptr;
     const Tensor* shifted = cast && cast->is("Cast") ? model.constant(cast->input(0)) : nullptr;

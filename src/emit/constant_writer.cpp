@@ -102,9 +102,13 @@ void ConstantWriter::gather_rows(Node gather, const Encoding& encoding, std::vec
   const std::string table = gather.input(0);
   const std::string output = gather.output();
   std::string& scales = readings_["rows " + table + fingerprint(encoding)];
-  if (scales.empty()) scales = add_broadcast(table, "_step", encoding, encoding.scales);
-  const std::string steps =
-      append_node(model_, nodes, "Gather", {scales, gather.input(1)}, output + "_step");
+  if (scales.empty()) {
+    scales = encoding.axis ? add_broadcast(table, "_step", encoding, encoding.scales)
+                           : add_constant(model_, table, "_step", make_scalar(encoding.scale()));
+  }
+  const std::string steps = encoding.axis ? append_node(model_, nodes, "Gather",
+                                                        {scales, gather.input(1)}, output + "_step")
+                                          : scales;
   gather.inputs[0] = store(table, encoding).codes;
   const std::string codes = gather.outputs[0] = model_.tensor_names.fresh(output, "_codes");
   nodes.push_back(std::move(gather));

@@ -41,9 +41,23 @@ Encoding encode_input(const Survey& survey, const Node& node, size_t slot, const
   return encode_constant(user_name(survey.model, name), *survey.model.constant(name), style, found);
 }
 
+/// With fewer codes than this to a scale, the scales are a large part of the file.
+constexpr size_t kFewestPerScale = 16;
+
+/// Short rows share a scale, unless that adds as much noise to the average row as losing two bits.
+bool needs_scales_by_row(const Tensor& table) {
+  if (static_cast<size_t>(table.shape[0]) * kFewestPerScale <= table.size()) return true;
+  TensorRanges rows = measure_ranges(table, 0);
+  const double widest = rows.whole().magnitude();
+  std::erase(rows.channels, Range());
+  double noise = 0;
+  for (const Range row : rows.channels) noise += std::pow(widest / row.magnitude(), 2);
+  constexpr double kNoiseOfTwoBits = 16;
+  return noise > kNoiseOfTwoBits * static_cast<double>(rows.channels.size());
+}
+
 /// The axis whose scales leave the least rounding noise, among those that need few of them.
 int quietest_axis(const Tensor& weight) {
-  constexpr size_t kFewestPerScale = 16;
   std::vector<double> noise(weight.rank(), std::numeric_limits<double>::infinity());
   for (int axis = 0; axis < weight.rank(); ++axis) {
     const auto scales = static_cast<size_t>(weight.shape[axis]);
@@ -230,9 +244,10 @@ NodePlan store_weights(const Survey& survey, const Node& node, const Objection& 
     return decision;
   if (objection.storage == Storage::by_row &&
       !constant_override(survey.model, scheme, node.input(0))) {
-    const Style rows{.type = DataType::int8, .symmetric = true, .axis = 0};
-    decision.constants[0] =
-        encode_constant("", *survey.model.constant(node.input(0)), rows, nullptr);
+    const Tensor& table = *survey.model.constant(node.input(0));
+    Style style{.type = DataType::int8, .symmetric = true};
+    if (needs_scales_by_row(table) || survey.tied_weights.contains(node.input(0))) style.axis = 0;
+    decision.constants[0] = encode_constant("", table, style, nullptr);
     decision.restore =
         scheme.target.only_dequantizes_weights ? Restore::dequantize : Restore::after_gather;
     return decision;
