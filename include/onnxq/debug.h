@@ -53,6 +53,7 @@ struct RangeUse {
   std::optional<double> codes_used;      ///< The share of the type's codes that occur.
   std::optional<double> channel_spread;  ///< The widest channel's range over the median one's.
   double outlier_ratio = 1;  ///< The range of all values over that of the central 99.9%.
+  std::vector<double> clipped_histogram;  ///< The clipped values, in the bins of `histogram`.
 };
 
 /// A quantized weight or activation.
@@ -74,6 +75,9 @@ struct TensorError {
   /// Its products can overflow on x86 CPUs without VNNI.
   bool may_saturate = false;
   RangeUse use;
+  /// For a weight whose output channels share scales: its SQNR with each channel counting the same.
+  /// `sqnr_db` hardly sees the loss of a quiet channel.
+  std::optional<double> channel_sqnr_db;
 };
 
 /// A quantized tensor that was not compared with the float model.
@@ -125,6 +129,7 @@ struct DebugReport {
   std::vector<std::string> unchecked_layers;
   std::optional<Speed> speed;     ///< For the web page.
   std::vector<StepReport> steps;  ///< For the web page of `quantize`.
+  std::string command_reason;     ///< How `command` answers the findings.
 };
 
 /// Compares a quantized model, in any form and from any tool, with the float model that it was made

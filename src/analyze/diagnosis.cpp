@@ -12,9 +12,16 @@ constexpr size_t kMostLayers = 5;
 /// Eight bits give about this much on values that suit them.
 constexpr double kHealthyDb = 35;
 
+/// Whether a weight's channels have, on average, over a bit less than the whole seems to have.
+bool loses_quiet_channels(const TensorError& tensor) {
+  return tensor.channel_sqnr_db && *tensor.channel_sqnr_db + 6 < tensor.sqnr_db;
+}
+
 /// The error that a tensor's own rounding makes.
 double own_sqnr_db(const TensorError& tensor) {
-  return tensor.qdq_sqnr_db.value_or(tensor.sqnr_db.value_or(kHealthyDb));
+  if (tensor.qdq_sqnr_db) return *tensor.qdq_sqnr_db;
+  const double overall = tensor.sqnr_db.value_or(kHealthyDb);
+  return loses_quiet_channels(tensor) ? *tensor.channel_sqnr_db : overall;
 }
 
 std::pair<std::string, std::string> cause_of(const TensorError& tensor) {
@@ -29,6 +36,13 @@ std::pair<std::string, std::string> cause_of(const TensorError& tensor) {
                                           use.encoded->second)
                             : "",
                 tensor.qdq_sqnr_db ? "Calibrate on samples like these" : "Its scale is too small")};
+  }
+  if (loses_quiet_channels(tensor)) {
+    return {"uneven channels",
+            fmt::format("its channels share a scale but differ in size, as after a norm is folded "
+                        "in, so the quiet ones are lost, though the whole keeps {:.1f} dB. Give "
+                        "each its own scale, or keep the layer in float",
+                        *tensor.sqnr_db)};
   }
   // Symmetric codes on a positive tensor, with seven bits, leave a factor of 4 by design.
   const double slack = use.encoded && use.highest > use.lowest

@@ -22,6 +22,7 @@ std::vector<uint8_t> occurring(const Tensor& codes) {
 void count_clipped(const Tensor& values, const Encoding& encoding, RangeTally& tally) {
   const AxisLayout layout = layout_around(values.shape, encoding.axis);
   if (layout.channels != encoding.scales.size()) return;
+  std::vector<float> clipped;
   for (size_t row = 0; row < layout.outer * layout.channels; ++row) {
     const size_t c = row % layout.channels;
     const auto value_of = [&](int32_t code) {
@@ -35,10 +36,13 @@ void count_clipped(const Tensor& values, const Encoding& encoding, RangeTally& t
     for (const float value : values.values<float>().subspan(row * layout.inner, layout.inner)) {
       const float excess = std::max(lowest - value, value - highest);
       if (!(excess > half_step) || excess >= kExtremeMagnitude / 2) continue;
-      tally.clipped += 1;
+      clipped.push_back(value);
       tally.clipping_noise += static_cast<double>(excess) * excess;
     }
   }
+  tally.clipped = clipped.size();
+  if (!clipped.empty())
+    tally.clipped_values = make_histogram(clipped, tally.statistics.range.magnitude(), 0);
 }
 
 std::optional<double> spread_of(const std::vector<Range>& channels) {
@@ -65,6 +69,7 @@ RangeTally tally_range(const Tensor& values, int channel_axis, const std::option
 RangeTally& operator+=(RangeTally& total, const RangeTally& part) {
   total.statistics += part.statistics;
   total.clipped += part.clipped;
+  total.clipped_values += part.clipped_values;
   total.clipping_noise += part.clipping_noise;
   total.code_occurs.resize(std::max(total.code_occurs.size(), part.code_occurs.size()));
   for (size_t i = 0; i < part.code_occurs.size(); ++i) total.code_occurs[i] |= part.code_occurs[i];
@@ -87,6 +92,8 @@ RangeUse summarize_range(const RangeTally& tally, const std::optional<Encoding>&
   }
   if (!encoding || seen.count == 0 || encoding->codes.type == DataType::int32) return use;
   use.clipped = static_cast<double>(tally.clipped) / static_cast<double>(seen.count);
+  if (tally.clipped > 0)
+    use.clipped_histogram = uniform_bins(tally.clipped_values, use.lowest, use.highest, kBins);
   Range widest;
   for (size_t c = 0; c < encoding->scales.size(); ++c)
     widest =

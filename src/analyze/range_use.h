@@ -11,6 +11,7 @@ struct RangeTally {
   TensorStatistics statistics;
   uint64_t clipped = 0;
   double clipping_noise = 0;
+  Histogram clipped_values;
   std::vector<uint8_t> code_occurs;  ///< Empty unless the codes have 8 or 16 bits.
 };
 

@@ -60,6 +60,28 @@ bool is_within_a_step(const Tensor& reference, const RestoredConstant& restored)
   });
 }
 
+/// The SQNR once each output channel is scaled to the same power, as it was before a norm was
+/// folded into it.
+std::optional<double> sqnr_by_channel(Layer layer, const Tensor& reference, const Tensor& values) {
+  if (layer.weight.shape != reference.shape) return std::nullopt;
+  layer.weight = reference;
+  const std::span<const float> exact = reference.values<float>();
+  const size_t kernel_size = layer.kernel_size();
+  std::vector<double> powers(layer.out_channels);
+  for_each_kernel(layer, [&](size_t offset, size_t out, size_t /*in*/) {
+    for (const double weight : exact.subspan(offset, kernel_size)) powers[out] += weight * weight;
+  });
+  // Training leaves some channels all but zero, and nothing is lost with those.
+  const double dead = std::ranges::max(powers) * 1e-8;
+  std::vector<float> factors;
+  factors.reserve(powers.size());
+  for (const double power : powers)
+    factors.push_back(power > dead ? static_cast<float>(1 / std::sqrt(power)) : 0);
+  const Tensor even = scaled_weight(layer, factors);
+  layer.weight = values;
+  return sqnr_db(errors_of(even, scaled_weight(layer, factors)));
+}
+
 /// The integer kernels for x86 without VNNI add two uint8 * int8 products in 16 bits.
 bool may_saturate(const Counterparts& models, const Node& layer, const RestoredConstant& restored) {
   const Node* input = models.quantized_index.producer(layer.input(0));
@@ -133,6 +155,9 @@ class WeightMatcher {
     const std::optional<int> axis = restored.encoding ? restored.encoding->axis : std::nullopt;
     error.per_channel = axis.has_value();
     const std::optional<Layer> layer = is_weight ? float_layer(reader) : std::nullopt;
+    const bool shares_scales = !axis || (layer && layer->inputs_first && layer->groups > 1);
+    if (layer && restored.encoding && shares_scales)
+      error.channel_sqnr_db = sqnr_by_channel(*layer, match.reference, restored.values);
     error.use =
         summarize_range(tally_range(match.reference, axis.value_or(layer ? layer->out_axis : 0),
                                     restored.codes, restored.encoding),

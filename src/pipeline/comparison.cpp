@@ -22,6 +22,7 @@ namespace {
 
 void sort_worst_first(std::vector<TensorError>& errors) {
   std::ranges::stable_sort(errors, {}, [](const TensorError& error) {
+    if (error.channel_sqnr_db) return std::min(error.channel_sqnr_db, error.sqnr_db);
     return error.sqnr_db ? error.sqnr_db : error.qdq_sqnr_db;
   });
 }
@@ -138,7 +139,7 @@ std::string quantization_page(const Job& job, const Model& original, const Model
   }
   const Task task = choose_task(given.task, original, run.input, given.samples.images);
   compare_models(job, original, quantized, make_samples(std::move(first)), task, options, report);
-  report.command = retry_command(given, report);
+  suggest_retry(given, report);
   return to_html(report);
 }
 

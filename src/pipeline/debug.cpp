@@ -10,6 +10,7 @@
 #include "pipeline/blame.h"
 #include "pipeline/comparison.h"
 #include "pipeline/retry.h"
+#include "pipeline/unrunnable.h"
 #include "task/infer.h"
 
 namespace onnxq {
@@ -68,6 +69,7 @@ DebugReport debug_files(const fs::path& float_model, const fs::path& qdq_model,
   const Job job(options.runtime, monitor);
   Model original = claims.load("--float-model", float_model);
   forget_provenance(original);
+  widen_bfloat16_layers(job, original);
   Model quantized = claims.load("--qdq-model", qdq_model);
   require_quantized(job, quantized, qdq_model);
   require_same_ports("inputs", original.graph.inputs, quantized.graph.inputs);
@@ -89,7 +91,7 @@ DebugReport debug_files(const fs::path& float_model, const fs::path& qdq_model,
   checking_blame(job.runtime, {float_model, qdq_model}, [&] {
     compare_models(job, std::move(original), quantized, samples, task, options, report);
   });
-  report.command = retry_command(quantized, options, samples.get(), report);
+  suggest_retry(quantized, options, samples.get(), report);
 
   std::vector<PendingFile*> files;
   if (json_file) files.emplace_back(&*json_file)->write(to_json(report));

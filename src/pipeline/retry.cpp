@@ -14,17 +14,63 @@ namespace {
 
 constexpr const char* kUnknownSamples = "CALIBRATION_SAMPLES";
 
-std::string spell_command(const DebugReport& report, const std::vector<std::string>& flags,
-                          bool with_budget) {
+/// A flag that can bring about the findings of one cause.
+struct Culprit {
+  std::string_view cause;
+  std::string_view flag;
+  std::string_view value;  ///< Empty for any.
+};
+
+constexpr auto kCulprits = std::to_array<Culprit>({
+    {"saturation", "--full-range"},
+    {"clipping", "--method"},
+    {"clipping", "--percentile"},
+    {"unused range", "--min-range"},
+    {"unused range", "--effort", "plain"},
+    {"uneven channels", "--per-tensor"},
+    {"uneven channels", "--effort", "plain"},
+    {"outliers", "--method"},
+    {"outliers", "--percentile"},
+    {"outliers", "--effort", "plain"},
+    {"rounding", "--effort", "plain"},
+});
+
+/// Takes out of `flags` those that the findings blame, and describes each.
+std::vector<std::string> drop_culprits(const std::vector<Finding>& findings,
+                                       std::vector<std::string>& flags) {
+  std::vector<std::string> dropped;
+  for (const auto& [cause, flag, value] : kCulprits) {
+    const auto first = std::ranges::find(flags, flag);
+    if (first == flags.end() || !std::ranges::contains(findings, cause, &Finding::cause)) continue;
+    const auto end = std::find_if(first + 1, flags.end(),
+                                  [](const std::string& word) { return word.starts_with("--"); });
+    if (!value.empty() && *(end - 1) != value) continue;
+    dropped.push_back(fmt::format("`{}` ({})", fmt::join(first, end, " "), cause));
+    flags.erase(first, end);
+  }
+  return dropped;
+}
+
+void spell_command(std::vector<std::string> flags, bool with_budget, DebugReport& report) {
+  const std::vector<std::string> dropped = drop_culprits(report.findings, flags);
   fs::path output = report.quantized_model;
   output.replace_extension(".retry.onnx");
-  std::string command =
-      fmt::format("onnxq quantize {} -o {}", shell_word(report.float_model.string()),
-                  shell_word(output.string()));
+  report.command = fmt::format("onnxq quantize {} -o {}", shell_word(report.float_model.string()),
+                               shell_word(output.string()));
   for (const std::string& word : flags)
-    command += " " + shell_word(word == "--calibration" ? "-c" : word);
-  // A list of layers to keep in float can make things worse, while a budget holds or fails.
-  return with_budget ? command + " " + suggest_budget(report.outputs, report.task) : command;
+    report.command += " " + shell_word(word == "--calibration" ? "-c" : word);
+  std::string& reason = report.command_reason = "This quantizes the model again";
+  if (!dropped.empty()) reason += fmt::format(", without {}", fmt::join(dropped, " and "));
+  reason += ".";
+  if (with_budget) {
+    // A list of layers to keep in float can make things worse, while a budget holds or fails.
+    const std::string budget = suggest_budget(report.outputs, report.task);
+    report.command += " " + budget;
+    reason +=
+        fmt::format(" `{}` gives the most harmful layers more precision until it is met.", budget);
+  }
+  if (std::ranges::contains(flags, kUnknownSamples))
+    reason += fmt::format(" Put your samples in place of {}.", kUnknownSamples);
 }
 
 bool may_be_calibration_set(const Model& quantized, const fs::path& path,
@@ -82,18 +128,18 @@ RunRecord record_run(const QuantizeOptions& options, const Scheme& scheme,
   return {flags_of(kept), is_fitted ? sample_fingerprint(samples->load(0)) : ""};
 }
 
-std::string retry_command(QuantizeOptions options, const DebugReport& report) {
-  if (report.findings.empty()) return "";
+void suggest_retry(QuantizeOptions options, DebugReport& report) {
+  if (report.findings.empty()) return;
   options.min_sqnr = options.min_agreement = options.min_score = options.max_kl = std::nullopt;
   options.no_verify = false;
   if (std::holds_alternative<Samples>(options.calibration))
     options.calibration = fs::path(kUnknownSamples);
-  return spell_command(report, flags_of(options), true);
+  spell_command(flags_of(options), true, report);
 }
 
-std::string retry_command(const Model& quantized, const DebugOptions& options,
-                          const SampleSource* samples, const DebugReport& report) {
-  if (report.findings.empty()) return "";
+void suggest_retry(const Model& quantized, const DebugOptions& options, const SampleSource* samples,
+                   DebugReport& report) {
+  if (report.findings.empty()) return;
   std::vector<std::string> flags =
       quantized.metadata.contains(kProvenanceKey) ? quantized.run.flags : flags_by_form(quantized);
   QuantizeOptions reading{
@@ -112,7 +158,7 @@ std::string retry_command(const Model& quantized, const DebugOptions& options,
     if (path) reading.eval = *path;
   }
   flags.insert_range(flags.begin(), flags_of(reading));
-  return spell_command(report, flags, !report.outputs.empty());
+  spell_command(std::move(flags), !report.outputs.empty(), report);
 }
 
 }  // namespace onnxq

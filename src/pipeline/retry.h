@@ -10,12 +10,13 @@ namespace onnxq {
 RunRecord record_run(const QuantizeOptions& options, const Scheme& scheme,
                      const QuantizeReport& report, const SampleSource* samples);
 
-/// The run's own command, with a budget.
-std::string retry_command(QuantizeOptions options, const DebugReport& report);
+/// Sets the report's command: the run's own, without the flags that the findings blame, and with a
+/// budget.
+void suggest_retry(QuantizeOptions options, DebugReport& report);
 
 /// The same as far as `debug` can know it, from the quantized model and its own options. `samples`
 /// is null if it ran none.
-std::string retry_command(const Model& quantized, const DebugOptions& options,
-                          const SampleSource* samples, const DebugReport& report);
+void suggest_retry(const Model& quantized, const DebugOptions& options, const SampleSource* samples,
+                   DebugReport& report);
 
 }  // namespace onnxq

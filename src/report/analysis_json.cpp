@@ -70,6 +70,7 @@ Json tensor_json(const TensorError& tensor, bool with_histogram) {
              {"type", tensor.type}, {"depth", tensor.depth}, {"per_channel", tensor.per_channel}};
   set_if_present(entry, "sqnr_db", tensor.sqnr_db);
   set_if_present(entry, "qdq_sqnr_db", tensor.qdq_sqnr_db);
+  set_if_present(entry, "channel_sqnr_db", tensor.channel_sqnr_db);
   set_if_present(entry, "cosine", tensor.cosine);
   const RangeUse& use = tensor.use;
   set_if_present(entry, "clipped", use.clipped);
@@ -80,8 +81,12 @@ Json tensor_json(const TensorError& tensor, bool with_histogram) {
   if (tensor.is_bias) entry["bias"] = true;
   if (tensor.fitted) entry["fitted"] = true;
   if (tensor.may_saturate) entry["may_saturate"] = true;
-  if (with_histogram)
-    entry["histogram"] = list_of(use.histogram, [](double count) { return std::llround(count); });
+  if (!with_histogram) return entry;
+  // A lone value may be spread over two bins, and must not vanish.
+  const auto whole = [](double count) { return std::llround(std::ceil(count)); };
+  entry["histogram"] = list_of(use.histogram, whole);
+  if (!use.clipped_histogram.empty())
+    entry["clipped_histogram"] = list_of(use.clipped_histogram, whole);
   return entry;
 }
 
@@ -89,9 +94,12 @@ Json debug_json(const DebugReport& report, bool with_histograms) {
   const std::vector<TensorError> none;
   const std::vector<TensorError>& weights = report.weights ? *report.weights : none;
   const std::vector<TensorError>& activations = report.activations ? *report.activations : none;
-  // The lists are worst first, so a tensor that is quantized twice keeps its worse figures.
+  // A tensor that is quantized twice keeps its worse figures. The activations are worst first.
   Json by_weight = Json::object();
-  for (const TensorError& weight : weights) by_weight.emplace(weight.name, *weight.sqnr_db);
+  for (const TensorError& weight : weights) {
+    const double known = by_weight.value(weight.name, *weight.sqnr_db);
+    by_weight[weight.name] = std::min(known, *weight.sqnr_db);
+  }
   Json by_activation = Json::object();
   for (const TensorError& activation : activations) {
     Json entry{{"qdq_err", *activation.qdq_sqnr_db}};
@@ -138,6 +146,7 @@ Json debug_json(const DebugReport& report, bool with_histograms) {
           {"sensitivity", list_of(report.sensitivity, sensitivity)},
           {"findings", list_of(report.findings, finding)},
           {"command", report.command},
+          {"command_reason", report.command_reason},
           {"warnings", report.warnings}};
 }
 

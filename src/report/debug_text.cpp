@@ -48,10 +48,12 @@ std::string to_text(const DebugReport& report, size_t top) {
   constexpr std::string_view kColumns = "  cosine clipped % codes %  spread  tensor";
   std::string text;
   if (report.weights) {
-    text += table("Weight SQNR in dB", fmt::format("{:>8} {}", "sqnr", kColumns), *report.weights,
-                  top, [](const TensorError& weight) {
-                    return fmt::format("{:>8} {}", figure(weight.sqnr_db), tensor_columns(weight));
-                  });
+    text +=
+        table("Weight SQNR in dB", fmt::format("{:>8} {:>10} {}", "sqnr", "by channel", kColumns),
+              *report.weights, top, [](const TensorError& weight) {
+                return fmt::format("{:>8} {:>10} {}", figure(weight.sqnr_db),
+                                   figure(weight.channel_sqnr_db), tensor_columns(weight));
+              });
   }
   if (report.activations) {
     text += table("Activation SQNR in dB",
@@ -80,7 +82,8 @@ std::string to_text(const DebugReport& report, size_t top) {
         fmt::format("  {}{}\n    {}\n", finding.layer.empty() ? "" : quote(finding.layer) + ": ",
                     finding.cause, finding.text);
   }
-  if (!report.command.empty()) text += fmt::format("\nTry\n  {}\n", report.command);
+  if (!report.command.empty())
+    text += fmt::format("\nTry\n  {}\n  {}\n", printable(report.command_reason), report.command);
   return text.substr(1);
 }
 

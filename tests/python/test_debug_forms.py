@@ -152,7 +152,8 @@ def test_the_suggested_command_keeps_the_flags_and_the_eval_samples_apart(job, e
         str(held),
     )
     assert "--per-tensor" in command
-    assert (value_of(command, "--min-range"), value_of(command, "--keep-fp32")) == ("16", "Conv_a")
+    assert "--min-range" not in command  # The findings blame it.
+    assert value_of(command, "--keep-fp32") == "Conv_a"
     onnxq(*command[1:])
     runs = (judge.infer(path, unseen)["y"] for path in (work.source, value_of(command, "-o")))
     assert judge.sqnr(*runs) > before + 3
