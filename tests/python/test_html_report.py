@@ -1,73 +1,55 @@
 """The web page is one offline file that works in a real browser."""
 
-import html
 import json
-import os
 import re
-import shutil
-import subprocess
+import shlex
 
+import judge
+import numpy as np
+import onnx
 import pytest
-from debugging import Case, deep
-from models import cnn, mobile_net
+from browsers import BROWSERS, Browser
+from command import onnxq
+from debugging import Case, deep, edited, scale_initializer
+from models import cnn, draw_samples, initializers, mobile_net, transformer
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 HOSTILE = "</script><img src=x onerror=document.title='run'><!--<script>"
 
-# Appended to the page: collects what `steps` returns, for --dump-dom to bring back.
-DRIVER = """<script>
-const all = (selector) => [...document.querySelectorAll(selector)];
-const texts = (selector) => all(selector).map((node) => node.textContent);
-const type = (words) => {
-  all("#filter")[0].value = words;
-  all("#filter")[0].dispatchEvent(new Event("input"));
-};
-const press = (key) => document.activeElement.dispatchEvent(
-  new KeyboardEvent("keydown", {key, bubbles: true}));
-const inView = (node) => {
-  const box = node.getBoundingClientRect();
-  return box.width > 0 && box.top >= 0 && box.left >= 0
-    && box.top < innerHeight && box.right <= innerWidth;
-};
-const result = (() => { %s })();
-parent.document.querySelector("output").textContent = JSON.stringify(result);
-</script>"""
-FRAME = """<!doctype html><meta charset="utf-8"><output></output>
-<iframe style="width: {width}px; height: 700px; border: 0" srcdoc="{page}"></iframe>"""
+
+@pytest.fixture(params=BROWSERS, scope="module")
+def browse(request, tmp_path_factory):
+    return Browser(request.param, tmp_path_factory.mktemp("profile"))
 
 
-def browse(page, steps, width=1280):
-    """Runs the script `steps` in the loaded page, and gives what it returns."""
-    if not CHROMIUM:
-        pytest.skip("chromium is not on PATH")
-    driven = page.with_name("driven.html")
-    # Chromium's window has a least width, so the page lies in a frame of the one wanted.
-    framed = html.escape(page.read_text() + DRIVER % steps)
-    driven.write_text(FRAME.format(width=width, page=framed))
-    flags = [
-        "--headless",
-        "--disable-gpu",
-        "--disable-quic",
-        "--no-first-run",
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--disable-sync",
-        "--enable-logging=stderr",
-        f"--user-data-dir={page.parent / 'profile'}",
-        *(["--no-sandbox"] if os.geteuid() == 0 else []),
-    ]
-    process = subprocess.run(
-        [CHROMIUM, *flags, "--dump-dom", driven.as_uri()],
-        capture_output=True,
-        text=True,
-        timeout=120,
-        check=True,
-    )
-    assert "CONSOLE" not in process.stderr
-    return json.loads(html.unescape(re.findall("<output>(.*?)</output>", process.stdout)[0]))
+def edit_data(page, edit):
+    def rewrite(match):
+        data = json.loads(match[2])
+        edit(data)
+        return match[1] + json.dumps(data)
+
+    page.write_text(re.sub('(type="application/json">)(.*)', rewrite, page.read_text()))
 
 
-def test_hostile_names_stay_text(job):
+@pytest.fixture
+def long_page(job):
+    """Loading 2,000 layers takes the runtime long, so the data of 20 are repeated instead."""
+    work = Case(job(deep(20), count=4)).by_ort()
+    page = work.job.folder / "page.html"
+    work.debug("--html-report", page)
+
+    def repeat(data):
+        for key in ("weights", "activations"):
+            data[key] = [
+                tensor | {"name": f"block{n}/{tensor['name']}", "depth": 1000 * n + tensor["depth"]}
+                for n in range(100)
+                for tensor in data[key]
+            ]
+
+    edit_data(page, repeat)
+    return page
+
+
+def test_hostile_names_stay_text(browse, job):
     model = cnn()
     model.graph.node[0].name = model.graph.node[1].output[0] = model.graph.node[2].input[0] = (
         HOSTILE
@@ -104,29 +86,9 @@ def test_hostile_names_stay_text(job):
     }
 
 
-def test_two_thousand_layers_can_be_sorted_and_filtered(job):
-    work = Case(job(deep(20), count=4)).by_ort()
-    page = work.job.folder / "page.html"
-    work.debug("--html-report", page)
-
-    # Loading so deep a model takes the runtime long, so the page's data is repeated instead.
-    def repeat(match):
-        data = json.loads(match[2])
-        for key in ("weights", "activations"):
-            data[key] = [
-                {
-                    **tensor,
-                    "name": f"block{n}/{tensor['name']}",
-                    "depth": 1000 * n + tensor["depth"],
-                }
-                for n in range(100)
-                for tensor in data[key]
-            ]
-        return match[1] + json.dumps(data)
-
-    page.write_text(re.sub('(type="application/json">)(.*)', repeat, page.read_text()))
+def test_two_thousand_layers_can_be_sorted_and_filtered(browse, long_page):
     seen = browse(
-        page,
+        long_page,
         """const column = (n) => texts(`tbody td:nth-child(${n})`);
         const counts = texts("#count");
         all("#more")[0].click();
@@ -147,7 +109,7 @@ def test_two_thousand_layers_can_be_sorted_and_filtered(job):
     assert seen["dots"] == 2 * 2100 + 2000
 
 
-def test_a_page_of_weights_alone(job):
+def test_a_page_of_weights_alone(browse, job):
     work = Case(job(cnn())).by_ort()
     page = work.job.folder / "page.html"
     work.debug("--skip-activations", "--html-report", page)
@@ -155,7 +117,7 @@ def test_a_page_of_weights_alone(job):
     assert seen == [3, True]
 
 
-def test_quantize_writes_the_page(job, effort):
+def test_quantize_writes_the_page(browse, job, effort):
     work = job(cnn())
     page = work.folder / "page.html"
     result = work.quantize("--effort", effort, "--html-report", page, verify=True)
@@ -172,7 +134,7 @@ def poor_run(job):
     return page, work.quantize("--min-range", 30, "--html-report", page, verify=True).report
 
 
-def test_the_page_has_the_steps_and_one_speed(poor_run):
+def test_the_page_has_the_steps_and_one_speed(browse, poor_run):
     page, report = poor_run
     steps, figures, totals = browse(
         page, 'return [texts("#steps li"), texts("#figures dd"), texts("#totals .figure")];'
@@ -186,20 +148,18 @@ def test_the_page_has_the_steps_and_one_speed(poor_run):
     assert float(totals[0]) / float(totals[1]) == pytest.approx(speedup, rel=0.02)
 
 
-def test_time_bars_share_one_scale_and_none_is_out_of_reach(poor_run):
+def test_time_bars_share_one_scale_and_none_is_out_of_reach(browse, poor_run):
     page, _ = poor_run
 
-    def lengthen(match):
-        data = json.loads(match[2])
+    def lengthen(data):
         data["speed"] = {"float_ms": 140.0, "quantized_ms": 100.0, "speedup": 1.4}
         for key, name in ("float_profile", "A"), ("quantized_profile", "AVeryLongOperatorName"):
             kernels = [
                 {"op": f"{name}{n}", "kind": "float", "count": 1, "ms": 30 - n} for n in range(15)
             ]
             data[key] |= {"kernels": kernels, "total_ms": sum(kernel["ms"] for kernel in kernels)}
-        return match[1] + json.dumps(data)
 
-    page.write_text(re.sub('(type="application/json">)(.*)', lengthen, page.read_text()))
+    edit_data(page, lengthen)
     seen = browse(
         page,
         """const widths = (selector) =>
@@ -215,7 +175,7 @@ def test_time_bars_share_one_scale_and_none_is_out_of_reach(poor_run):
 
 
 @pytest.mark.parametrize("width", [1280, 390])
-def test_findings_and_dots_bring_their_row_and_figures_into_view(poor_run, width):
+def test_findings_and_dots_bring_their_row_and_figures_into_view(browse, poor_run, width):
     seen = browse(
         poor_run[0],
         """const follow = (node) => {
@@ -238,7 +198,7 @@ def test_findings_and_dots_bring_their_row_and_figures_into_view(poor_run, width
     assert all(each["shown"] and each["detail"] == each["name"] for each in seen)
 
 
-def test_the_keyboard_reaches_the_chart_and_the_rows(poor_run):
+def test_the_keyboard_reaches_the_chart_and_the_rows(browse, poor_run):
     seen = browse(
         poor_run[0],
         """const [chart] = all("#depth .chart");
@@ -257,7 +217,7 @@ def test_the_keyboard_reaches_the_chart_and_the_rows(poor_run):
     assert (seen["tab"], seen["down"], seen["stops"]) == (0, [0, 1, 2, 1], 1)
 
 
-def test_the_page_fits_a_phone(poor_run):
+def test_the_page_fits_a_phone(browse, poor_run):
     seen = browse(
         poor_run[0],
         """all("#tensors")[0].scrollIntoView();
@@ -271,3 +231,106 @@ def test_the_page_fits_a_phone(poor_run):
     assert seen["height"] > 200
     assert seen["overflow"] <= 0
     assert seen["columns"] == ["Tensor", "Layer", "Own dB", "So far dB"]
+
+
+def test_after_any_sort_or_filter_the_rows_start_at_the_top_with_one_tab_stop(browse, long_page):
+    seen = browse(
+        long_page,
+        """const [list] = all("#tensors .scroll");
+        const after = (change) => {
+          list.scrollTop = 900;
+          change();
+          return [list.scrollTop, all("tbody tr").filter((row) => row.tabIndex === 0).length];
+        };
+        const sorts = all("th button").flatMap((each) => [each, each]);
+        const [kind] = all("#kind");
+        return [...sorts.map((header) => after(() => header.click())), after(() => type("block")),
+          after(() => { kind.value = "weight"; kind.dispatchEvent(new Event("change")); })];""",
+    )
+    assert len(seen) > 20
+    assert all(each == [0, 1] for each in seen)
+
+
+@pytest.mark.parametrize("width", [1280, 800, 390])
+def test_no_name_time_or_column_is_cut(browse, job, width):
+    work = Case(job(mobile_net())).by_ort()
+    page = work.job.folder / "page.html"
+    work.debug("--sensitivity", "--html-report", page)
+
+    def lengthen(data):
+        stem = "/model/encoder/layers.11/self_attn/" * 2 + "x" * 40
+        for entry in data["weights"] + data["activations"] + data["sensitivity"]:
+            entry |= {key: stem + entry[key] for key in ("name", "layer") if key in entry}
+        data["speed"] = {"float_ms": 0.00123, "quantized_ms": 0.00456, "speedup": 0.27}
+        data["quantized_profile"]["kernels"][0]["op"] = "SkipSimplifiedLayerNormalization" * 2
+
+    edit_data(page, lengthen)
+    seen = browse(
+        page,
+        """all("#all-operators")[0].click();
+        const isCut = (node) => node.scrollWidth > node.clientWidth + 1;
+        const isBroken = (node) => node.offsetHeight > 25;
+        return {
+          cut: all("html, .scroll, td, .bars > span").filter(isCut).map((n) => n.textContent),
+          broken: all(".figure").filter(isBroken).map((node) => node.textContent),
+          hidden: all("th").filter((header) => !header.offsetWidth).length,
+        };""",
+        width,
+    )
+    assert seen["cut"] == seen["broken"] == []
+    assert width < 1280 or seen["hidden"] == 0
+
+
+def test_every_kernel_in_float_is_named(browse, job):
+    work = Case(job(transformer())).by_ort()
+    page = work.job.folder / "page.html"
+    work.debug("--html-report", page)
+    listed, labels = browse(page, 'return [texts("#time li")[0], texts(".halves span")];')
+    in_float = [k for k in work.inspect()["kernels"] if k["kind"] == "float"]
+    assert len(in_float) > 3
+    for kernel in in_float:
+        name = f"{kernel['op']} \u00d7{kernel['count']}"
+        assert name in listed
+        assert f"{name} float" in labels
+
+
+def test_a_tensor_has_red_bars_exactly_if_it_is_clipped(browse, job):
+    work = Case(job(cnn())).by_ort(per_channel=True)
+
+    def narrow(model):
+        # Only just, and only in the narrower channels: those values lie inside the widest range.
+        scale_initializer(model, "x_scale", 0.99)
+        scale_initializer(model, "wb_scale", np.where(np.arange(8) == quietest, 0.7, 1))
+
+    scales = initializers(onnx.load(work.quantized))["wb_scale"]
+    quietest = scales.argmin()
+    edited(work.quantized, narrow)
+    page = work.job.folder / "page.html"
+    report = work.debug("--html-report", page)
+    seen = browse(
+        page,
+        """const isVisible = (bar) => bar.getBBox().width >= 2 && bar.getBBox().height >= 2;
+        return all("tbody tr").filter(
+          (row) => (row.click(), all("#detail svg .cut").some(isVisible))
+        ).map((row) => row.cells[1].textContent);""",
+    )
+    clipped = {t["name"] for t in report["weights"] + report["activations"] if t.get("clipped")}
+    assert set(seen) == clipped >= {"x", "wb"}
+    assert "wa" not in seen
+
+
+def test_the_command_has_a_caption_follows_the_findings_and_helps(browse, poor_run):
+    page, _ = poor_run
+    titles, caption, line = browse(
+        page, 'return [texts("#diagnosis .link"), texts("figcaption")[0], texts("#command")[0]];'
+    )
+    assert any("unused range" in title for title in titles)
+    assert "without --min-range 30 (unused range)" in caption
+    assert "--min-range" not in line
+    onnxq(*shlex.split(line)[1:])
+    unseen = draw_samples(mobile_net(), 8, seed=1)
+    exact, before, after = (
+        judge.infer(page.with_name(name), unseen)["y"]
+        for name in ("model.onnx", "int8.onnx", "int8.retry.onnx")
+    )
+    assert judge.sqnr(exact, after) > judge.sqnr(exact, before) + 6

@@ -16,6 +16,7 @@ const svg = (tag, attributes = {}, ...children) =>
 
 const fixed = (digits) => (value) => (value == null ? "" : value.toFixed(digits));
 const percent = (digits) => (value) => (value == null ? "" : `${(100 * value).toFixed(digits)}%`);
+const smallShare = (value) => (value > 0 && value < 1e-4 ? "<0.01%" : percent(2)(value));
 const short = (value) => String(Number(value.toPrecision(3)));
 const decibels = (value) => `${value.toFixed(1)} dB`;
 const least = (values) => values.reduce((a, b) => Math.min(a, b), Infinity);
@@ -27,6 +28,12 @@ function bytes(count) {
   const power = Math.min(3, Math.floor(Math.log10(Math.max(count, 1)) / 3));
   return `${short(count / 1000 ** power)} ${["B", "kB", "MB", "GB"][power]}`;
 }
+
+/** Any part of a name may be what tells it apart, so none is cut. It wraps after its separators. */
+const wrapping = (name) => name.split(/(?<=[/._:])/).flatMap((part) => [part, html("wbr")]);
+
+/** The text, with what lies between backticks as code. */
+const withCode = (text) => text.split("`").map((piece, i) => (i % 2 ? html("code", {}, piece) : piece));
 
 function showList(section, items) {
   find(section).hidden = items.length === 0;
@@ -65,7 +72,7 @@ const tensors = [
   ...report.weights.map((tensor) => ({
     ...tensor,
     kind: tensor.bias ? "bias" : "weight",
-    own: tensor.sqnr_db,
+    own: Math.min(tensor.sqnr_db, tensor.channel_sqnr_db ?? Infinity),
     effect: tensor.bias ? undefined : effects.get(tensor.layer)?.weights_sqnr_db,
   })),
 ].sort((a, b) => a.depth - b.depth || (b.total ?? 0) - (a.total ?? 0));
@@ -94,7 +101,7 @@ function showVerdict() {
   figures.push(["Size", `${bytes(before.bytes)} \u2192 ${bytes(after.bytes)}`]);
   find("#figures").append(
     ...figures.map(([label, value]) => html("div", {}, html("dt", {}, label), html("dd", {}, value))));
-  find("#warnings").append(...report.warnings.map((text) => html("li", {}, text)));
+  find("#warnings").append(...report.warnings.map((text) => html("li", {}, ...withCode(text))));
 }
 
 function showSteps() {
@@ -111,10 +118,8 @@ function findingTitle({ layer, cause, text }) {
 }
 
 function showDiagnosis() {
-  showList("#diagnosis", report.findings.map((finding) => [
-    findingTitle(finding),
-    ...` ${finding.text}`.split("`").map((piece, i) => (i % 2 ? html("code", {}, piece) : piece)),
-  ]));
+  showList("#diagnosis", report.findings.map((finding) => [findingTitle(finding), " ", ...withCode(finding.text)]));
+  find("#command-reason").append(...withCode(report.command_reason));
   find("#command").textContent = report.command;
 }
 
@@ -193,14 +198,14 @@ function histogram(tensor) {
     chart.append(svg("rect", { class: "codes", x: x(first), width: Math.abs(x(last) - x(first)), y: 1, height: floor - 1 }));
   const tallest = Math.log1p(most(tensor.histogram)) || 1;
   const step = (highest - lowest) / tensor.histogram.length;
-  tensor.histogram.forEach((count, i) => {
-    const [start, middle] = [lowest + i * step, lowest + (i + 0.5) * step];
-    const size = (Math.log1p(count) / tallest) * (floor - 8);
-    chart.append(svg("rect", {
-      class: middle < first || middle > last ? "bin cut" : "bin",
-      x: x(start), width: Math.max(0.5, x(start + step) - x(start) - 0.6), y: floor - size, height: size,
-    }));
-  });
+  const bar = (name, count, i, smallest) => {
+    const size = Math.max((Math.log1p(count) / tallest) * (floor - 8), smallest);
+    const [start, end] = [x(lowest + i * step), x(lowest + (i + 1) * step)];
+    return svg("rect", { class: name, x: start, width: Math.max(smallest, end - start - 0.6), y: floor - size, height: size });
+  };
+  chart.append(...tensor.histogram.map((count, i) => bar("bin", count, i, count ? 0.5 : 0)));
+  // They were counted apart, since a channel may clip values that lie inside the widest range.
+  chart.append(...(tensor.clipped_histogram ?? []).flatMap((count, i) => (count ? bar("cut", count, i, 3) : [])));
   chart.append(
     svg("text", { x: 0, y: height - 4 }, short(from)),
     svg("text", { x: width, y: height - 4, "text-anchor": "end" }, short(to)));
@@ -211,11 +216,13 @@ const rows = new Map();
 let chosen;
 let includeRow = () => {};
 
-/** Only the chosen row is a tab stop; arrow keys reach the others. */
-function markRow(tensor) {
-  const row = rows.get(tensor);
-  row?.classList.toggle("chosen", tensor === chosen);
-  row?.setAttribute("tabindex", tensor === chosen ? 0 : -1);
+/** One row is a tab stop, and arrow keys reach the others: the chosen one if it is in the table. */
+function markRows() {
+  const stop = rows.get(chosen)?.isConnected ? rows.get(chosen) : find("tbody tr");
+  for (const row of find("tbody").rows) {
+    row.classList.toggle("chosen", row === rows.get(chosen));
+    row.tabIndex = row === stop ? 0 : -1;
+  }
 }
 
 /** Brings the tensor's row and its figures into view, whatever the filter was. */
@@ -228,9 +235,8 @@ function reveal(tensor) {
 }
 
 function choose(tensor) {
-  const before = chosen;
   chosen = tensor;
-  [before, tensor].forEach(markRow);
+  markRows();
   moveCursor(tensor);
   const levels = [["Own", tensor.own], ["So far", tensor.total], ["Output", tensor.effect]]
     .filter(([, value]) => value != null).map(([label, value]) => `${label.toLowerCase()} ${decibels(value)}`).join(", ");
@@ -242,13 +248,15 @@ function choose(tensor) {
     ["Codes", `${tensor.type}, one scale per ${tensor.per_channel ? "channel" : "tensor"}`],
     ["Values", span(tensor.range)],
     [tensor.per_channel ? "Widest range" : "Chosen range", span(tensor.encoded_range)],
+    ["Clipped", tensor.clipped > 0 && smallShare(tensor.clipped)],
+    ["As a whole", tensor.channel_sqnr_db != null && `${decibels(tensor.sqnr_db)}; ${decibels(tensor.channel_sqnr_db)} with each channel counting the same`],
     ["Reference", tensor.fitted && "rescaled by fitted channel factors"],
     ["Risk", tensor.may_saturate && "can saturate on x86 without VNNI"],
   ].filter(([, value]) => value);
   find("#detail").replaceChildren(
     html("h3", {}, tensor.name),
-    histogram(tensor),
-    html("p", { class: "note" }, "Non-zero values, on a log scale. Green is the chosen range; red is clipped."),
+    html("figure", {}, histogram(tensor),
+      html("figcaption", { class: "note" }, "Non-zero values, on a log scale. Green is the chosen range; red is clipped.")),
     html("dl", {}, ...facts.flatMap(([label, value]) => [html("dt", {}, label), html("dd", {}, value)])));
 }
 
@@ -263,7 +271,7 @@ function showTable() {
     { key: "effect", label: "Output dB", hint: "Output SQNR with only this quantized", format: fixed(1), graded: true },
     { key: "op", label: "Operator", hint: "That of the layer" },
     { key: "cosine", label: "Cosine", hint: "Against the float model", format: fixed(4) },
-    { key: "clipped", label: "Clipped", hint: "Values outside the range", format: percent(2) },
+    { key: "clipped", label: "Clipped", hint: "Values outside the range", format: smallShare },
     { key: "codes_used", label: "Codes", hint: "Codes that occur", format: percent(0) },
     { key: "channel_spread", label: "Spread", hint: "Widest channel over the median one", format: fixed(1) },
   ].filter(({ key }) => present(tensors, key).length);
@@ -282,9 +290,10 @@ function showTable() {
     const row = html("tr", {}, ...columns.map((column) => {
       const { key, format, graded } = column;
       const value = tensor[key];
-      if (!format) return html("td", { class: classOf(column), title: value }, value);
+      if (!format) return html("td", { class: classOf(column) }, ...(["name", "layer"].includes(key) ? wrapping(value) : [value]));
       const grade = graded && value != null && value < 30 ? (value < 20 ? "poor" : "fair") : "";
-      return html("td", { class: `${grade} ${classOf(column)}` }, format(value));
+      const alarm = key === "clipped" && value > 0 ? "cut" : "";
+      return html("td", { class: `${grade} ${alarm} ${classOf(column)}` }, format(value));
     }));
     row.addEventListener("focus", () => choose(tensor));
     row.addEventListener("click", () => choose(tensor));
@@ -296,7 +305,6 @@ function showTable() {
       reveal(next);
     });
     rows.set(tensor, row);
-    markRow(tensor);
     return row;
   }
 
@@ -319,11 +327,18 @@ function showTable() {
     for (const { key, header } of columns)
       header.ariaSort = key !== state.key ? null : state.direction > 0 ? "ascending" : "descending";
     if (kept.length && !kept.includes(chosen)) choose(kept[0]);
+    markRows();
+  }
+
+  /** Another order or filter makes another list, which is read from its top. */
+  function startAgain(change) {
+    update(change);
+    find("#tensors .scroll").scrollTop = 0;
   }
 
   for (const column of columns) {
     const { key, label, hint } = column;
-    const sort = () => update({ key, direction: key === state.key ? -state.direction : 1 });
+    const sort = () => startAgain({ key, direction: key === state.key ? -state.direction : 1 });
     column.header = html("th", { class: classOf(column) }, button(label, sort, { title: hint, id: `sort-${key}` }));
     find("thead tr").append(column.header);
   }
@@ -335,8 +350,8 @@ function showTable() {
     }
     if (kept.indexOf(tensor) >= state.shown) update({ shown: kept.indexOf(tensor) + pageSize });
   };
-  find("#filter").addEventListener("input", () => update());
-  find("#kind").addEventListener("change", () => update());
+  find("#filter").addEventListener("input", () => startAgain());
+  find("#kind").addEventListener("change", () => startAgain());
   find("#more").addEventListener("click", () => update({ shown: state.shown * 2 }));
   update();
 }
@@ -351,8 +366,13 @@ function showTime() {
     .map(([label, { kernels, total_ms }, total]) => ({
       label, total, kernels: kernels.map((kernel) => ({ ...kernel, ms: (kernel.ms * total) / (total_ms || 1) })),
     }));
-  showList("#time", grouped(report.quantized_profile?.fallbacks ?? [],
-    (fallback) => `${fallback.op} in float, as ${fallback.reason}`, (fallback) => fallback.node));
+  const { kernels: ran = [], fallbacks = [] } = report.quantized_profile ?? {};
+  const inFloat = ran.filter(({ kind }) => kind === "float").map(({ op, count }) => `${op} \u00d7${count}`);
+  // Reasons are known only where integers end. The nodes after those are in float too.
+  showList("#time", [
+    ...(inFloat.length ? [[html("b", {}, "All kernels in float"), `: ${inFloat.join(", ")}`]] : []),
+    ...grouped(fallbacks, (fallback) => `${fallback.op} in float, as ${fallback.reason}`, (fallback) => fallback.node),
+  ]);
   find("#time").hidden = profiles.length === 0;
   showLegend("#time", [["integer", "Integers"], ["float", "Float"], ["conversion", "Conversions and layout"]]);
   const bar = (kind, share) => html("i", { class: kind, style: `width: max(1px, ${100 * share}%)` });
@@ -365,7 +385,7 @@ function showTime() {
     find("#totals").append(
       html("span", {}, label), html("div", { class: "stack" }, ...byKind), html("span", { class: "figure" }, short(total)));
     const bars = kernels.flatMap(({ op, count, kind, ms }, i) => {
-      const cells = [html("span", { title: op }, `${op} \u00d7${count}`), bar(kind, ms / longest), html("span", { class: "figure" }, short(ms))];
+      const cells = [html("span", {}, `${op} \u00d7${count} `, html("small", {}, kind)), bar(kind, ms / longest), html("span", { class: "figure" }, short(ms))];
       for (const cell of cells) cell.hidden = i >= shownAtFirst;
       return cells;
     });
