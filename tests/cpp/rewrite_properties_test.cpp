@@ -58,7 +58,7 @@ constexpr const char* kPropertySignature = R"(
      float root = {{1.4142135}}, float tiny = {{1e-12}}, float slight = {{1e-4}},
      float huge = {{20000}}, float low = {{-10000}}, float[4] mask = {{0, -10000, 0, -10000}},
      float[4] ramp = {{-10000, -20000, -30000, -40000}}, bool[4] hidden = {{0, 1, 0, 0}},
-     int64[8] border = {{0, 0, 1, 1, 0, 0, 1, 1}}> {{ v0 = Conv(x, w) {} r = Conv(v{}, w) }})";
+     int64[8] border = {{0, 0, 1, 1, 0, 0, 1, 1}}> {{ v0 = Conv(x, w) {} r = Conv(v{}, w, b) }})";
 
 std::string random_rewritable_graph(std::mt19937& random) {
   const std::vector<std::string> constants{"half", "two", "p", "pc", "p1", "p2"};
@@ -105,8 +105,7 @@ TEST(Rewrites, NoneChangesWhatARandomGraphComputes) {
           at_work.insert(rewrite.name);
       }
       check_model(result);
-      // Beside -10,000, a score keeps only three decimals.
-      EXPECT_GT(sqnr_between(model, result), text.contains(", ramp)") ? 45 : 80);
+      EXPECT_GT(sqnr_between(model, result), 80);
     }
   }
   EXPECT_EQ(at_work, all);

@@ -1,4 +1,4 @@
-"""A valid model for which the CPU lacks a kernel is quantized, and what was not verified is said."""
+"""A model for which the CPU lacks a kernel is quantized, and what was not verified is said."""
 
 import judge
 import ml_dtypes
