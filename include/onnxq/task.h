@@ -17,7 +17,10 @@ enum class TaskName {
   ctc,
   detection,
   audio,
-  language_model
+  language_model,
+  ranking,
+  regression,
+  probability
 };
 
 constexpr auto choices(TaskName /*tag*/) {
@@ -29,6 +32,9 @@ constexpr auto choices(TaskName /*tag*/) {
                                           {"detection", detection},
                                           {"audio", audio},
                                           {"language-model", language_model},
+                                          {"ranking", ranking},
+                                          {"regression", regression},
+                                          {"probability", probability},
                                           {"none", none}});
 }
 
@@ -47,6 +53,15 @@ struct TaskScore {
   bool is_decisive = false;
   std::optional<double> top1_agreement;  ///< For a language model, beside its KL divergence.
   std::string inferred_from;             ///< Empty if the user named the task.
+  /// What the samples held to score: rows, strings, tokens, or the float model's detections.
+  size_t cases = 0;
+  /// The lowest cosine of an embedding, or the largest error of a score or a value.
+  std::optional<double> worst_case;
+  /// The score of a model that gives the first sample's answer to every sample. Unless that is far
+  /// off, the score cannot fail on these samples. Measuring stops once it clearly is.
+  std::optional<double> constant_score;
+  /// For detection: what must match besides the box, such as "masks". Empty if nothing.
+  std::string also_matched;
 };
 
 }  // namespace onnxq

@@ -29,6 +29,11 @@ struct OutputError {
   std::optional<double> top1_agreement;
   /// For an integer or boolean output: the share of equal elements.
   std::optional<double> exact_agreement;
+  std::optional<double> sqnr_uncertainty_db;  ///< One standard error, from two samples on.
+  /// The SQNR of a model that gives the first sample's answer to every sample.
+  std::optional<double> constant_sqnr_db;
+  /// Whether the task's score reads this output, or something that is computed from it.
+  bool is_scored = false;
 };
 
 /// A node that makes a discrete choice, such as NonMaxSuppression. What follows it is compared with
@@ -81,6 +86,11 @@ struct Verification {
   /// If `speed` is such a decoder's on a whole sequence: how many tokens that has.
   std::optional<size_t> prefill_tokens;
   std::optional<Placement> placement;  ///< With a provider, from ONNX Runtime 1.24 on.
+  /// The samples also picked this model among others, so the figures flatter it. The verdict and
+  /// the reports then give twice the uncertainty that `task` and `outputs` hold.
+  bool chose_the_model = false;
+  /// The runtime cannot load the user's model, so onnxq's float rewrite of it stood in.
+  bool rewrites_unchecked = false;
 };
 
 /// A rule of a target, and the nodes or tensors of a model that break it.

@@ -43,8 +43,9 @@ struct Steering {
   NameSet indices;  ///< Those whose values pick elements of another.
 };
 
-Steering find_steering(const Model& model) {
-  Steering steering;
+/// `aligned` are the tensors, besides the outputs, that must have one shape in both models.
+Steering find_steering(const Model& model, NameSet aligned) {
+  Steering steering{.shapes = std::move(aligned)};
   for (const Port& port : model.graph.outputs) steering.shapes.insert(port.name);
   for (const Node& node : std::views::reverse(model.graph.nodes)) {
     const auto writes_to = [&](const NameSet& set) {
@@ -84,10 +85,10 @@ bool selects(const Index& index, const Node& node) {
 
 class ChoiceFinder {
  public:
-  explicit ChoiceFinder(const Model& model)
+  ChoiceFinder(const Model& model, const NameSet& aligned)
       : model_(model),
         index_(model.graph),
-        steering_(find_steering(model)),
+        steering_(find_steering(model, aligned)),
         learned_(tensors_downstream(
             model, {}, [&](const Node& node) { return holds_weights(model, node); })) {}
 
@@ -187,7 +188,18 @@ std::set<std::vector<float>> picks_of(const DiscreteChoice& choice, const Tensor
 
 }  // namespace
 
-ChoiceMap find_choices(const Model& model) { return ChoiceFinder(model).find(); }
+ChoiceMap find_choices(const Model& model) {
+  // A given choice only fits candidates that are the float model's too. So whatever decides their
+  // number, such as a threshold before suppression, is a choice as well.
+  for (NameSet aligned;;) {
+    ChoiceMap map = ChoiceFinder(model, aligned).find();
+    const size_t known = aligned.size();
+    for (const DiscreteChoice& choice : map.choices) {
+      for (std::string& name : all_reads(choice.node)) aligned.insert(std::move(name));
+    }
+    if (aligned.size() == known) return map;
+  }
+}
 
 Node* find_same_node(Model& model, const Node& node) {
   // Other tools may name the nodes anew, but keep their tensors' names.
@@ -213,7 +225,11 @@ std::vector<std::string> force_choices(Model& model, std::span<const DiscreteCho
                            model.tensor_names.fresh(node->output(slot), "_own"));
     };
     std::vector<Node>& added = additions[node->name];
-    added.push_back(make_node(model, "Identity", {given}, take_over(choice.slot)));
+    // A float16 model rounds to float16, and its prepared form to float32.
+    const DataType type = model.type_of(node->output(choice.slot)).element;
+    added.push_back(is_floating(type) && type != choice.type.element
+                        ? make_cast(model, given, take_over(choice.slot), type)
+                        : make_node(model, "Identity", {given}, take_over(choice.slot)));
     own.push_back(node->output(choice.slot));
     if (!node->is("TopK")) continue;
     added.push_back(make_node(model, "GatherElements", {node->input(0), given}, take_over(0)));

@@ -5,6 +5,7 @@
 #include "graph/layer.h"
 #include "measure/output_parts.h"
 #include "plan/qdq_nodes.h"
+#include "task/head.h"
 #include "task/infer.h"
 
 namespace onnxq {
@@ -14,9 +15,9 @@ namespace {
 std::optional<int> class_axis_of(const Model& model, const Index& index,
                                  const std::string& tensor) {
   const std::string name = lowercase(tensor);
-  const Node* node = index.producer(tensor);
+  const Node* node = producer_behind(
+      index, tensor, [](const Node& last) { return last.is_any({"Cast", "Identity"}); });
   if (node && node->op == "ZipMap") return -1;
-  if (node && node->is("Cast")) node = index.producer(node->input(0));
   if (node && node->is_any({"Softmax", "LogSoftmax"}))
     return static_cast<int>(node->attribute<int64_t>("axis", -1));
   if (name.contains("logit")) return model.rank_of(tensor) == 4 ? 1 : -1;
@@ -33,10 +34,7 @@ std::optional<int> class_axis_of(const Model& model, const Index& index,
 }
 
 bool holds_probabilities(const Index& index, const std::string& tensor) {
-  const Node* node = index.producer(tensor);
-  while (node && is_one_of(node->op, {"Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze",
-                                      "Transpose", "ZipMap"}))
-    node = index.producer(node->input(0));
+  const Node* node = head_of(index, tensor);
   return node && node->is_any({"Softmax", "Sigmoid"});
 }
 
@@ -135,6 +133,7 @@ Criteria choose_criteria(const Model& prepared, TaskName task) {
     outputs.push_back(port_for(prepared, criterion.tensor));
   for (Criterion& criterion : criteria.judged) {
     criterion.holds_probabilities = holds_probabilities(index, criterion.tensor);
+    criterion.is_waveform = task == TaskName::audio && !criterion.read_by;
     if (!criterion.read_by) criterion.class_axis = class_axis_of(prepared, index, criterion.tensor);
     if (!is_floating(prepared.type_of(criterion.tensor).element) || criterion.is_ignored) continue;
     if (std::optional<OutputParts> parts =

@@ -14,6 +14,7 @@ struct Criterion {
   std::optional<size_t> read_by;
   std::optional<int> class_axis;
   bool holds_probabilities = false;
+  bool is_waveform = false;
   bool is_ignored = false;  ///< A language model's cache, whose effect shows in later logits.
   std::vector<std::string> part_names;
   /// The position of the part labels among the reference's outputs.

@@ -6,79 +6,39 @@
 #include "runtime/sample_loop.h"
 
 namespace onnxq {
-namespace {
-
-/// An inferred task that turns out not to fit the outputs is dropped; a named one is an error.
-TaskTally score_task(const Task& task, const Answers& answers) {
-  try {
-    return task_row(task.name).score(task, answers);
-  } catch (const UsageError&) {
-    if (task.inferred_from.empty()) throw;
-    return {};
-  }
-}
-
-}  // namespace
 
 struct Evaluator::SampleResult {
   SampleTally tally;
   std::vector<ChoiceTally> choices;
   TaskTally task;
+  NameSet read_by_task;
   double typical_db = 0;
 };
 
-Evaluator::Evaluator(const Runtime& runtime, const Model& prepared, Samples samples, Task task)
-    : runtime_(runtime),
-      samples_(std::move(samples)),
-      task_(std::move(task)),
-      criteria_(choose_criteria(prepared, task_.name)) {
-  load_reference(nullptr);
-  constexpr size_t kMostBytes = 256'000'000;
-  size_t bytes = 0;
-  for_each_sample(runtime, *samples_, "running the float model",
-                  [&](size_t, const Sample& sample) -> Commit {
-                    return [&, run = run_float(sample)]() mutable {
-                      for (const Tensor& output : run.outputs) bytes += output.bytes().size();
-                      if (bytes > kMostBytes) return;
-                      for (Tensor& output : run.outputs) output = detached_copy(output);
-                      remembered_.push_back(std::move(run));
-                    };
-                  });
-  if (remembered_.size() == samples_->size()) reference_.reset();
-}
-
 Evaluator::Evaluator(Runtime runtime, const Model& prepared, Samples samples, Task task,
-                     const Session& original)
+                     Original original)
     : runtime_(std::move(runtime)),
       samples_(std::move(samples)),
       task_(std::move(task)),
-      criteria_(choose_criteria(prepared, task_.name)) {
-  load_reference(&original);
-}
+      criteria_(choose_criteria(prepared, task_.name)),
+      inner_layers_(inner_layers(criteria_.reference)),
+      reference_(std::in_place, runtime_, criteria_, original) {}
 
-void Evaluator::load_reference(const Session* original) {
-  Model model = criteria_.reference;
-  std::vector<Probe> probes;
-  for (const Node& outer : model.graph.nodes) {
-    for (const Subgraph& subgraph : outer.subgraphs) {
-      for_each_node(subgraph.graph, [&](const Node& node) {
-        if (!holds_weights(model, node) || node.output().empty()) return;
-        inner_layers_.push_back(node);
-        probes.push_back({node.output()});
-      });
-    }
-  }
-  if (!probes.empty()) add_probes(model, probes);
-  const bool may_reuse = original && criteria_.are_plain_outputs && probes.empty();
-  reference_ = may_reuse ? *original : Session(runtime_, model);
-}
-
-Evaluator::FloatRun Evaluator::run_float(const Sample& sample) const {
-  FloatRun run{.reached = std::vector<bool>(inner_layers_.size())};
-  run.outputs = reference_->run(sample, [&](size_t probe, std::span<const Tensor> seen) {
-    if (seen[0].size() > 0) run.reached[probe] = true;
-  });
-  return run;
+Evaluator::Evaluator(const Runtime& runtime, const Model& prepared, Samples samples, Task task,
+                     const Model* original)
+    : Evaluator(runtime, prepared, std::move(samples), std::move(task), Original{original}) {
+  constexpr size_t kMostBytes = 256'000'000;
+  size_t bytes = 0;
+  ConstantModel& constant_model = constant_model_.emplace();
+  for_each_sample(runtime, *samples_, "running the float model",
+                  [&](size_t, const Sample& sample) -> Commit {
+                    return [&, sample, run = reference_->run(criteria_, sample)] {
+                      constant_model.add(task_, criteria_, sample, run);
+                      for (const Tensor& output : run.outputs) bytes += output.bytes().size();
+                      if (bytes <= kMostBytes) remembered_.push_back(detached_copy(run));
+                    };
+                  });
+  if (remembered_.size() == samples_->size()) reference_.reset();
 }
 
 Contestant Evaluator::load(const Runtime& runtime, const Model& quantized) const {
@@ -94,26 +54,38 @@ Evaluator::SampleResult Evaluator::compare(const Contestant& contestant, const S
       contestant.judged.run(with_choices(fed, criteria_, wanted.outputs));
   SampleResult result{compare_outputs(judged, sample, wanted.outputs, got)};
   result.typical_db = typical_sqnr_db(judged, sample, wanted.outputs, got, result.tally);
-  for (const DiscreteChoice& choice : criteria_.choices) {
-    result.choices.push_back(compare_choice(choice,
-                                            wanted.outputs[criteria_.position_of(choice.tensor())],
-                                            got[judged.size() + result.choices.size()]));
-  }
+  for (size_t i = 0; i < criteria_.choices.size(); ++i)
+    result.choices.push_back(
+        compare_choice(criteria_.choices[i], wanted.choices[i], got[judged.size() + i]));
   if (task_.name == TaskName::none) return result;
-  const bool runs_alone = contestant.unforced && !task_row(task_.name).needs_same_choices;
-  const std::vector<Tensor> own =
-      runs_alone ? contestant.unforced->run(fed) : std::vector<Tensor>();
-  Sample expected;
-  Sample actual;
-  for (size_t i = 0; i < criteria_.model_outputs.size(); ++i) {
-    const std::string& name = criteria_.model_outputs[i];
-    const size_t position = criteria_.position_of(name);
-    if (!runs_alone && position >= judged.size()) continue;
-    expected.push_back({name, wanted.outputs[position]});
-    actual.push_back({name, runs_alone ? own[i] : got[position]});
+  std::vector<Tensor> expected = wanted.answers;
+  std::vector<Tensor> actual;
+  if (contestant.unforced && !task_row(task_.name).needs_same_choices) {
+    actual = contestant.unforced->run(fed);
+  } else {
+    for (size_t i = 0; i < expected.size(); ++i) {
+      const size_t position = criteria_.position_of(criteria_.model_outputs[i]);
+      const bool is_judged = position < judged.size();
+      // An output that only depends on the choices has nothing to score.
+      expected[i] = is_judged ? wanted.outputs[position] : Tensor();
+      actual.push_back(is_judged ? got[position] : Tensor());
+    }
   }
-  result.task = score_task(task_, {sample, expected, actual});
+  result.task = score_answers(task_, criteria_, sample, expected, actual, result.read_by_task);
   return result;
+}
+
+void Evaluator::mark_scored(NameSet read, std::vector<OutputError>& outputs) const {
+  // A choice that the task is given hides from it what the choice was made from.
+  const bool is_given_choices = task_row(task_.name).needs_same_choices;
+  const NameSet scored =
+      tensors_upstream(criteria_.reference, std::move(read), [&](const Node& node) {
+        return is_given_choices &&
+               std::ranges::any_of(criteria_.choices, [&](const DiscreteChoice& choice) {
+                 return choice.node.name == node.name;
+               });
+      });
+  for (OutputError& output : outputs) output.is_scored = scored.contains(output.name);
 }
 
 NameSet Evaluator::find_unchecked(const std::vector<OutputError>& outputs,
@@ -147,9 +119,12 @@ Evaluation Evaluator::evaluate(const Contestant& contestant, std::string_view st
   std::vector<SampleTally> tallies;
   std::vector<ChoiceTally> choices(criteria_.choices.size());
   std::vector<bool> reached(inner_layers_.size());
+  NameSet read_by_task;
+  ConstantModel fresh_constant_model;
   for_each_sample(runtime_, *samples_, stage, [&](size_t index, const Sample& sample) -> Commit {
-    const FloatRun wanted = index < remembered_.size() ? remembered_[index] : run_float(sample);
-    return [&, seen = wanted.reached,
+    const FloatRun wanted =
+        index < remembered_.size() ? remembered_[index] : reference_->run(criteria_, sample);
+    return [&, sample, wanted,
             result =
                 compare(contestant, sample, own_state ? own_state->load(index) : sample, wanted)] {
       tallies.push_back(result.tally);
@@ -159,7 +134,9 @@ Evaluation Evaluator::evaluate(const Contestant& contestant, std::string_view st
         choices[i].agreed += result.choices[i].agreed;
         choices[i].compared += result.choices[i].compared;
       }
-      for (size_t i = 0; i < seen.size(); ++i) reached[i] = reached[i] || seen[i];
+      for (size_t i = 0; i < reached.size(); ++i) reached[i] = reached[i] || wanted.reached[i];
+      read_by_task.insert(result.read_by_task.begin(), result.read_by_task.end());
+      if (!constant_model_) fresh_constant_model.add(task_, criteria_, sample, wanted);
     };
   });
   total.outputs =
@@ -170,7 +147,10 @@ Evaluation Evaluator::evaluate(const Contestant& contestant, std::string_view st
       total.choices.push_back(
           {user_name(choice.node), choice.node.op, choices[i].agreed / choices[i].compared});
   }
-  total.task = total_score(task_, total.task_by_sample);
+  const ConstantModel& constant_model = constant_model_ ? *constant_model_ : fresh_constant_model;
+  constant_model.annotate(criteria_, total.outputs);
+  total.task = total_score(task_, total.task_by_sample, constant_model.score(task_));
+  if (total.task) mark_scored(std::move(read_by_task), total.outputs);
   total.unchecked_nodes = find_unchecked(total.outputs, reached);
   return total;
 }

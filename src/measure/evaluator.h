@@ -1,8 +1,7 @@
 // Running quantized models beside the float one, as the runtime really runs them.
 #pragma once
 
-#include "measure/output_error.h"
-#include "runtime/session.h"
+#include "measure/constant_model.h"
 
 namespace onnxq {
 
@@ -11,8 +10,9 @@ struct Evaluation {
   std::vector<ChoiceAgreement> choices;
   std::optional<TaskScore> task;
   std::vector<TaskTally> task_by_sample;
-  /// The mean over the samples of the worst output's SQNR, with probabilities as logits. The usual
-  /// SQNR would let the few values near a decision boundary choose between candidates.
+  /// The mean over the samples of the worst output's SQNR, with probabilities as logits and
+  /// waveforms as spectra. The usual SQNR would let the few values near a decision boundary choose
+  /// between candidates.
   double typical_db = 0;
   /// The user's nodes on which nothing that was compared depends, with these samples.
   NameSet unchecked_nodes;
@@ -29,12 +29,16 @@ struct Contestant {
 
 class Evaluator {
  public:
-  /// For many candidates: the float model's results are kept, as far as they fit in memory.
-  Evaluator(const Runtime& runtime, const Model& prepared, Samples samples, Task task);
-  /// For one. The user's `original` is the reference where it can be, which checks the rewrites
-  /// too.
-  Evaluator(Runtime runtime, const Model& prepared, Samples samples, Task task,
-            const Session& original);
+  /// For many candidates: the float model's results are kept, as far as they fit in memory. Given
+  /// the user's `original`, the scores include any damage from the rewrites.
+  Evaluator(const Runtime& runtime, const Model& prepared, Samples samples, Task task,
+            const Model* original = nullptr);
+  /// For one.
+  Evaluator(Runtime runtime, const Model& prepared, Samples samples, Task task, Original original);
+  /// For one, where `model` is the user's own and `session` runs it.
+  Evaluator(Runtime runtime, const Model& model, Samples samples, Task task, const Session& session)
+      : Evaluator(std::move(runtime), model, std::move(samples), std::move(task),
+                  Original{.session = &session}) {}
 
   Contestant load(const Runtime& runtime, const Model& quantized) const;
 
@@ -47,16 +51,11 @@ class Evaluator {
   const Runtime& runtime() const { return runtime_; }
 
  private:
-  struct FloatRun {
-    std::vector<Tensor> outputs;
-    std::vector<bool> reached;  ///< For each of `inner_layers_`.
-  };
   struct SampleResult;
 
-  void load_reference(const Session* original);
-  FloatRun run_float(const Sample& sample) const;
   SampleResult compare(const Contestant& contestant, const Sample& sample, const Sample& fed,
                        const FloatRun& wanted) const;
+  void mark_scored(NameSet read, std::vector<OutputError>& outputs) const;
   NameSet find_unchecked(const std::vector<OutputError>& outputs,
                          const std::vector<bool>& reached) const;
 
@@ -64,10 +63,10 @@ class Evaluator {
   Samples samples_;
   Task task_;
   Criteria criteria_;
-  /// The nodes in subgraphs that may get quantized, which the samples may never reach.
   std::vector<Node> inner_layers_;
+  std::optional<Reference> reference_;
   std::vector<FloatRun> remembered_;
-  std::optional<Session> reference_;
+  std::optional<ConstantModel> constant_model_;  ///< If it has seen the samples already.
 };
 
 }  // namespace onnxq

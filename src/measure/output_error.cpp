@@ -1,6 +1,8 @@
 #include "measure/output_error.h"
 
+#include <cmath>
 #include <limits>
+#include <numbers>
 
 #include "task/outputs.h"
 #include "task/padding.h"
@@ -123,13 +125,18 @@ const ErrorSums* worst_of(const OutputTally& tally, bool by_part) {
   return worst;
 }
 
-std::optional<double> lowest(const std::vector<OutputError>& outputs,
-                             std::optional<double> OutputError::* figure) {
-  std::optional<double> result;
-  for (const OutputError& output : outputs) {
-    if (output.*figure && (!result || output.*figure < result)) result = output.*figure;
+/// One standard error of the SQNR over all samples, by the delta method. `part` is the one that it
+/// is taken on, if any.
+double sqnr_uncertainty_db(std::span<const SampleTally> tallies, size_t output,
+                           std::optional<size_t> part, const ErrorSums& total) {
+  double squares = 0;
+  for (const SampleTally& sample : tallies) {
+    const ErrorSums& sums = part ? sample[output].parts[*part] : sample[output].whole;
+    squares += std::pow(sums.signal / total.signal - sums.noise / total.noise, 2);
   }
-  return result;
+  const auto count = static_cast<double>(tallies.size());
+  const double error = 10 / std::numbers::ln10 * std::sqrt(squares * count / (count - 1));
+  return std::isfinite(error) ? error : 0;
 }
 
 }  // namespace
@@ -138,8 +145,11 @@ SampleTally compare_outputs(const std::vector<Criterion>& judged, const Sample& 
                             std::span<const Tensor> reference, std::span<const Tensor> candidate) {
   SampleTally tally;
   for (size_t i = 0; i < judged.size(); ++i) {
-    const std::span<const float> labels =
-        judged[i].labels ? reference[*judged[i].labels].values<float>() : std::span<const float>();
+    std::span<const float> labels;
+    // The labels come from the prepared model, which a wrong rewrite may give another shape.
+    if (const std::optional<size_t> at = judged[i].labels;
+        at && reference[*at].shape == reference[i].shape)
+      labels = reference[*at].values<float>();
     tally.push_back(compare(judged[i], sample, reference[i], candidate[i], labels));
   }
   return tally;
@@ -163,6 +173,11 @@ std::vector<OutputError> summarize(const std::vector<Criterion>& judged,
     if (!worst) continue;
     error.sqnr_db = sqnr_db(*worst);
     error.cosine = cosine(*worst);
+    if (tallies.size() > 1) {
+      const std::optional<size_t> part =
+          worst == &total.whole ? std::nullopt : std::optional<size_t>(worst - total.parts.data());
+      error.sqnr_uncertainty_db = sqnr_uncertainty_db(tallies, i, part, *worst);
+    }
     for (size_t part = 0; by_part && part < total.parts.size(); ++part) {
       if (total.parts[part].signal > 0)
         error.parts.push_back({judged[i].part_names[part], sqnr_db(total.parts[part])});
@@ -176,14 +191,6 @@ std::vector<OutputError> summarize(const std::vector<Criterion>& judged,
     }
   }
   return errors;
-}
-
-std::optional<double> worst_sqnr_db(const std::vector<OutputError>& outputs) {
-  return lowest(outputs, &OutputError::sqnr_db);
-}
-
-std::optional<double> worst_top1_agreement(const std::vector<OutputError>& outputs) {
-  return lowest(outputs, &OutputError::top1_agreement);
 }
 
 }  // namespace onnxq

@@ -13,7 +13,7 @@ namespace {
 class Labeller {
  public:
   Labeller(Model& model, const Index& index, std::vector<Node>& nodes)
-      : model_(model), index_(index), nodes_(nodes) {}
+      : model_(model), index_(index), nodes_(&nodes) {}
 
   /// Looks through arithmetic only until the first Concat: behind that, a computed tensor is a
   /// part.
@@ -30,8 +30,9 @@ class Labeller {
       }
       return copy_of(*node, std::move(inputs));
     }
-    if (node->is_any(
-            {"Transpose", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Slice", "Gather"})) {
+    if (node->is_any({"If", "Loop"})) return trace_inside(*node, tensor, depth, through_arithmetic);
+    if (node->is_any({"Identity", "Transpose", "Reshape", "Flatten", "Squeeze", "Unsqueeze",
+                      "Slice", "Gather"})) {
       return trace(node->input(0), depth + 1, through_arithmetic)
           .transform([&](const std::string& labels) {
             std::vector<std::string> inputs = node->inputs;
@@ -51,6 +52,40 @@ class Labeller {
   std::vector<std::string> names;
 
  private:
+  /// Labels the tensor inside each subgraph, and gives the node one more output for the labels.
+  std::optional<std::string> trace_inside(const Node& node, const std::string& tensor, int depth,
+                                          bool through_arithmetic) {
+    const auto slot =
+        static_cast<size_t>(std::ranges::find(node.outputs, tensor) - node.outputs.begin());
+    // What a Loop carries may change its shape on the way, so its labels could not be stacked.
+    if (node.is("Loop") && slot + 2 < node.inputs.size()) return std::nullopt;
+    // A Loop's body gives its condition first.
+    const size_t inner_slot = node.is("Loop") ? slot + 1 : slot;
+    std::vector<std::vector<Node>> added(node.subgraphs.size());
+    std::vector<std::optional<std::string>> labels;
+    std::vector<Node>* const outer = nodes_;
+    for (const Subgraph& subgraph : node.subgraphs) {
+      nodes_ = &added[labels.size()];
+      labels.push_back(
+          trace(subgraph.graph.outputs.at(inner_slot).name, depth + 1, through_arithmetic));
+    }
+    nodes_ = outer;
+    if (std::ranges::none_of(labels, &std::optional<std::string>::has_value)) return std::nullopt;
+    Node* own = nullptr;
+    for_each_node(model_.graph, [&](Node& other) { own = other.name == node.name ? &other : own; });
+    for (size_t i = 0; i < labels.size(); ++i) {
+      Graph& graph = own->subgraphs[i].graph;
+      graph.nodes.append_range(added[i]);
+      nodes_ = &graph.nodes;
+      const std::string inner = graph.outputs[inner_slot].name;
+      graph.outputs.push_back(
+          {labels[i] ? *labels[i] : fill(new_part(user_name(model_, inner)), inner),
+           {DataType::float32}});
+    }
+    nodes_ = outer;
+    return own->outputs.emplace_back(model_.tensor_names.fresh("onnxq_labels"));
+  }
+
   std::string new_part(std::string name) {
     names.push_back(std::move(name));
     return add_constant(model_, "onnxq_part", "",
@@ -59,13 +94,13 @@ class Labeller {
 
   /// `labels`, broadcast to the shape of `like`.
   std::string fill(const std::string& labels, const std::string& like) {
-    const std::string shape = append_node(model_, nodes_, "Shape", {like}, "onnxq_shape");
-    return append_node(model_, nodes_, "Expand", {labels, shape}, "onnxq_labels");
+    const std::string shape = append_node(model_, *nodes_, "Shape", {like}, "onnxq_shape");
+    return append_node(model_, *nodes_, "Expand", {labels, shape}, "onnxq_labels");
   }
 
   std::string copy_of(const Node& node, std::vector<std::string> inputs) {
-    std::string labels = append_node(model_, nodes_, node.op, std::move(inputs), "onnxq_labels");
-    nodes_.back().attributes = node.attributes;
+    std::string labels = append_node(model_, *nodes_, node.op, std::move(inputs), "onnxq_labels");
+    nodes_->back().attributes = node.attributes;
     return labels;
   }
 
@@ -99,7 +134,7 @@ class Labeller {
 
   Model& model_;
   const Index& index_;
-  std::vector<Node>& nodes_;
+  std::vector<Node>* nodes_;  ///< Where new nodes go.
 };
 
 }  // namespace

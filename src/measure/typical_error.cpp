@@ -26,11 +26,14 @@ double typical_sqnr_db(const std::vector<Criterion>& judged, const Sample& sampl
                        SampleTally tally) {
   bool has_changed = false;
   for (size_t i = 0; i < judged.size(); ++i) {
-    if (!judged[i].holds_probabilities || !is_floating(reference[i].type) ||
+    const bool is_waveform = judged[i].is_waveform && can_be_waveform(reference[i]) &&
+                             reference[i].shape == candidate[i].shape;
+    if (!(is_waveform || judged[i].holds_probabilities) || !is_floating(reference[i].type) ||
         !is_floating(candidate[i].type))
       continue;
-    reference[i] = logits_of(reference[i]);
-    candidate[i] = logits_of(candidate[i]);
+    for (Tensor* tensor : {&reference[i], &candidate[i]})
+      *tensor = is_waveform ? spectral_magnitudes(convert(*tensor, DataType::float32))
+                            : logits_of(*tensor);
     has_changed = true;
   }
   if (has_changed) tally = compare_outputs(judged, sample, reference, candidate);

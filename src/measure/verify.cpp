@@ -28,9 +28,6 @@ Verification verify(const Runtime& runtime, const VerificationInputs& inputs) {
   const Model& quantized = inputs.quantized;
   Verification result{.runtime_version = runtime.version, .samples = inputs.samples->size()};
   const Runtime device = deployed(runtime);
-  // The runtime would hold all of a huge float16 model in float32, while the prepared one is
-  // mapped.
-  const bool is_too_large = is_huge(inputs.original);
   result.simulated = device.integers != Integers::native;
   if (device.provider.empty() && device.integers != Integers::simulated) {
     const bool may_fuse = std::ranges::any_of(Index(quantized.graph).nodes(), [](const Node* node) {
@@ -45,8 +42,14 @@ Verification verify(const Runtime& runtime, const VerificationInputs& inputs) {
     }
   }
 
-  const Session original(runtime, is_too_large ? inputs.prepared : inputs.original);
-  const Evaluator evaluator(runtime, inputs.prepared, inputs.samples, inputs.task, original);
+  std::optional<Session> original;
+  try {
+    original = load_original(runtime, inputs.original);
+  } catch (const RuntimeFailure&) {
+    result.rewrites_unchecked = true;
+  }
+  const Evaluator evaluator(runtime, inputs.prepared, inputs.samples, inputs.task,
+                            original ? Original{&inputs.original, &*original} : Original());
   const Contestant contestant = evaluator.load(device, quantized);
   result.placement = contestant.as_shipped().placement();
   Evaluation evaluation = evaluator.evaluate(contestant, "verifying", inputs.own_state.get());
@@ -55,8 +58,11 @@ Verification verify(const Runtime& runtime, const VerificationInputs& inputs) {
   result.choices = std::move(evaluation.choices);
   result.task = std::move(evaluation.task);
 
-  if (result.simulated || is_too_large || (kEmulatesNpus && !runtime.npu.empty())) return result;
-  measure_speed(device, inputs.original, {original, contestant.as_shipped()}, *inputs.samples,
+  // A huge model is loaded without optimizations, so its time would mislead.
+  if (!original || is_huge(inputs.original) || result.simulated ||
+      (kEmulatesNpus && !runtime.npu.empty()))
+    return result;
+  measure_speed(device, inputs.original, {*original, contestant.as_shipped()}, *inputs.samples,
                 result);
   return result;
 }

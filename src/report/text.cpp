@@ -22,7 +22,8 @@ std::string figures_of(const OutputError& output) {
     figures.push_back(
         fmt::format("worst sample {:.1f} dB ({})", *output.worst_sample_sqnr_db,
                     printable(std::filesystem::path(output.worst_sample).filename().string())));
-  if (output.top1_agreement)
+  // Where a task reads the output, its own score says what matters.
+  if (output.top1_agreement && !output.is_scored)
     figures.push_back(fmt::format("top-1 agreement {:.1f}%", 100 * *output.top1_agreement));
   if (output.exact_agreement)
     figures.push_back(fmt::format("{:.1f}% equal", 100 * *output.exact_agreement));

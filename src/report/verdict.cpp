@@ -1,92 +1,110 @@
 #include "report/verdict.h"
 
+#include <fmt/ranges.h>
+
 #include <cmath>
 
 #include "core/text.h"
+#include "task/closeness.h"
 #include "task/task.h"
 
 namespace onnxq {
 namespace {
 
-enum class Level { poor, fair, good };
-
-Level level_by_sqnr(double sqnr_db) {
-  return sqnr_db >= 30 ? Level::good : sqnr_db >= 20 ? Level::fair : Level::poor;
+std::string describe_noisiest(const OutputError& output, bool with_uncertainty) {
+  const std::string error = with_uncertainty && output.sqnr_uncertainty_db
+                                ? fmt::format(" ± {:.1f}", *output.sqnr_uncertainty_db)
+                                : "";
+  return fmt::format("its worst output keeps {:.1f}{} dB", output.sqnr_db.value_or(0), error);
 }
 
-Level level_by_task(const TaskScore& task, std::optional<double> sqnr_db) {
-  const TaskRow& row = task_row(task.name);
-  // The task may not read every output, and one with as much noise as this is lost. Not so a
-  // waveform: a vocoder's phase drifts at the least change, which SQNR counts and nobody hears.
-  constexpr double kRuinedDb = 6;
-  if (task.name != TaskName::audio && sqnr_db.value_or(kRuinedDb) < kRuinedDb) return Level::poor;
-  const bool is_far_off = row.is_worse(task.score, row.far_off);
-  const Level level = is_far_off                            ? Level::poor
-                      : row.is_worse(task.score, row.close) ? Level::fair
-                                                            : Level::good;
-  if (task.is_decisive) return level;
-  // On few samples, a verdict of good or poor needs the SQNR to agree.
-  return sqnr_db && level_by_sqnr(*sqnr_db) == level ? level : Level::fair;
-}
-
-std::optional<double> worst_exact_agreement(const std::vector<OutputError>& outputs) {
-  std::optional<double> worst;
-  for (const OutputError& output : outputs) {
-    if (output.exact_agreement) worst = std::min(worst.value_or(1), *output.exact_agreement);
-  }
-  return worst;
+std::string evidence_of(const Verification& reported, const Assessment& assessment) {
+  const std::optional<TaskScore>& task = reported.task;
+  const OutputError* worst = noisiest(reported.outputs);
+  std::vector<std::string> clauses;
+  if (task) clauses.push_back(describe(*task));
+  if (worst && (!task || !task->is_decisive || assessment.closeness == Closeness::far_off))
+    clauses.push_back(describe_noisiest(*worst, reported.chose_the_model));
+  if (clauses.empty())
+    clauses.push_back(fmt::format("its worst output is {:.1f}% equal",
+                                  100 * worst_exact_agreement(reported.outputs).value_or(0)));
+  return fmt::to_string(fmt::join(clauses, "; "));
 }
 
 }  // namespace
 
 std::string describe(const TaskScore& task) {
+  const TaskRow& row = task_row(task.name);
   const int decimals =
       std::clamp(static_cast<int>(std::ceil(-std::log10(task.uncertainty + 1e-9))), 2, 4);
-  std::string text = fmt::format("{0} {1:.{3}f} ± {2:.{3}f}", task_row(task.name).label, task.score,
-                                 task.uncertainty, decimals);
+  // A ruined model's R² has no lower bound.
+  const char* pattern =
+      std::abs(task.score) < 1e4 ? "{0} {1:.{3}f} ± {2:.{3}f}" : "{0} {1:.2g} ± {2:.2g}";
+  std::string text =
+      fmt::format(fmt::runtime(pattern), row.label, task.score, task.uncertainty, decimals);
   if (task.top1_agreement) text += fmt::format(", top-1 agreement {:.3f}", *task.top1_agreement);
-  return fmt::format("{} on {}{}", text, count_of(task.samples, "sample"),
-                     task.is_decisive ? "" : ", too few to tell");
+  if (task.worst_case) {
+    text += row.worst_case == WorstCase::lowest_score
+                ? fmt::format(" (worst {:.{}f})", *task.worst_case, decimals)
+                : fmt::format(" (largest error {:.2g})", *task.worst_case);
+  }
+  text += " on " + count_of(task.samples, "sample");
+  if (!row.case_noun.empty() && (task.cases != task.samples || task.name == TaskName::detection))
+    text += " with " + count_of(task.cases, row.case_noun);
+  if (!task.also_matched.empty()) text += " and their " + task.also_matched;
+  if (task.is_decisive) return text;
+  if (can_fail(task) || task.samples < kFewestSamples) return text + ", too few to tell";
+  return fmt::format("{}, too much alike to tell, as one answer for all would score {:.{}f}", text,
+                     task.constant_score.value_or(0), decimals);
 }
 
 std::string Verdict::sentence() const {
   return fmt::format("The quantized model is {}: {}.", judgement, evidence);
 }
 
+Verification as_reported(Verification checked) {
+  if (!checked.chose_the_model) return checked;
+  if (checked.task) checked.task = widened(*checked.task, kWideningForChoice);
+  for (OutputError& output : checked.outputs) {
+    if (output.sqnr_uncertainty_db) *output.sqnr_uncertainty_db *= kWideningForChoice;
+  }
+  return checked;
+}
+
 Verdict verdict_of(const std::vector<OutputError>& outputs, const std::optional<TaskScore>& task,
                    size_t unchecked_layers) {
-  const std::optional<double> sqnr = worst_sqnr_db(outputs);
-  const std::optional<double> equal = worst_exact_agreement(outputs);
-  if (!sqnr && !equal && !task) {
+  return verdict_of(Verification{.outputs = outputs,
+                                 .task = task,
+                                 .unchecked_layers = std::vector<std::string>(unchecked_layers)});
+}
+
+Verdict verdict_of(const Verification& checked) {
+  const std::vector<OutputError>& outputs = checked.outputs;
+  if (!worst_sqnr_db(outputs) && !worst_exact_agreement(outputs) && !checked.task) {
     return {"unknown", "not checked",
             outputs.empty() ? "the outputs were not compared"
                             : "every output is zero or empty in both models"};
   }
-  Level level = Level::good;
-  std::string evidence;
-  if (task) {
-    level = level_by_task(*task, sqnr);
-    evidence = describe(*task);
-    if (sqnr && (level == Level::poor || !task->is_decisive))
-      evidence += fmt::format("; its worst output keeps {:.1f} dB", *sqnr);
-  } else if (sqnr) {
-    level = level_by_sqnr(*sqnr);
-    evidence = fmt::format("its worst output keeps {:.1f} dB", *sqnr);
-  } else {
-    const TaskRow& labels = task_row(TaskName::classification);
-    level = *equal >= labels.close     ? Level::good
-            : *equal >= labels.far_off ? Level::fair
-                                       : Level::poor;
-    evidence = fmt::format("its worst output is {:.1f}% equal", 100 * *equal);
+  const Assessment assessment = assess(outputs, checked.task, checked.chose_the_model);
+  Verdict verdict{"good", "close to the float one", evidence_of(as_reported(checked), assessment)};
+  if (assessment.closeness == Closeness::far_off) {
+    verdict = {"poor", "far off the float one", verdict.evidence};
+  } else if (!checked.unchecked_layers.empty()) {
+    verdict = {"unknown", "only partly checked",
+               fmt::format("{}, which says nothing of {}", verdict.evidence,
+                           count_of(checked.unchecked_layers.size(), "layer"))};
+  } else if (assessment.closeness == Closeness::near) {
+    verdict = {
+        "fair",
+        checked.task ? "near the float one" : "near the float one, but check it on your task",
+        verdict.evidence};
   }
-  if (level == Level::poor) return {"poor", "far off the float one", evidence};
-  if (unchecked_layers > 0)
-    return {
-        "unknown", "only partly checked",
-        fmt::format("{}, which says nothing of {}", evidence, count_of(unchecked_layers, "layer"))};
-  if (level == Level::good) return {"good", "close to the float one", evidence};
-  return {"fair", task ? "near the float one" : "near the float one, but check it on your task",
-          evidence};
+  if (!assessment.reservation.empty()) verdict.evidence += "; " + assessment.reservation;
+  if (checked.chose_the_model)
+    verdict.evidence += "; these samples also chose the model, so the uncertainty is doubled";
+  if (checked.rewrites_unchecked)
+    verdict.evidence += "; the runtime cannot load your model, so onnxq's float rewrite stood in";
+  return verdict;
 }
 
 }  // namespace onnxq

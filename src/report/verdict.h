@@ -17,14 +17,15 @@ struct Verdict {
 Verdict verdict_of(const std::vector<OutputError>& outputs, const std::optional<TaskScore>& task,
                    size_t unchecked_layers);
 
-inline Verdict verdict_of(const Verification& checked) {
-  return verdict_of(checked.outputs, checked.task, checked.unchecked_layers.size());
-}
+Verdict verdict_of(const Verification& checked);
 inline Verdict verdict_of(const DebugReport& report) {
   return verdict_of(report.outputs, report.task, report.unchecked_layers.size());
 }
 
-/// "F1 0.98 ± 0.01 on 64 samples".
+/// With the wider uncertainties that are reported where the samples chose the model.
+Verification as_reported(Verification checked);
+
+/// "F1 0.98 ± 0.01 on 64 samples with 210 detections".
 std::string describe(const TaskScore& task);
 
 }  // namespace onnxq

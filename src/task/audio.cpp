@@ -34,12 +34,23 @@ std::vector<double> spectrogram(std::span<const float> wave) {
 
 }  // namespace
 
-TaskTally score_audio(const Task& /*task*/, const Answers& answers) {
+bool can_be_waveform(const Tensor& tensor) {
   constexpr int64_t kShortestWave = 64;
-  const auto [expected,
-              actual] = pick_output(answers, "wav", "a waveform", [](const Tensor& tensor) {
-    return is_floating(tensor.type) && tensor.rank() > 0 && tensor.shape.back() >= kShortestWave;
-  });
+  return is_floating(tensor.type) && tensor.rank() > 0 && tensor.shape.back() >= kShortestWave;
+}
+
+Tensor spectral_magnitudes(const Tensor& waves) {
+  const auto length = static_cast<size_t>(waves.shape.back());
+  std::vector<float> magnitudes;
+  for (size_t start = 0; start < waves.size(); start += length) {
+    for (const double power : spectrogram(waves.values<float>().subspan(start, length)))
+      magnitudes.push_back(static_cast<float>(std::sqrt(power)));
+  }
+  return make_vector(std::move(magnitudes));
+}
+
+TaskTally score_audio(const Task& /*task*/, const Answers& answers) {
+  const auto [expected, actual] = pick_output(answers, "wav", "a waveform", can_be_waveform);
   const auto length = static_cast<size_t>(expected.shape.back());
   TaskTally tally;
   for (size_t start = 0; start < expected.size(); start += length) {

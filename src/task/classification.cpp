@@ -25,6 +25,7 @@ TaskTally score_classification(const Task& /*task*/, const Answers& answers) {
   for (size_t row = 0; row < wanted.size(); ++row) {
     if (real.size() == wanted.size() && !real[row]) continue;
     tally.weight += 1;
+    ++tally.cases;
     tally.value += wanted[row] == got[row] ? 1 : 0;
   }
   return tally;

@@ -24,9 +24,15 @@ TaskTally score_ctc(const Task& task, const Answers& answers) {
   };
   const std::vector<int64_t> wanted = best_classes(expected, -1);
   const std::vector<int64_t> got = best_classes(actual, -1);
-  TaskTally tally{.weight = static_cast<double>(batch)};
-  for (int64_t item = 0; item < batch; ++item)
-    tally.value += decode(wanted, item) == decode(got, item) ? 1 : 0;
+  TaskTally tally;
+  for (int64_t item = 0; item < batch; ++item) {
+    const std::vector<int64_t> text = decode(wanted, item);
+    const bool is_same = text == decode(got, item);
+    if (is_same && text.empty()) continue;  // A model that reads nothing at all would agree too.
+    tally.weight += 1;
+    tally.cases += text.empty() ? 0 : 1;
+    tally.value += is_same ? 1 : 0;
+  }
   return tally;
 }
 

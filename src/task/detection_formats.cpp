@@ -5,74 +5,40 @@
 #include <ranges>
 
 #include "core/text.h"
-#include "task/outputs.h"
+#include "task/detection_details.h"
 
 namespace onnxq {
 namespace {
 
-/// A tensor seen as rows of candidates, image after image.
-struct Rows {
-  Tensor tensor;
-  size_t images = 1;
-  size_t count = 0;  ///< For each image.
-  size_t width = 1;
-  bool is_transposed = false;
-
-  Rows(const Tensor& values, bool transposed)
-      : tensor(is_numeric(values.type) ? convert(values, DataType::float32) : Tensor()),
-        is_transposed(transposed) {
-    if (tensor.rank() < 2) return;
-    const AxisLayout layout = layout_around(tensor.shape, -2);
-    images = layout.outer;
-    count = transposed ? layout.inner : layout.channels;
-    width = transposed ? layout.channels : layout.inner;
-  }
-
-  size_t size() const { return images * count; }
-  float at(size_t row, size_t column) const {
-    return tensor
-        .values<float>()[is_transposed ? (row / count * width + column) * count + row % count
-                                       : row * width + column];
-  }
-  bool all_in(size_t column, const auto& test) const {
-    return std::ranges::all_of(std::views::iota(size_t{0}, size()),
-                               [&](size_t row) { return test(at(row, column)); });
-  }
-  std::array<float, 4> box(size_t row, size_t first = 0) const {
-    return {at(row, first), at(row, first + 1), at(row, first + 2), at(row, first + 3)};
-  }
-  /// The best of the columns from `first` up to `end`.
-  Detection best(size_t row, size_t first, size_t end) const {
-    size_t winner = first;
-    for (size_t column = first; column < end; ++column)
-      winner = at(row, column) > at(row, winner) ? column : winner;
-    return {.score = at(row, winner),
-            .kind = static_cast<int64_t>(winner - first),
-            .image = static_cast<int64_t>(row / count)};
-  }
-};
-
-using Decoder = std::function<std::vector<Detection>(const Sample& outputs)>;
+using Decoder = std::function<Findings(const Sample& outputs)>;
 
 bool is_whole(float value) { return value == std::round(value); }
-bool is_fraction(float value) { return are_probabilities({&value, 1}); }
 
-std::array<float, 4> from_centre(const std::array<float, 4>& box) {
+Box from_centre(const Box& box) {
   return {box[0] - box[2] / 2, box[1] - box[3] / 2, box[0] + box[2] / 2, box[1] + box[3] / 2};
+}
+
+/// Whether boxes are corners rather than a centre and a size, by how few are then inside out. Some
+/// may be, among the candidates that a model does not mean.
+bool are_corners(const Rows& rows, size_t first) {
+  size_t upright = 0;
+  size_t inside_out = 0;
+  for (size_t row = 0; row < rows.size(); ++row) {
+    const Box box = rows.box(row, first);
+    if (box == Box{}) continue;  // It only pads the output.
+    ++(box[2] >= box[0] && box[3] >= box[1] ? upright : inside_out);
+  }
+  return upright >= 9 * inside_out;
 }
 
 /// For each candidate of a raw YOLOX head: its cell's column and row, and its stride. Empty unless
 /// the strides from 8 up give `count` cells on the input image.
 std::vector<std::array<float, 3>> grid_cells(const Sample& inputs, size_t count) {
-  const auto image =
-      std::ranges::find(inputs, 4, [](const NamedTensor& input) { return input.tensor.rank(); });
-  if (image == inputs.end()) return {};
-  const Shape& shape = image->tensor.shape;
-  const size_t first = shape[3] == 3 ? 1 : 2;
+  const auto [height, width] = image_size(inputs).value_or(std::array<int64_t, 2>{});
   std::vector<std::array<float, 3>> cells;
   for (int64_t stride = 8; stride <= 64 && cells.size() < count; stride *= 2) {
-    for (int64_t y = 0; y < shape[first] / stride; ++y) {
-      for (int64_t x = 0; x < shape[first + 1] / stride; ++x)
+    for (int64_t y = 0; y < height / stride; ++y) {
+      for (int64_t x = 0; x < width / stride; ++x)
         cells.push_back({static_cast<float>(x), static_cast<float>(y), static_cast<float>(stride)});
     }
   }
@@ -80,28 +46,48 @@ std::vector<std::array<float, 3>> grid_cells(const Sample& inputs, size_t count)
   return cells;
 }
 
-/// Finished detections, a row each: Ultralytics' (box, score, class), Paddle's (class, score, box)
-/// and YOLOv7's (image, box, class, score).
-Decoder finished_rows(const Tensor& output, size_t position) {
-  const Rows seen(output, false);
-  constexpr size_t kMostFinished = 1000;
-  if (seen.count > kMostFinished) return {};
-  struct Columns {
-    size_t width, box, score, kind;
-  };
-  for (const Columns columns : {Columns{6, 0, 4, 5}, {6, 2, 1, 0}, {7, 1, 6, 5}}) {
-    if (seen.width != columns.width || !seen.all_in(columns.kind, is_whole) ||
-        !seen.all_in(columns.score, is_fraction))
+/// Where a row of a finished detection has what.
+struct Columns {
+  size_t box = 0;
+  size_t score = 0;
+  size_t kind = 0;
+  size_t width = 0;  ///< 0 for any, as masks' weights, key points or an angle may follow.
+  bool names_image = false;
+};
+
+constexpr Columns kUltralytics{.box = 0, .score = 4, .kind = 5};
+constexpr Columns kPaddle{.box = 2, .score = 1, .kind = 0, .width = 6};
+constexpr Columns kYolov7{.box = 1, .score = 6, .kind = 5, .width = 7, .names_image = true};
+
+/// Finished detections, a row each.
+Decoder finished_rows(const Task& task, const Answers& answers, size_t position) {
+  const Rows seen(answers.expected[position].tensor, false);
+  constexpr size_t kPlainWidth = 6;
+  if (seen.width < kPlainWidth || seen.tensor.rank() > 3) return {};
+  // Where nothing is found every layout fits. Only Ultralytics' has an axis for the images.
+  for (const Columns columns : seen.tensor.rank() == 3
+                                   ? std::array{kUltralytics, kPaddle, kYolov7}
+                                   : std::array{kPaddle, kYolov7, kUltralytics}) {
+    if ((columns.width != 0 && seen.width != columns.width) ||
+        !seen.all_in(columns.kind, is_whole) || !seen.all_in(columns.score, is_fraction) ||
+        (columns.names_image && !seen.all_in(0, is_whole)))
       continue;
-    return [=](const Sample& outputs) {
+    const TrailingColumns trailing = columns.width == 0 && seen.width > kPlainWidth
+                                         ? find_trailing_columns(task, answers, seen, kPlainWidth)
+                                         : TrailingColumns();
+    const bool has_corners = trailing.detail != BoxDetail::angle && are_corners(seen, columns.box);
+    return [=, &inputs = answers.inputs](const Sample& outputs) {
       const Rows rows(outputs[position].tensor, false);
-      std::vector<Detection> found;
-      for (size_t row = 0; row < rows.size() && rows.width == columns.width; ++row) {
-        found.push_back({rows.box(row, columns.box), rows.at(row, columns.score),
-                         std::llround(rows.at(row, columns.kind)),
-                         columns.width == 7 ? std::llround(rows.at(row, 0))
-                                            : static_cast<int64_t>(row / rows.count)});
+      Findings found;
+      if (rows.width != seen.width) return found;
+      for (size_t row = 0; row < rows.size(); ++row) {
+        Detection& detection = found.detections.emplace_back(rows.candidate(
+            row, rows.at(row, columns.score), std::llround(rows.at(row, columns.kind))));
+        const Box box = rows.box(row, columns.box);
+        detection.box = has_corners ? box : from_centre(box);
+        if (columns.names_image) detection.image = std::llround(rows.at(row, 0));
       }
+      add_trailing_details(trailing, rows, inputs, outputs, found);
       return found;
     };
   }
@@ -110,8 +96,9 @@ Decoder finished_rows(const Tensor& output, size_t position) {
 
 /// One candidate an anchor: centre and size, then scores. YOLOv5 and YOLOX have anchors in rows and
 /// an objectness first. YOLOv8 and later have them in columns, and RT-DETR in rows with boxes as
-/// shares of the image; neither has an objectness. Mask weights or key points may follow.
-Decoder anchor_rows(const Answers& answers, size_t position) {
+/// shares of the image; neither has an objectness. Masks' weights, key points or an angle may
+/// follow.
+Decoder anchor_rows(const Task& task, const Answers& answers, size_t position) {
   const Tensor& output = answers.expected[position].tensor;
   if (output.rank() != 3 || !is_floating(output.type)) return {};
   const bool is_transposed = output.shape[1] < output.shape[2] && output.shape[1] > 4 &&
@@ -121,6 +108,8 @@ Decoder anchor_rows(const Answers& answers, size_t position) {
   size_t end = 4;
   while (end < seen.width && seen.all_in(end, is_fraction)) ++end;
   if (end == 4) return {};
+  const TrailingColumns trailing = find_trailing_columns(task, answers, seen, end);
+  end = std::min(end, seen.width - trailing.count);
   constexpr size_t kMostQueries = 1000;
   const bool is_relative =
       seen.count <= kMostQueries && seen.all_in(0, is_fraction) && seen.all_in(2, is_fraction);
@@ -130,13 +119,15 @@ Decoder anchor_rows(const Answers& answers, size_t position) {
   const bool is_raw = has_objectness && seen.all_in(0, [](float x) { return x < kLargestOffset; });
   const auto cells =
       is_raw ? grid_cells(answers.inputs, seen.count) : std::vector<std::array<float, 3>>();
-  return [=](const Sample& outputs) {
+  return [=, &inputs = answers.inputs](const Sample& outputs) {
     const Rows rows(outputs[position].tensor, is_transposed);
-    std::vector<Detection> found;
-    for (size_t row = 0; row < rows.size() && rows.tensor.shape == seen.tensor.shape; ++row) {
-      Detection& detection = found.emplace_back(rows.best(row, has_objectness ? 5 : 4, end));
+    Findings found;
+    if (rows.tensor.shape != seen.tensor.shape) return found;
+    for (size_t row = 0; row < rows.size(); ++row) {
+      Detection& detection =
+          found.detections.emplace_back(rows.best(row, has_objectness ? 5 : 4, end));
       if (has_objectness) detection.score *= rows.at(row, 4);
-      std::array<float, 4> box = rows.box(row);
+      Box box = rows.box(row);
       if (!cells.empty()) {
         const auto [x, y, stride] = cells[row % rows.count];
         box = {(box[0] + x) * stride, (box[1] + y) * stride, std::exp(box[2]) * stride,
@@ -144,6 +135,7 @@ Decoder anchor_rows(const Answers& answers, size_t position) {
       }
       detection.box = from_centre(box);
     }
+    add_trailing_details(trailing, rows, inputs, outputs, found);
     return found;
   };
 }
@@ -160,7 +152,8 @@ Detection from_logits(const Rows& logits, size_t row, bool has_background) {
 }
 
 /// Boxes in one output and their scores in another, for each class or beside labels.
-Decoder boxes_with_scores(const Sample& expected, size_t boxes_at) {
+Decoder boxes_with_scores(const Answers& answers, size_t boxes_at) {
+  const Sample& expected = answers.expected;
   const Rows seen(expected[boxes_at].tensor, false);
   if (seen.width != 4 || expected.size() < 2 || !is_floating(expected[boxes_at].tensor.type))
     return {};
@@ -170,6 +163,7 @@ Decoder boxes_with_scores(const Sample& expected, size_t boxes_at) {
     for (size_t i = 0; i < expected.size(); ++i) {
       const auto& [name, tensor] = expected[i];
       if (i == boxes_at || !is_numeric(tensor.type) || tensor.size() < seen.size() ||
+          lowercase(name).contains("keypoint") ||
           (seen.size() > 0 && tensor.size() % seen.size() != 0))
         continue;
       if (std::ranges::any_of(
@@ -200,49 +194,53 @@ Decoder boxes_with_scores(const Sample& expected, size_t boxes_at) {
   };
   const bool ends_with_background = are_logits && mostly_wins(classes - 1);
   const size_t first_class = !are_logits && mostly_wins(0) ? 1 : 0;
-  const bool are_corners =
-      std::ranges::all_of(std::views::iota(size_t{0}, seen.size()), [&](size_t row) {
-        return seen.at(row, 2) >= seen.at(row, 0) && seen.at(row, 3) >= seen.at(row, 1);
-      });
+  const bool has_corners = !are_logits && are_corners(seen, 0);
+  const DetailOutputs details = find_detail_outputs(answers, seen);
+  for (const size_t position : {boxes_at, *scores_at, labels_at.value_or(boxes_at)})
+    answers.read.insert(expected[position].name);
   return [=](const Sample& outputs) {
     const Rows boxes(outputs[boxes_at].tensor, false);
     const Rows rows(outputs[*scores_at].tensor, is_transposed);
     const Rows labels(labels_at && labels_at != scores_at ? outputs[*labels_at].tensor : Tensor(),
                       false);
-    std::vector<Detection> found;
-    for (size_t row = 0; row < boxes.size() && rows.tensor.size() == boxes.size() * classes;
-         ++row) {
-      Detection& detection = found.emplace_back(
+    Findings found;
+    if (boxes.width != seen.width || rows.tensor.size() != boxes.size() * classes) return found;
+    for (size_t row = 0; row < boxes.size(); ++row) {
+      Detection& detection = found.detections.emplace_back(
           are_logits    ? from_logits(rows, row, ends_with_background)
           : classes > 1 ? rows.best(row, first_class, classes)
-                        : Detection{.score = rows.tensor.values<float>()[row],
-                                    .image = static_cast<int64_t>(row / boxes.count)});
+                        : boxes.candidate(row, rows.tensor.values<float>()[row]));
       if (labels.tensor.data && labels.tensor.size() == boxes.size())
         detection.kind = std::llround(labels.tensor.values<float>()[row]);
-      detection.box = are_corners && !are_logits ? boxes.box(row) : from_centre(boxes.box(row));
+      detection.box = has_corners ? boxes.box(row) : from_centre(boxes.box(row));
     }
+    add_output_details(details, boxes, outputs, found);
     return found;
   };
 }
 
-Decoder recognise_format(const Answers& answers) {
+Decoder recognise_format(const Task& task, const Answers& answers) {
   for (size_t i = 0; i < answers.expected.size(); ++i) {
-    if (Decoder decoder = boxes_with_scores(answers.expected, i)) return decoder;
+    if (Decoder decoder = boxes_with_scores(answers, i)) return decoder;
   }
   for (size_t i = 0; i < answers.expected.size(); ++i) {
-    if (Decoder decoder = finished_rows(answers.expected[i].tensor, i)) return decoder;
-    if (Decoder decoder = anchor_rows(answers, i)) return decoder;
+    for (const auto format : {finished_rows, anchor_rows}) {
+      Decoder decoder = format(task, answers, i);
+      if (!decoder) continue;
+      answers.read.insert(answers.expected[i].name);
+      return decoder;
+    }
   }
   fail_form(answers, "the output of a YOLO or DETR model, or boxes with scores");
 }
 
 }  // namespace
 
-Detections read_detections(const Answers& answers, float threshold) {
-  const Decoder decode = recognise_format(answers);
+Detections read_detections(const Task& task, const Answers& answers, float threshold) {
+  const Decoder decode = recognise_format(task, answers);
   Detections both{decode(answers.expected), decode(answers.actual)};
-  for (std::vector<Detection>* found : {&both.expected, &both.actual})
-    std::erase_if(*found,
+  for (Findings* found : {&both.expected, &both.actual})
+    std::erase_if(found->detections,
                   [&](const Detection& detection) { return !(detection.score > threshold); });
   return both;
 }

@@ -2,25 +2,44 @@
 #pragma once
 
 #include <array>
+#include <functional>
 
 #include "task/task.h"
 
 namespace onnxq {
 
+using Box = std::array<float, 4>;  ///< Left, top, right, bottom.
+
 struct Detection {
-  std::array<float, 4> box{};  ///< Left, top, right, bottom.
+  Box box{};
   float score = 0;
   int64_t kind = 0;
   int64_t image = 0;
+  size_t row = 0;              ///< Among the candidates of all images.
+  std::optional<float> angle;  ///< In radians, by which the box is turned about its centre.
+};
+
+struct KeyPoint {
+  float x = 0;
+  float y = 0;
+  float confidence = 1;
+};
+
+/// One model's answer. Masks and key points are only read for the detections that match.
+struct Findings {
+  std::vector<Detection> detections;
+  /// Whether each pixel of a region belongs to the object. Empty without masks.
+  std::function<std::vector<bool>(const Detection&, const Box& region)> mask;
+  std::function<std::vector<KeyPoint>(const Detection&)> key_points;  ///< Likewise.
 };
 
 struct Detections {
-  std::vector<Detection> expected;
-  std::vector<Detection> actual;
+  Findings expected;
+  Findings actual;
 };
 
 /// Those that score above `threshold`, before suppression. The float model's outputs tell the
 /// format.
-Detections read_detections(const Answers& answers, float threshold);
+Detections read_detections(const Task& task, const Answers& answers, float threshold);
 
 }  // namespace onnxq

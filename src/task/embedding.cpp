@@ -35,9 +35,12 @@ TaskTally score_embedding(const Task& /*task*/, const Answers& answers) {
     const std::vector<double> wanted = pooled(expected, item);
     const std::vector<double> got = pooled(actual, item);
     if (!(dot(wanted, wanted) > 0)) continue;
-    const double cosine = dot(wanted, got) / std::sqrt(dot(wanted, wanted) * dot(got, got));
+    double cosine = dot(wanted, got) / std::sqrt(dot(wanted, wanted) * dot(got, got));
+    if (!std::isfinite(cosine)) cosine = 0;
     tally.weight += 1;
-    tally.value += std::isfinite(cosine) ? cosine : 0;
+    ++tally.cases;
+    tally.value += cosine;
+    tally.worst_case = std::min(tally.worst_case.value_or(1), cosine);
   }
   return tally;
 }

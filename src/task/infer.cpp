@@ -6,7 +6,8 @@
 
 #include "core/text.h"
 #include "data/text_file.h"
-#include "graph/index.h"
+#include "graph/flow.h"
+#include "task/head.h"
 
 namespace onnxq {
 namespace fs = std::filesystem;
@@ -30,8 +31,38 @@ Task from_ultralytics(const Model& model) {
   constexpr auto kKinds = std::to_array<Choice<TaskName>>({{"detect", detection},
                                                            {"segment", detection},
                                                            {"pose", detection},
-                                                           {"classify", classification}});
-  return {by_keyword(*task, kKinds), "Ultralytics' metadata"};
+                                                           {"obb", detection},
+                                                           {"classify", classification},
+                                                           {"semantic", segmentation},
+                                                           {"depth", regression}});
+  Task result{by_keyword(*task, kKinds), "Ultralytics' metadata"};
+  result.detail = *task == "segment" ? BoxDetail::mask
+                  : *task == "pose"  ? BoxDetail::key_points
+                  : *task == "obb"   ? BoxDetail::angle
+                                     : BoxDetail::none;
+  const std::string* points = lookup(model.metadata, "kpt_shape");
+  const auto shape = nlohmann::json::parse(points ? *points : "", nullptr, false);
+  const auto is_size = [](const nlohmann::json& size) {
+    return size.is_number_unsigned() && size <= std::numeric_limits<uint16_t>::max();
+  };
+  if (shape.is_array() && shape.size() == 2 && is_size(shape[0]) && is_size(shape[1])) {
+    result.key_points = shape[0];
+    result.key_point_size = shape[1];
+  }
+  return result;
+}
+
+/// RapidOCR keeps a recognizer's alphabet in the model.
+Task from_alphabet(const Model& model) {
+  if (!model.metadata.contains("character")) return {};
+  return {TaskName::ctc, "its alphabet"};
+}
+
+/// Whether the output is declared with one value for each item: [batch] or [batch, ..., 1].
+bool has_one_column(const Port& output) {
+  const std::optional<Shape>& shape = output.type.shape;
+  return is_floating(output.type.element) && shape && shape->size() <= 3 &&
+         (shape->size() <= 1 || shape->back() == 1);
 }
 
 Task from_paddle(const fs::path& path) {
@@ -64,6 +95,15 @@ Task from_hugging_face(const Model& model, const fs::path& path) {
                                        {"ConditionalGeneration", language_model}});
   Task task{.inferred_from = quote_path(path.filename())};
   if (has_output(model, "logits")) task.name = by_keyword(architecture, kHeads);
+  if (task.name == classification) {
+    const nlohmann::json problem = config.value("problem_type", nlohmann::json());
+    const Port& logits = *std::ranges::find(model.graph.outputs, "logits", &Port::name);
+    if (config.value("id2label", nlohmann::json()).size() == 1 || has_one_column(logits))
+      task.name = ranking;
+    if (problem == "regression") task.name = regression;
+    if (problem == "multi_label_classification") task.name = probability;
+  }
+  if (has_output(model, "predicted_depth")) task.name = regression;
   if (architecture.ends_with("Model") && has_output(model, "waveform")) task.name = audio;
   if (has_output(model, "sentence_embedding") ||
       (architecture.ends_with("Model") && !has_output(model, "logits") &&
@@ -73,32 +113,69 @@ Task from_hugging_face(const Model& model, const fs::path& path) {
   return task;
 }
 
-/// Whether the tensor is one channel of a one-dimensional Conv, in a model that upsamples in time.
-bool ends_a_vocoder(const Model& model, const Index& index, const std::string& tensor) {
-  const Node* last = index.producer(tensor);
-  while (last && last->is_any({"Cast", "Clip", "Identity", "Squeeze", "Tanh", "Unsqueeze"}))
-    last = index.producer(last->input(0));
-  const Tensor* weight = last && last->is("Conv") ? model.constant(last->input(1)) : nullptr;
-  return weight && weight->rank() == 3 && weight->shape[0] == 1 &&
-         std::ranges::any_of(index.nodes(),
-                             [](const Node* node) { return node->is("ConvTranspose"); });
+/// Whether the output is sound that the model makes up, so that its phase is arbitrary. That of a
+/// denoiser follows its input's.
+bool is_synthesized(const Model& model, const Index& index, const Port& output) {
+  const Node* last = producer_behind(index, output.name, [](const Node& node) {
+    return selects_values(node) ||
+           node.is_any({"Cast", "Clip", "Div", "Mul", "Pad", "ScatterND", "Tanh"});
+  });
+  const Tensor* weight =
+      last && last->is_any({"Conv", "ConvTranspose"}) ? model.constant(last->input(1)) : nullptr;
+  const bool has_one_channel =
+      weight && weight->rank() == 3 && weight->shape[last->is("Conv") ? 0 : 1] == 1;
+  // HiFi-GAN and its kin upsample in time, and end in a Conv.
+  if (has_one_channel && last->is("Conv") &&
+      std::ranges::any_of(index.nodes(),
+                          [](const Node* node) { return node->is("ConvTranspose"); }))
+    return true;
+  // Others end in an inverse STFT, as a ConvTranspose or in some way that only the name shows.
+  const bool is_sound =
+      (has_one_channel && last->is("ConvTranspose")) ||
+      is_one_of(lowercase(output.name), {"audio", "audio_values", "wav", "wave", "waveform"});
+  return is_sound && std::ranges::any_of(model.graph.inputs, [](const Port& input) {
+           const bool holds_tokens =
+               !is_floating(input.type.element) && input.type.shape && input.type.shape->size() > 1;
+           return holds_tokens || lowercase(input.name).contains("mel");
+         });
+}
+
+/// Whether some input could take the output in the next run.
+bool may_be_state(const Model& model, const Port& output) {
+  const auto fits = [](int64_t a, int64_t b) { return a == b || a < 0 || b < 0; };
+  return std::ranges::any_of(model.graph.inputs, [&](const Port& input) {
+    return input.type.shape && output.type.shape &&
+           std::ranges::equal(*input.type.shape, *output.type.shape, fits);
+  });
 }
 
 Task from_graph(const Model& model) {
   const std::vector<Port>& outputs = model.graph.outputs;
+  const auto names = [&](std::string_view word) {
+    return std::ranges::any_of(
+        outputs, [&](const Port& port) { return lowercase(port.name).contains(word); });
+  };
   if (has_output(model, "logits") && std::ranges::any_of(outputs, is_cache, &Port::name))
     return {TaskName::language_model, "its logits and cache"};
-  if (has_output(model, "logits") && has_output(model, "pred_boxes"))
+  if ((has_output(model, "logits") && has_output(model, "pred_boxes")) ||
+      (names("boxes") && names("scores") && (names("labels") || names("classes"))))
     return {TaskName::detection, "its outputs' names"};
   const Index index(model.graph);
-  if (ends_a_vocoder(model, index, outputs.front().name)) return {TaskName::audio, "its vocoder"};
-  const Node* last = index.producer(outputs.front().name);
-  while (last && last->is_any({"Cast", "Identity"})) last = index.producer(last->input(0));
-  const std::optional<Shape>& shape = outputs.front().type.shape;
+  const Port& first = outputs.front();
+  if (is_synthesized(model, index, first)) return {TaskName::audio, "its vocoder"};
+  const Node* last = producer_behind(
+      index, first.name, [](const Node& node) { return node.is_any({"Cast", "Identity"}); });
+  const std::optional<Shape>& shape = first.type.shape;
   if (outputs.size() == 1 && last && last->is_any({"Softmax", "LogSoftmax"}) && shape &&
       shape->size() == 2 && shape->back() > 1)
     return {TaskName::classification, "its last Softmax"};
-  return {};
+  if (!has_one_column(first) ||
+      !std::ranges::all_of(std::span(outputs).subspan(1),
+                           [&](const Port& other) { return may_be_state(model, other); }))
+    return {};
+  const Node* head = head_of(index, first.name);
+  if (head && head->is("Sigmoid")) return {TaskName::probability, "its last Sigmoid"};
+  return outputs.size() == 1 ? Task{TaskName::regression, "its one value"} : Task();
 }
 
 Task from_preset(ImagePreset preset) {
@@ -124,7 +201,7 @@ std::vector<fs::path> task_files(const fs::path& path, const ImageOptions& image
 
 Task choose_task(std::optional<TaskName> named, const Model& model, const fs::path& path,
                  const ImageOptions& images) {
-  std::vector<Task> evidence{from_ultralytics(model)};
+  std::vector<Task> evidence{from_ultralytics(model), from_alphabet(model)};
   for (const fs::path& file : task_files(path, images)) {
     try {
       evidence.push_back(file.extension() == ".json" ? from_hugging_face(model, file)

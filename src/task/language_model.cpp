@@ -46,6 +46,7 @@ TaskTally score_language_model(const Task& /*task*/, const Answers& answers) {
   for (size_t row = 0; row < wanted.size(); ++row) {
     if (!real.empty() && !real[row]) continue;
     tally.weight += 1;
+    ++tally.cases;
     tally.top1 += wanted[row] == got[row] ? 1 : 0;
     tally.value += divergence(expected.values<float>().subspan(row * vocabulary, vocabulary),
                               actual.values<float>().subspan(row * vocabulary, vocabulary));

@@ -16,8 +16,9 @@ OutputPair pick_output(const Answers& answers, std::string_view hint, std::strin
   for (const std::string_view part : {hint, std::string_view()}) {
     for (size_t i = 0; i < answers.expected.size(); ++i) {
       const auto& [name, tensor] = answers.expected[i];
-      if (is_numeric(tensor.type) && fits(tensor) && lowercase(name).contains(part))
-        return as_floats(tensor, answers.actual[i].tensor);
+      if (!is_numeric(tensor.type) || !fits(tensor) || !lowercase(name).contains(part)) continue;
+      answers.read.insert(name);
+      return as_floats(tensor, answers.actual[i].tensor);
     }
   }
   fail_form(answers, wanted);
@@ -29,6 +30,15 @@ void fail_form(const Answers& answers, std::string_view wanted) {
     outputs.push_back(name + format_shape(tensor.shape));
   fail_usage("--task needs {}, and the model gives {}; choose another task, or none", wanted,
              quote_list(outputs));
+}
+
+TaskTally paired_scores(const Answers& answers, const OutputPair& both) {
+  TaskTally tally;
+  for_each_real_value(answers, both, [&](size_t /*element*/, float wanted, float got) {
+    tally.scores.emplace_back(wanted, got);
+    tally.worst_case = std::max<double>(tally.worst_case.value_or(0), std::abs(wanted - got));
+  });
+  return tally;
 }
 
 std::vector<int64_t> best_classes(const Tensor& scores, int axis) {

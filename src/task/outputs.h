@@ -1,9 +1,11 @@
 // What the tasks share: finding their output, and reading it.
 #pragma once
 
+#include <cmath>
 #include <functional>
 
 #include "core/tensor.h"
+#include "task/padding.h"
 #include "task/task.h"
 
 namespace onnxq {
@@ -23,6 +25,22 @@ OutputPair pick_output(const Answers& answers, std::string_view hint, std::strin
                        const std::function<bool(const Tensor&)>& fits);
 
 [[noreturn]] void fail_form(const Answers& answers, std::string_view wanted);
+
+/// Calls `visit(element, expected, actual)` wherever the float model has a finite value that is no
+/// padding. A quantized value that is not finite comes as a very large one.
+void for_each_real_value(const Answers& answers, const OutputPair& both, const auto& visit) {
+  constexpr float kVeryLarge = 1e30F;
+  const std::vector<bool> real = real_positions(answers.inputs, both.expected);
+  const std::span<const float> wanted = both.expected.values<float>();
+  const std::span<const float> got = both.actual.values<float>();
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    if (std::isfinite(wanted[i]) && (real.empty() || real[i / (wanted.size() / real.size())]))
+      visit(i, wanted[i], std::isfinite(got[i]) ? got[i] : kVeryLarge);
+  }
+}
+
+/// A tally of those values as its `scores`, with the largest error.
+TaskTally paired_scores(const Answers& answers, const OutputPair& both);
 
 /// For each position on the other axes, the index of the largest value along `axis`.
 std::vector<int64_t> best_classes(const Tensor& scores, int axis);

@@ -46,6 +46,7 @@ TaskTally score_segmentation(const Task& task, const Answers& answers) {
     tally.weight += classes;
     tally.value += wanted[i] == got[i] ? classes : 0;
   }
+  tally.cases = std::ranges::any_of(wanted, [](int64_t kind) { return kind != 0; }) ? 1 : 0;
   return tally;
 }
 
