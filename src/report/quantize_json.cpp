@@ -11,12 +11,15 @@ Json json_of(const Verification& verification) {
               {"samples", verification.samples},
               {"sample_source", verification.on_eval_samples ? "eval" : "calibration"}};
   set_if_present(result, "worst_sqnr_db", worst_sqnr_db(verification.outputs));
-  result["outputs"] = onnxq::json_of(verification.outputs);
+  const Verification reported = as_reported(verification);
+  result["outputs"] = onnxq::json_of(reported.outputs);
   result["simulated"] = verification.simulated;
   result["held_out"] = verification.on_eval_samples || verification.on_held_out_samples;
   const Verdict verdict = verdict_of(verification);
   result["verdict"] = {{"level", verdict.level}, {"text", verdict.sentence()}};
-  result["task"] = onnxq::json_of(verification.task);
+  result["task"] = onnxq::json_of(reported.task);
+  result["chose_the_model"] = verification.chose_the_model;
+  result["rewrites_unchecked"] = verification.rewrites_unchecked;
   result["choices"] = onnxq::json_of(verification.choices);
   result["unchecked_layers"] = verification.unchecked_layers;
   if (verification.speed) result["speed"] = onnxq::json_of(*verification.speed);
@@ -47,6 +50,10 @@ Json json_of(const std::optional<TaskScore>& task) {
              {"decisive", task->is_decisive},
              {"inferred", !task->inferred_from.empty()}};
   set_if_present(entry, "top1_agreement", task->top1_agreement);
+  entry["cases"] = task->cases;
+  set_if_present(entry, "worst_case", task->worst_case);
+  set_if_present(entry, "constant_score", task->constant_score);
+  if (!task->also_matched.empty()) entry["also_matched"] = task->also_matched;
   return entry;
 }
 
@@ -84,6 +91,8 @@ Json json_of(const std::vector<OutputError>& outputs) {
     Json entry{{"name", output.name}};
     if (!output.stands_for.empty()) entry["stands_for"] = output.stands_for;
     set_if_present(entry, "sqnr_db", output.sqnr_db);
+    set_if_present(entry, "sqnr_uncertainty_db", output.sqnr_uncertainty_db);
+    set_if_present(entry, "constant_sqnr_db", output.constant_sqnr_db);
     set_if_present(entry, "cosine", output.cosine);
     set_if_present(entry, "worst_sample_sqnr_db", output.worst_sample_sqnr_db);
     if (!output.worst_sample.empty()) entry["worst_sample"] = output.worst_sample;
