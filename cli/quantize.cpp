@@ -40,7 +40,8 @@ Command quantize_command() {
       command.flags, "format", [](const Flag& flag) { return std::string_view(flag.option.name); });
   format.set = [arguments, set = format.set](const std::string& value) {
     set(value);
-    arguments->options.prefer = Preference::integers;
+    Preference& prefer = arguments->options.prefer;
+    if (prefer == Preference::automatic) prefer = Preference::calibrated;
   };
   return command;
 }

@@ -1,6 +1,7 @@
 """What ONNX Runtime's CPU kernels cost, in float and in integers. Rewrites the tables by which
 onnxq estimates a plan's speed."""
 
+import json
 import subprocess
 import tempfile
 import time
@@ -24,6 +25,16 @@ from bench.table import Column, Table
 TABLES = Path(__file__).resolve().parents[2] / "src/target"
 FEW, MANY = 2, 8
 TIMING_SECONDS = 0.15
+# The width of a chain of products, its layers, and the rows that it is timed on. The weights of the
+# widest do not fit in the cache even in 8 bits, as a real model's do not.
+PRODUCTS = [(64, 64, [1, 16, 256]), (384, 48, [16, 128]), (1024, 112, [1, 32])]
+PRODUCT_FLAGS = {
+    "integer": "",
+    "dynamic": "--dynamic",
+    "blocks4": "--weights-only --weight-type int4",
+    "blocks8": "--weights-only --overrides blocks8.json",
+}
+Rows = dict[tuple[str, str], list[float]]  # By kind of work and form.
 
 
 @dataclass
@@ -157,9 +168,9 @@ def _least_nanoseconds(paths: list[Path], feed: Feed, seconds: float) -> list[fl
     while rounds < 8 or time.perf_counter() < deadline:
         rounds += 1
         for index, session in enumerate(sessions):
-            start = time.perf_counter_ns()
+            start = time.thread_time_ns()
             session.run(None, feed)
-            least[index] = min(least[index], time.perf_counter_ns() - start)
+            least[index] = min(least[index], time.thread_time_ns() - start)
     return least
 
 
@@ -168,6 +179,13 @@ class Bench:
     onnxq: Path
     target: str
     least_nanoseconds: Callable[[list[Path], Feed, float], list[float]]
+
+
+def _quantize(bench: Bench, source: Path, output: Path, *options: str) -> None:
+    """The samples, and any file that `options` name, lie beside the model."""
+    flags = ["--effort", "plain", "--no-verify", "--quiet", "--target", bench.target, *options]
+    command: list[str | Path] = [bench.onnxq, "quantize", source, "-c", "samples.npy", "-o", output]
+    subprocess.run([*command, *flags], check=True, capture_output=True, cwd=source.parent)
 
 
 def _step_nanoseconds(
@@ -183,11 +201,7 @@ def _step_nanoseconds(
         for steps in (FEW, MANY):
             source, output = folder / f"{steps}.onnx", folder / f"{steps}-int8.onnx"
             onnx.save(_model(case, steps, between), source)
-            flags = ["--effort", "plain", "--no-verify", "--quiet", "--target", bench.target]
-            files: list[str | Path] = [source, "-c", folder / "samples.npy", "-o", output]
-            subprocess.run(
-                [bench.onnxq, "quantize", *files, *flags], check=True, capture_output=True
-            )
+            _quantize(bench, source, output)
             paths += [source, output]
         times = bench.least_nanoseconds(paths, {"x": samples[0]}, TIMING_SECONDS)
     return (times[2] - times[0]) / (MANY - FEW), (times[3] - times[1]) / (MANY - FEW)
@@ -195,20 +209,20 @@ def _step_nanoseconds(
 
 def _least_squares(terms: Array, wanted: Array) -> Array:
     """With no factor negative."""
-    best, least = np.zeros(3), np.inf
-    for used in (list(subset) for count in (1, 2, 3) for subset in combinations(range(3), count)):
-        costs = np.zeros(3)
-        costs[used] = np.linalg.lstsq(terms[:, used], wanted)[0]
-        error = np.sum((terms @ costs - wanted) ** 2)
-        if costs.min() >= 0 and error < least:
-            best, least = costs, error
+    width = terms.shape[1]
+    best, least = np.zeros(width), np.inf
+    for count in range(1, width + 1):
+        for used in map(list, combinations(range(width), count)):
+            costs = np.zeros(width)
+            costs[used] = np.linalg.lstsq(terms[:, used], wanted)[0]
+            error = np.sum((terms @ costs - wanted) ** 2)
+            if costs.min() >= 0 and error < least:
+                best, least = costs, error
     return best
 
 
-def _fit(cases: list[Case], times: list[float]) -> list[float]:
-    """Nanoseconds for each product, element and call, with the least relative error."""
-    sizes = np.array([case.channels * case.side**2 for case in cases], float)
-    terms = np.stack([sizes * [case.products for case in cases], sizes, np.ones_like(sizes)], 1)
+def _fit_terms(terms: Array, times: list[float]) -> list[float]:
+    """Nanoseconds for each term, with the least relative error."""
     measured = np.maximum(times, 0)
     costs = _least_squares(terms, measured)
     # Relative to the measured time alone, one that noise made too short would outweigh all others.
@@ -218,11 +232,60 @@ def _fit(cases: list[Case], times: list[float]) -> list[float]:
     return [float(f"{cost:.3g}") for cost in costs]
 
 
-def _measure(bench: Bench) -> dict[str, list[list[float]]]:
+def _fit(cases: list[Case], times: list[float]) -> list[float]:
+    sizes = np.array([case.channels * case.side**2 for case in cases], float)
+    terms = np.stack([sizes * [case.products for case in cases], sizes, np.ones_like(sizes)], 1)
+    return _fit_terms(terms, times)
+
+
+def _product_model(width: int, layers: int) -> onnx.ModelProto:
+    """As in a transformer, a float operator follows each product and its bias."""
+    chain = Chain(width)
+    for _ in range(layers):
+        chain.add("MatMul", chain.constant(width, width))
+        chain.add("Add", chain.constant(width))
+        chain.add("Abs")
+    shape = [1, "rows", width]
+    ports = (
+        [helper.make_tensor_value_info(n, TensorProto.FLOAT, shape)] for n in ("x", chain.latest)
+    )
+    graph = helper.make_graph(chain.nodes, "chain", next(ports), next(ports), chain.constants)
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=7)
+
+
+def _measure_products(bench: Bench, forms: list[str]) -> Rows:
+    terms, times = [], []
+    for width, layers, row_counts in PRODUCTS:
+        samples = np.random.default_rng(0).normal(size=(1, max(row_counts), width)).astype("f4")
+        model = _product_model(width, layers)
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            np.save(folder / "samples.npy", samples)
+            paths = [folder / "float.onnx", *(folder / f"{form}.onnx" for form in forms)]
+            onnx.save(model, paths[0])
+            for form, path in zip(forms, paths[1:], strict=True):
+                products = [node.name for node in model.graph.node if node.op_type == "MatMul"]
+                pinned = {"version": 2, "nodes": dict.fromkeys(products, "int8-blocks")}
+                (folder / "blocks8.json").write_text(json.dumps(pinned))
+                _quantize(bench, paths[0], path, *PRODUCT_FLAGS[form].split())
+            for rows in row_counts:
+                feed = {"x": np.ascontiguousarray(samples[:, :rows])}
+                terms.append([rows * width**2, rows * width, 1, width**2])
+                times.append(
+                    np.divide(bench.least_nanoseconds(paths, feed, TIMING_SECONDS), layers)
+                )
+    return {
+        ("product", form): _fit_terms(np.array(terms, float), [row[i] for row in times])
+        for i, form in enumerate(["floating", *forms])
+    }
+
+
+def _measure(bench: Bench, product_forms: list[str]) -> Rows:
     rows = {}
     for name, (cases, nodes) in KERNELS.items():
         times = [_step_nanoseconds(bench, case) for case in cases]
-        rows[name] = [_fit(cases, [pair[form] / nodes for pair in times]) for form in (0, 1)]
+        for i, form in enumerate(("floating", "integer")):
+            rows[name, form] = _fit(cases, [pair[i] / nodes for pair in times])
     # Neg has no integer kernel, so between integer layers it takes a conversion each way.
     cases = _elementwise(Chain.conv)
     extra = [
@@ -231,45 +294,58 @@ def _measure(bench: Bench) -> dict[str, list[list[float]]]:
         )
         for case in cases
     ]
-    rows["conversion"] = [_fit(cases, [pair[form] / 2 for pair in extra]) for form in (0, 1)]
-    return rows
+    for i, form in enumerate(("floating", "integer")):
+        rows["conversion", form] = _fit(cases, [pair[i] / 2 for pair in extra])
+    return rows | _measure_products(bench, product_forms)
 
 
-def _write_table(rows: dict[str, list[list[float]]], target: str, runtime: str) -> None:
-    def braces(costs: list[float]) -> str:
-        return "{" + ", ".join(f"{cost:g}" for cost in costs) + "}"
-
-    lines = [
-        f"{{Work::{name}, {braces(real)}, {braces(coded)}}},"
-        for name, (real, coded) in rows.items()
+def _format_rows(rows: Rows) -> list[str]:
+    return [
+        f"{{Work::{work}, Form::{form}, {{{', '.join(f'{cost:g}' for cost in costs)}}}}},"
+        for (work, form), costs in rows.items()
     ]
+
+
+def _write_table(rows: Rows, target: str, runtime: str) -> None:
     header = [
         f"// Written by `./dev bench kernels`, with {runtime}",
         "// on {cpu} ({features}).".format_map(machine.describe()),
-        "// Nanoseconds for each product, output element and call: in float, then in integers.",
+        "// Nanoseconds for each product, output element, call and weight.",
     ]
     (TABLES / f"{target.replace('-', '_')}_costs.inc").write_text(
-        "\n".join([*header, *lines]) + "\n"
+        "\n".join([*header, *_format_rows(rows)]) + "\n"
     )
 
 
 def run(settings: Settings, _scratch: Path) -> Table:
-    terms = ("product", "element", "call")
+    terms = ("product", "element", "call", "weight")
     columns = {"target": Column("Target"), "work": Column("Work"), "form": Column("Form")}
     columns |= {term: Column(f"For each {term}", "{:g} ns") for term in terms}
     table = Table("Costs of ONNX Runtime's kernels on one thread", columns)
     native = "ort-vnni" if "vnni" in machine.describe()["features"] else "ort-cpu"
     with web.start() as browser:
-        for target, runtime, timer in (
-            (native, f"ONNX Runtime {onnxruntime.__version__}", _least_nanoseconds),
-            ("wasm", "onnxruntime-web under Node", browser.least_nanoseconds),
+        for target, runtime, timer, forms in (
+            (
+                native,
+                f"ONNX Runtime {onnxruntime.__version__}",
+                _least_nanoseconds,
+                [*PRODUCT_FLAGS],
+            ),
+            (
+                "wasm",
+                "onnxruntime-web under Node",
+                browser.least_nanoseconds,
+                ["integer", "dynamic"],
+            ),
         ):
-            rows = _measure(Bench(settings.onnxq, target, timer))
-            for work, forms in rows.items():
-                for form, costs in zip(("float", "integers"), forms, strict=True):
-                    table.add(
-                        target=target, work=work, form=form, **dict(zip(terms, costs, strict=True))
-                    )
+            rows = _measure(Bench(settings.onnxq, target, timer), forms)
+            for (work, form), costs in rows.items():
+                table.add(
+                    target=target,
+                    work=work,
+                    form=form,
+                    **dict(zip(terms, [*costs, 0], strict=False)),
+                )
             _write_table(rows, target, runtime)
     table.notes.append(f"Rewrote the costs of {native} and wasm; build again to use them.")
     return table

@@ -23,12 +23,14 @@ constexpr auto choices(Effort /*tag*/) {
       {{"plain", Effort::plain}, {"standard", Effort::standard}, {"max", Effort::max}});
 }
 
-/// `automatic` runs a layer in integers only where the target's costs say that it pays.
-enum class Preference { automatic, integers };
+/// `automatic` runs a layer in integers only where the target's costs say that it pays. So does
+/// `calibrated`, but it never settles for another form of model. `integers` ignores those costs.
+enum class Preference { automatic, integers, calibrated };
 
 constexpr auto choices(Preference /*tag*/) {
-  return std::to_array<Choice<Preference>>(
-      {{"auto", Preference::automatic}, {"integers", Preference::integers}});
+  return std::to_array<Choice<Preference>>({{"auto", Preference::automatic},
+                                            {"integers", Preference::integers},
+                                            {"calibrated", Preference::calibrated}});
 }
 
 struct QuantizeOptions {
@@ -89,9 +91,9 @@ void declare_options(QuantizeOptions& options, auto&& declare) {
                  "Return layers to float until top-1 agreement is this high"});
   declare(options.max_size,
           Option{"max-size", "MB", "Give layers 4-bit weights until the model is this small"});
-  declare(options.prefer,
-          Option{"prefer", "KIND",
-                 "Use integers only where they pay on the target, or wherever possible"});
+  declare(options.prefer, Option{"prefer", "KIND",
+                                 "Use any form that pays on the target, integers wherever "
+                                 "possible, or calibrated integers where they pay"});
   declare(options.tune,
           Option{"tune", "", "Keep integers only where they are faster on this machine"});
   declare_options(options.scheme, declare);
@@ -127,13 +129,22 @@ struct FloatConstant {
   uint64_t bytes = 0;
 };
 
-/// One step of `--effort standard` or `max`.
+/// One of the finalists that were run and compared. Its name lists all that was done to make it.
 struct StepReport {
   std::string name;
   bool kept = false;
-  /// With the step: the mean, over the held-out samples, of the worst output's SQNR, with
+  /// The mean, over the held-out samples, of the worst output's SQNR, with
   /// probabilities taken as logits.
   double sqnr_db = 0;
+};
+
+/// Another model that the same run could have made. Its figures are estimates.
+struct Alternative {
+  std::string name;
+  std::string flags;              ///< What to add to the command to get it.
+  std::optional<double> sqnr_db;  ///< As in `StepReport`.
+  std::optional<double> speedup;  ///< Over the float model, if the target's costs were measured.
+  int64_t extra_bytes = 0;        ///< Over the result's size.
 };
 
 /// The oldest ONNX Runtime that loads a model.
@@ -157,7 +168,7 @@ struct QuantizeReport {
   Effort effort = Effort::plain;
   Method method = Method::minmax;
   size_t calibration_samples = 0;
-  size_t held_out_samples = 0;  ///< Of those, the ones that judged the steps.
+  size_t held_out_samples = 0;  ///< Of those, the ones that judged the finalists.
   std::vector<StepReport> steps;
   std::vector<LayerReport> layers;
   std::optional<Verification> verification;
@@ -170,6 +181,7 @@ struct QuantizeReport {
   std::string form_reason;
   FloatType float_type = FloatType::float32;
   bool is_unrunnable = false;  ///< The runtime lacks a kernel for the model, so nothing was run.
+  std::vector<Alternative> alternatives;
 };
 
 /// Calibrates, quantizes and verifies `model`, and writes it to `output`. If this throws, no file

@@ -65,7 +65,7 @@ struct Tensor {
   template <class T>
   std::span<const T> values() const {
     require_type(data_type_of<T>());
-    return {static_cast<const T*>(data.get()), size()};
+    return {reinterpret_cast<const T*>(bytes().data()), size()};
   }
 
  private:

@@ -106,8 +106,9 @@ def quantize(
         BudgetError: No quantized model meets the budget.
         Error: Anything else failed. No file has been written or changed.
     """
-    if options.get("format"):  # Naming the default format asks for it all the same.
-        options["prefer"] = "integers"
+    # Naming the default format asks for it all the same.
+    if options.get("format") and options.get("prefer") != "integers":
+        options["prefer"] = "calibrated"
     with _job(options, calibration=calibration) as job:
         path = job.folder / "quantized.onnx" if output is None else Path(output)
         text, report = _core.quantize(job.model(model), path, job.keywords, metric, max_drop, job)

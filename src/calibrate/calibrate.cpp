@@ -66,6 +66,12 @@ Statistics Calibrator::run(const SampleSource& samples, bool with_histograms) co
   return statistics;
 }
 
+Statistics Calibrator::glance(const SampleSource& samples) const {
+  Calibrator quiet = *this;
+  quiet.runtime_.monitor = {};
+  return quiet.run(samples, /*with_histograms=*/false);
+}
+
 std::map<std::string, Range> Calibrator::mean_ranges(const SampleSource& samples) const {
   struct Sums {
     double lowest = 0;

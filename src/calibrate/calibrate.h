@@ -14,6 +14,9 @@ class Calibrator {
 
   Statistics run(const SampleSource& samples, bool with_histograms) const;
 
+  /// The same without histograms, progress or warnings, for a first look at a few samples.
+  Statistics glance(const SampleSource& samples) const;
+
   /// The mean over the samples of each tensor's lowest value, and of its highest. A tensor that
   /// holds mask values is left out.
   std::map<std::string, Range> mean_ranges(const SampleSource& samples) const;

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <memory>
 
 namespace onnxq {
 
@@ -17,6 +18,9 @@ using Commit = std::function<void()>;
 /// one from the lowest index is rethrown.
 void parallel_ordered(size_t count, int threads, const std::function<Commit(size_t)>& work,
                       const std::function<void(size_t)>& report = {});
+
+/// While the result lives, all loops share one pool of threads. Otherwise each starts its own.
+std::shared_ptr<const void> keep_threads();
 
 /// For items that share nothing.
 void parallel_for(size_t count, int threads, const std::function<void(size_t)>& work);

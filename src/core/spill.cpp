@@ -4,6 +4,7 @@
 #include <cerrno>
 #include <fstream>
 
+#include "core/derived.h"
 #include "core/text.h"
 #include "platform/platform.h"
 
@@ -53,10 +54,14 @@ TemporaryPath write_working_copy(const Tensor& tensor, const TemporaryPath& fold
   return path;
 }
 
+bool may_stay_in_memory(size_t bytes) {
+  return bytes < kLeastStowedBytes || stowage().bytes_kept + bytes <= kMostBytesKept;
+}
+
 Tensor stowed(Tensor weight) {
-  const size_t size = weight.type == DataType::string ? 0 : weight.bytes().size();
-  if (size < kLeastStowedBytes) return weight;
-  if (stowage().bytes_kept + size > kMostBytesKept) {
+  const size_t size = byte_size(weight);
+  if (size < kLeastStowedBytes || derivation_of(weight)) return weight;
+  if (!may_stay_in_memory(size)) {
     const std::shared_ptr<const StowedFile> file = move_to_file(weight);
     weight.data = {file, file->mapped.bytes.data()};
     return weight;

@@ -13,6 +13,9 @@ TemporaryPath write_working_copy(const Tensor& tensor, const TemporaryPath& fold
 /// mapped from temporary files.
 Tensor stowed(Tensor weight);
 
+/// Whether `stowed` would keep a weight of this size in memory.
+bool may_stay_in_memory(size_t bytes);
+
 /// Hands back the memory of the mapped ones, until they are next read.
 void release_stowed_pages();
 

@@ -9,6 +9,7 @@
 #include <new>
 #include <utility>
 
+#include "core/derived.h"
 #include "core/text.h"
 
 namespace onnxq {
@@ -125,7 +126,7 @@ Tensor transpose_words(const Tensor& tensor) {
   const auto columns = static_cast<size_t>(shape.back());
   std::swap(shape[shape.size() - 2], shape.back());
   const TensorBuffer buffer = allocate_tensor(tensor.type, shape);
-  const auto* from = static_cast<const T*>(tensor.data.get());
+  const auto* from = reinterpret_cast<const T*>(tensor.bytes().data());
   const std::span<T> to = buffer.values<T>();
   constexpr size_t kStrip = 32;  // Rows at a time, so that writes fill whole cache lines.
   for (size_t start = 0; start < to.size(); start += rows * columns) {
@@ -148,7 +149,8 @@ size_t Tensor::size() const {
 }
 
 std::span<const std::byte> Tensor::bytes() const {
-  return {static_cast<const std::byte*>(data.get()), byte_size(type, size())};
+  const void* elements = derivation_of(*this) ? kept_elements(*this) : data.get();
+  return {static_cast<const std::byte*>(elements), byte_size(*this)};
 }
 
 void Tensor::require_type(DataType expected) const {
@@ -240,6 +242,7 @@ bool is_identical(const Tensor& a, const Tensor& b) {
 
 bool is_transpose_of(const Tensor& a, const Tensor& b) {
   if (a.type != b.type || a.rank() != 2 || b.shape != Shape{a.shape[1], a.shape[0]}) return false;
+  if (derivation_of(a) || derivation_of(b)) return is_transpose_of(computed(a), computed(b));
   const size_t width = bit_width(a.type) / 8;
   const std::byte* left = a.bytes().data();
   const std::byte* right = b.bytes().data();
@@ -252,11 +255,33 @@ bool is_transpose_of(const Tensor& a, const Tensor& b) {
   return true;
 }
 
+Tensor sliced(const Tensor& tensor, int axis, size_t first, size_t count) {
+  if (const Derivation* whole = derivation_of(tensor);
+      whole && whole->source.shape == tensor.shape && axis < 2) {
+    Derivation part{sliced(whole->source, axis, first, count), whole->factors};
+    if (std::vector<float>& factors = part.factors[axis]; !factors.empty())
+      factors.assign_range(std::span(whole->factors[axis]).subspan(first, count));
+    return compute(part);
+  }
+  const AxisLayout layout = layout_around(tensor.shape, axis);
+  Shape shape = tensor.shape;
+  shape[axis] = static_cast<int64_t>(count);
+  const TensorBuffer buffer = allocate_tensor(tensor.type, shape);
+  const size_t step = byte_size(tensor.type, layout.inner);
+  const std::span<const std::byte> from = tensor.bytes();
+  for (size_t outer = 0; outer < layout.outer; ++outer) {
+    std::ranges::copy(from.subspan((outer * layout.channels + first) * step, count * step),
+                      buffer.bytes.data() + outer * count * step);
+  }
+  return buffer.tensor;
+}
+
 Tensor reshaped(const Tensor& tensor, Shape shape) {
   return make_tensor(tensor.type, std::move(shape), tensor.data, tensor.size());
 }
 
 Tensor transposed(const Tensor& tensor) {
+  if (derivation_of(tensor)) return transposed(computed(tensor));
   switch (bit_width(tensor.type)) {
     case 8: return transpose_words<uint8_t>(tensor);
     case 16: return transpose_words<uint16_t>(tensor);
@@ -276,10 +301,12 @@ Tensor convert(const Tensor& tensor, DataType type) {
   if (tensor.type == type) return tensor;
   if (tensor.type == DataType::float8) return convert(decode_float8(tensor), type);
   if (type == DataType::float8) return encode_float8(convert(tensor, DataType::float32));
+  const Tensor source = computed(tensor);
   TensorBuffer buffer = allocate_tensor(type, tensor.shape);
   with_element_type(tensor.type, [&]<class From>(From) {
     with_element_type(type, [&]<class To>(To) {
-      convert_elements(static_cast<const From*>(tensor.data.get()), buffer.values<To>(), type);
+      convert_elements(reinterpret_cast<const From*>(source.bytes().data()), buffer.values<To>(),
+                       type);
     });
   });
   return std::move(buffer.tensor);

@@ -20,6 +20,7 @@ std::string format_shape(const Shape& shape);
 /// The product of the sizes; nothing if one is negative or the product is beyond any memory.
 std::optional<size_t> checked_size(const Shape& shape);
 size_t byte_size(DataType type, size_t count);
+inline size_t byte_size(const Tensor& tensor) { return byte_size(tensor.type, tensor.size()); }
 
 /// Kernels may sum in another order at another alignment, so every tensor that is fed has this one.
 constexpr size_t kTensorAlignment = 64;
@@ -57,6 +58,9 @@ bool is_identical(const Tensor& a, const Tensor& b);
 
 /// For elements of whole bytes.
 bool is_transpose_of(const Tensor& a, const Tensor& b);
+
+/// A copy of `count` positions of an axis. For elements of whole bytes.
+Tensor sliced(const Tensor& tensor, int axis, size_t first, size_t count);
 
 Tensor reshaped(const Tensor& tensor, Shape shape);
 

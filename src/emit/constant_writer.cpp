@@ -58,8 +58,9 @@ const ConstantWriter::Stored& ConstantWriter::store(const std::string& name,
   Stored& stored = stored_[name + fingerprint(encoding)];
   if (stored.codes.empty()) {
     const Tensor values = *model_.constant(name);
-    stored.codes = add_constant(model_, name, "_quantized",
-                                packed(quantize(values, encoding), encoding.codes.type));
+    stored.codes =
+        add_constant(model_, name, "_quantized",
+                     packed(plan_.codes_of(model_, name, encoding), encoding.codes.type));
     stored.parameters =
         add_parameters(model_, encoding.codes.type == DataType::int32 ? stored.codes : name,
                        encoding, values.shape);
@@ -80,6 +81,8 @@ std::string ConstantWriter::through_pair(const std::string& name, const Encoding
                                          std::vector<Node>& nodes) {
   std::string& reading = readings_["pair " + name + fingerprint(encoding)];
   if (!reading.empty()) return reading;
+  if (plan_.codes.contains(name))
+    model_.constants[name] = dequantize(plan_.codes_of(model_, name, encoding), encoding);
   return reading = append_pair(model_, name, name, model_.constant(name)->shape, encoding, nodes);
 }
 

@@ -1,8 +1,7 @@
 // Storing constants as integer codes.
 #pragma once
 
-#include "graph/model.h"
-#include "numerics/encoding.h"
+#include "plan/plan.h"
 
 namespace onnxq {
 
@@ -27,7 +26,7 @@ std::string append_pair(Model& model, const std::string& stem, const std::string
 /// to `nodes` whatever gives the real values back, and return the name to read those by.
 class ConstantWriter {
  public:
-  explicit ConstantWriter(Model& model) : model_(model) {}
+  ConstantWriter(Model& model, const Plan& plan) : model_(model), plan_(plan) {}
 
   /// Forgets the nodes added so far, which the next graph cannot use.
   void start_graph() { readings_.clear(); }
@@ -59,6 +58,7 @@ class ConstantWriter {
                             const Encoding& encoding, std::vector<float> values);
 
   Model& model_;
+  const Plan& plan_;
   NameMap<Stored> stored_;         // By the constant's name and the bytes of its encoding.
   NameMap<std::string> readings_;  // By the same, and the way of restoring.
 };

@@ -39,6 +39,7 @@ void use_contrib_pairs(Model& model) {
 Model emit(const Model& prepared, const Plan& plan) {
   const Layout& layout = plan.layout;
   Model model = prepared;
+  for (const auto& [name, values] : plan.biases) model.constants[name] = values;
   write_weight_kernels(model, plan);
   write_pairs(model, plan);
   check_pairs(model, plan);
@@ -54,6 +55,12 @@ Model emit(const Model& prepared, const Plan& plan) {
   }
   if (layout.half_tensors) narrow_to_float16(model, plan);
   return model;
+}
+
+Model emit_to_measure(const Runtime& runtime, const Model& prepared, const Plan& plan) {
+  const bool needs_twin =
+      runtime.integers == Integers::simulated && plan.layout.format != Format::qdq;
+  return needs_twin ? emit_qdq(prepared, plan) : emit(prepared, plan);
 }
 
 Model emit_qdq(const Model& prepared, Plan plan) {

@@ -10,12 +10,13 @@
 namespace onnxq {
 namespace {
 
-/// What a matrix of bytes has in common with its transpose: its sizes and its diagonal.
+/// What a matrix has in common with its transpose: its sizes and its diagonal.
 std::string outline_of(const Tensor& matrix) {
   const auto [shorter, longer] = std::minmax(matrix.shape[0], matrix.shape[1]);
   std::string outline = fmt::format("{} {} {} ", static_cast<int>(matrix.type), shorter, longer);
+  const size_t width = byte_size(matrix.type, 1);
   for (int64_t i = 0; i < shorter; ++i)
-    outline += static_cast<char>(matrix.bytes()[i * matrix.shape[1] + i]);
+    outline += static_cast<char>(matrix.bytes()[(i * matrix.shape[1] + i) * width]);
   return outline;
 }
 
@@ -24,11 +25,13 @@ struct Twin {
   bool is_transposed = false;
 };
 
-/// For each large matrix of codes, an earlier one that holds the same.
+/// For each large matrix of codes, and each tied weight that stays float, an earlier one that holds
+/// the same.
 NameMap<Twin> find_twins(const Model& model) {
   NameMap<std::vector<std::string>> by_outline;
   NameMap<Twin> twins;
   NameSet seen;
+  const NameMap<std::string> tied = tied_weights(model);
   const Index index(model.graph);
   // Tables go first, since a Gather would copy a transposed one for nothing.
   std::vector<const Node*> nodes = index.nodes();
@@ -37,7 +40,8 @@ NameMap<Twin> find_twins(const Model& model) {
     for (const std::string& name : node->inputs) {
       const Tensor* codes = model.constant(name);
       if (!codes || codes->rank() != 2 || codes->size() < kLargeWeight ||
-          (codes->type != DataType::int8 && codes->type != DataType::uint8) ||
+          (codes->type != DataType::int8 && codes->type != DataType::uint8 &&
+           !tied.contains(name)) ||
           !seen.insert(name).second)
         continue;
       std::vector<std::string>& alike = by_outline[outline_of(*codes)];

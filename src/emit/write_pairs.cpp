@@ -143,7 +143,7 @@ class QdqWriter {
 
   Model& model_;
   const Plan& plan_;
-  ConstantWriter constants_{model_};
+  ConstantWriter constants_{model_, plan_};
   NameSet only_codes_;  // Written by an integer kernel.
   NameMap<std::string> codes_;
   // By owner and encoding: the two sides of a clamp have one owner, but may differ.

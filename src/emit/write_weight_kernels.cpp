@@ -82,7 +82,7 @@ class KernelWriter {
     Coded& coded = stored(node, slot);
     if (!coded.codes.empty()) return coded;
     const std::string& name = node.input(slot);
-    const Tensor codes = quantize(*model_.constant(name), *encoding);
+    const Tensor codes = plan_.codes_of(model_, name, *encoding);
     const Parameters parameters = add_parameters(model_, name, *encoding);
     return coded = {
                add_constant(model_, name, "_quantized", transposes ? transposed(codes) : codes),
@@ -105,7 +105,7 @@ class KernelWriter {
       return is_transposed ? transposed(tensor) : tensor;
     };
     const DataType type = encoding.codes.type;
-    const Tensor codes = by_rows(quantize(weight, encoding));
+    const Tensor codes = by_rows(plan_.codes_of(model_, name, encoding));
     const Tensor scales = by_rows(make_tensor(blocks, encoding.scales));
     const Shape blobs{scales.shape[0], scales.shape[1], encoding.block_size * bit_width(type) / 8};
     coded = {add_constant(model_, name, "_quantized",

@@ -91,9 +91,14 @@ class Rescaler {
       }
       node.inputs[0] = name;
     }
-    replace_weight(model_, node,
-                   scaled_weight(layer, output ? output->inverse() : std::vector<float>(),
-                                 input ? input->factors : std::vector<float>()));
+    std::string& scaled = scaled_weights_[node.input(1)];
+    if (scaled.empty()) {
+      replace_weight(model_, node,
+                     scaled_weight(layer, output ? output->inverse() : std::vector<float>(),
+                                   input ? input->factors : std::vector<float>()));
+      scaled = node.input(1);
+    }
+    node.inputs[1] = scaled;
     if (output && layer.bias) replace_bias(model_, node, output->dividing(bias_values(layer)));
   }
 
@@ -126,6 +131,7 @@ class Rescaler {
   NameMap<Scaled> scaled_;
   NameMap<std::string> renamed_;
   NameMap<Scaled> smoothed_;
+  NameMap<std::string> scaled_weights_;
   NameSet smoothed_layers_;
   NameSet smoothed_somewhere_;
   NameMap<std::string> smoothed_here_;

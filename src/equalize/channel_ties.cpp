@@ -25,18 +25,43 @@ class TieFinder {
     for (const TiedTensor& tensor : ties_.tensors) {
       if (index_.is_output(tensor.name)) pin(tensor.name);
     }
-    ties_.pinned.resize(sets_.size());
-    ties_.under_ceiling.resize(sets_.size());
+    join_readers_of_shared_weights();
+    resolve();
+    add_smoothing_nodes();
+    join_readers_of_shared_weights();
+    resolve();
+    return std::move(ties_);
+  }
+
+ private:
+  void resolve() {
+    ties_.pinned.assign(sets_.size(), false);
+    ties_.under_ceiling.assign(sets_.size(), false);
     for (const size_t factor : pinned_) ties_.pinned[sets_.find(factor)] = true;
     for (const size_t factor : under_ceiling_) ties_.under_ceiling[sets_.find(factor)] = true;
     for (TiedTensor& tensor : ties_.tensors) {
       for (size_t& factor : tensor.factors) factor = sets_.find(factor);
     }
-    add_smoothing_nodes();
-    return std::move(ties_);
   }
 
- private:
+  /// A weight is stored once, so all its readers' inputs need the same factors, or none.
+  void join_readers_of_shared_weights() {
+    NameMap<std::map<const Node*, const TiedTensor*>> inputs;  // A smoothing node comes last.
+    for (const TiedTensor& tensor : ties_.tensors) {
+      for (const Node* layer : tensor.layers) inputs[layer->input(1)][layer] = &tensor;
+    }
+    for (const Node* node : index_.nodes()) {
+      const auto* readers = is_weighted(*node) ? lookup(inputs, node->input(1)) : nullptr;
+      const TiedTensor* const* own = readers ? lookup(*readers, node) : nullptr;
+      if (!own) continue;
+      const std::span<const Node* const> all = index_.consumers(node->input(1));
+      const TiedTensor* const* first = lookup(*readers, all.front());
+      for (size_t c = 0; first && c < (*own)->factors.size(); ++c)
+        sets_.join((*own)->factors[c], (*first)->factors[c]);
+      if (readers->size() < all.size()) pinned_.insert_range((*own)->factors);
+    }
+  }
+
   bool is_kept(const Node& node) const { return is_kept_ && is_kept_(node); }
 
   TiedTensor* tied(const std::string& name) {
@@ -138,9 +163,17 @@ class TieFinder {
            (by_scale || extent(resize.output(), 1) == std::ssize(input.factors));
   }
 
-  /// A weight with several readers would have to be stored once for each.
+  /// One scaled weight must serve all its readers.
   bool can_scale(const Node& node) const {
-    return index_.consumers(node.input(1)).size() == 1 && !tied_weights_.contains(node.input(1));
+    const auto reads_alike = [&](const Node* reader) {
+      return reader->op == node.op && reader->input(1) == node.input(1) && !is_kept(*reader) &&
+             as_layer(model_, *reader) &&
+             std::ranges::all_of(std::array{"transB", "group"}, [&](const char* key) {
+               return reader->attribute<int64_t>(key, -1) == node.attribute<int64_t>(key, -1);
+             });
+    };
+    return std::ranges::all_of(index_.consumers(node.input(1)), reads_alike) &&
+           !tied_weights_.contains(node.input(1));
   }
 
   bool follow_layer(const Node& node, const Layer& layer) {
@@ -150,7 +183,9 @@ class TieFinder {
                                 input->factors.size() == layer.in_channels &&
                                 node.attribute<int64_t>("transA", 0) == 0;
     if (reads_channels) input->layers.push_back(&node);
-    define(node.output(), new_factors(layer.out_channels), layer.channel_axis);
+    std::vector<size_t>& outputs = output_factors_[node.input(1)];
+    if (outputs.empty()) outputs = new_factors(layer.out_channels);
+    define(node.output(), outputs, layer.channel_axis);
     return reads_channels;
   }
 
@@ -255,8 +290,6 @@ class TieFinder {
       TiedTensor& tensor = ties_.tensors[entry->second];
       if (tensor.factors.size() == layer->in_channels) tensor.layers.push_back(node);
     }
-    ties_.pinned.resize(sets_.size());
-    ties_.under_ceiling.resize(sets_.size());
   }
 
   const Model& model_;
@@ -265,6 +298,7 @@ class TieFinder {
   NameMap<std::string> tied_weights_;
   ChannelTies ties_;
   NameMap<size_t> positions_;
+  NameMap<std::vector<size_t>> output_factors_;  // By weight.
   DisjointSets sets_;
   NameSet pinned_names_;
   std::unordered_set<size_t> pinned_;

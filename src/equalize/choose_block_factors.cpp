@@ -3,6 +3,7 @@
 
 #include "equalize/equalize.h"
 #include "equalize/probe_sums.h"
+#include "policy/policy.h"
 
 namespace onnxq {
 namespace {
@@ -55,11 +56,9 @@ std::vector<float> choose_block_factors(const Runtime& runtime, const Model& mod
     const std::vector<double>& channels = magnitudes[i].sums;
     const double mean = std::accumulate(channels.begin(), channels.end(), 0.0) /
                         static_cast<double>(channels.size());
-    // An input that was quiet on these samples may not be on others, so it keeps some precision.
-    constexpr double kLeastShare = 0.1;
     for (size_t c = 0; c < channels.size() && std::isnormal(mean); ++c)
       factors[tensors[i]->factors[c]] =
-          static_cast<float>(std::sqrt(std::max(channels[c] / mean, kLeastShare)));
+          static_cast<float>(std::sqrt(std::max(channels[c] / mean, kPolicy.least_input_share)));
   }
   return factors;
 }

@@ -3,10 +3,12 @@
 // weights share the difficulty evenly (Nagel et al., 2019; Xiao et al., 2023).
 #include <cmath>
 
+#include "core/derived.h"
 #include "core/disjoint_sets.h"
 #include "core/parallel.h"
 #include "equalize/equalize.h"
 #include "graph/layer.h"
+#include "policy/policy.h"
 
 namespace onnxq {
 namespace {
@@ -25,15 +27,16 @@ struct Reader {
   double highest_code = 0;
 };
 
-Reader summarize(const Layer& layer) {
+Reader summarize(const Layer& layer, double highest_code) {
   // Some dozens of output channels are a fair sample of a dense layer.
   const size_t stride = layer.groups > 1 ? 1 : std::max<size_t>(layer.out_channels / 48, 1);
   const size_t kernel_size = layer.kernel_size();
   Reader reader{{},
                 layer.out_channels,
                 static_cast<double>(kernel_size),
-                layer.is_depthwise() ? 127.0 : 64.0};
-  const std::span<const float> weights = layer.weight.values<float>();
+                layer.is_depthwise() ? 127 : highest_code};
+  const Tensor weight_now = computed(layer.weight);
+  const std::span<const float> weights = weight_now.values<float>();
   std::vector<char> sampled(layer.out_channels);
   for (size_t out = 0; out < sampled.size(); out += stride) sampled[out] = 1;
   for_each_kernel(layer, [&](size_t offset, size_t out, size_t in) {
@@ -98,10 +101,9 @@ std::vector<double> relative_ranges(std::span<const Range> channels) {
 class Group {
  public:
   Group(const Model& model, const ChannelTies& ties, const Statistics& statistics,
-        const std::vector<const TiedTensor*>& tensors)
-      : ties_(ties) {
+        const std::vector<const TiedTensor*>& tensors, double highest_code)
+      : ties_(ties), highest_code_(highest_code) {
     for (const TiedTensor* tensor : tensors) {
-      costs_time_ |= tensor->costs_time;
       for (const size_t factor : tensor->factors) demands_[factor];
       const TensorStatistics* seen = lookup(statistics, tensor->name);
       const bool same_axis =
@@ -111,15 +113,13 @@ class Group {
     }
   }
 
-  void choose(std::span<float> factors) const {
-    constexpr double kGainWorthTime = 2;
-    constexpr double kGainWorthTrying = 1.05;
-    double least = noise({}) / (costs_time_ ? kGainWorthTime : kGainWorthTrying);
-    for (const double alpha : {0.5, 0.7, 0.85, 1.0}) {
-      const Factors candidate = factors_for(alpha);
-      if (const double candidate_noise = noise(candidate); candidate_noise < least) {
-        least = candidate_noise;
-        for (const auto& [factor, value] : candidate) factors[factor] = static_cast<float>(value);
+  void propose(FactorProposal& proposal) const {
+    const double before = noise({});
+    for (const double alpha : kPolicy.equalizing_strengths) {
+      Factors candidate = factors_for(alpha);
+      if (const double left = noise(candidate) / before; left < proposal.noise_left) {
+        proposal.noise_left = left;
+        proposal.factors = std::move(candidate);
       }
     }
   }
@@ -145,7 +145,9 @@ class Group {
     }
     for (const Node* node : tensor.layers) {
       const Reader& reader =
-          readings_.emplace_back(&tensor, channels, summarize(*as_layer(model, *node))).reader;
+          readings_
+              .emplace_back(&tensor, channels, summarize(*as_layer(model, *node), highest_code_))
+              .reader;
       double total = 1e-30;
       for (const Reader::Kernel& kernel : reader.kernels) total += kernel.energy;
       for (const Reader::Kernel& kernel : reader.kernels)
@@ -154,10 +156,8 @@ class Group {
   }
 
   Factors factors_for(double alpha) const {
-    // A channel that was quiet on these samples may not be on others, so it keeps some headroom.
-    constexpr double kHeadroom = 0.02;
     const auto range_of = [](const Demand& demand) {
-      return (demand.range + kHeadroom) / (1 + kHeadroom);
+      return (demand.range + kPolicy.least_channel_share) / (1 + kPolicy.least_channel_share);
     };
     const double typical_energy = 1.0 / static_cast<double>(demands_.size());
     Factors factors;
@@ -190,13 +190,14 @@ class Group {
   const ChannelTies& ties_;
   std::map<size_t, Demand> demands_;
   std::vector<Reading> readings_;
-  bool costs_time_ = false;
+  double highest_code_;
 };
 
 }  // namespace
 
-std::vector<float> choose_factors(const Model& model, const ChannelTies& ties,
-                                  const Statistics& statistics, int threads) {
+std::vector<FactorProposal> propose_factors(const Model& model, const ChannelTies& ties,
+                                            const Statistics& statistics, double highest_code,
+                                            int threads) {
   DisjointSets sets(ties.pinned.size());
   for (const TiedTensor& tensor : ties.tensors) {
     for (const size_t factor : tensor.factors) sets.join(factor, tensor.factors.front());
@@ -207,12 +208,22 @@ std::vector<float> choose_factors(const Model& model, const ChannelTies& ties,
     if (!std::ranges::all_of(tensor.factors, is_pinned))
       by_group[sets.find(tensor.factors.front())].push_back(&tensor);
   }
-  std::vector<std::vector<const TiedTensor*>> groups;
-  groups.reserve(by_group.size());
-  for (auto& [root, tensors] : by_group) groups.push_back(std::move(tensors));
+  std::vector<FactorProposal> proposals;
+  proposals.reserve(by_group.size());
+  for (auto& [root, tensors] : by_group) proposals.push_back({std::move(tensors)});
+  parallel_for(proposals.size(), threads, [&](size_t i) {
+    Group(model, ties, statistics, proposals[i].tensors, highest_code).propose(proposals[i]);
+  });
+  std::erase_if(proposals, [](const FactorProposal& proposal) { return proposal.factors.empty(); });
+  return proposals;
+}
+
+std::vector<float> factors_of(const ChannelTies& ties, std::span<const FactorProposal> accepted) {
   std::vector<float> factors(ties.pinned.size(), 1);
-  parallel_for(groups.size(), threads,
-               [&](size_t i) { Group(model, ties, statistics, groups[i]).choose(factors); });
+  for (const FactorProposal& proposal : accepted) {
+    for (const auto& [factor, value] : proposal.factors)
+      factors[factor] = static_cast<float>(value);
+  }
   return factors;
 }
 

@@ -9,10 +9,27 @@
 
 namespace onnxq {
 
-/// The value of each factor of `ties`. A group of tensors gets factors other than 1 only if they
-/// lower the noise predicted for the layers that read it, and by more if they cost time.
-std::vector<float> choose_factors(const Model& model, const ChannelTies& ties,
-                                  const Statistics& statistics, int threads);
+/// Factors for a group of tensors that share them, directly or through others.
+struct FactorProposal {
+  std::vector<const TiedTensor*> tensors;
+  std::unordered_map<size_t, double> factors;  ///< By their number in the ties.
+  double noise_left = 1;  ///< The share that is predicted, in the layers that read the tensors.
+};
+
+/// One for each group whose noise they would lower. `highest_code` is that of a weight in a
+/// product.
+std::vector<FactorProposal> propose_factors(const Model& model, const ChannelTies& ties,
+                                            const Statistics& statistics, double highest_code,
+                                            int threads);
+
+/// The value of each factor of `ties`: 1, unless one of the `accepted` gives it.
+std::vector<float> factors_of(const ChannelTies& ties, std::span<const FactorProposal> accepted);
+
+/// The statistics with the channels that were quiet widened, to `share` of the range that their
+/// layer's weights would give a typical channel. Samples of a few classes leave many channels quiet
+/// that others excite, while a channel that is quiet by its weights always is.
+Statistics with_headroom(const Model& model, const ChannelTies& ties, Statistics statistics,
+                         double share);
 
 /// The factors for layers with a scale for each block of weights. An input that is often large gets
 /// larger weights, which then take finer steps than their block's others (AWQ, Lin et al., 2024).

@@ -1,14 +1,20 @@
 // With 16 codes, a block does better to clip its extremes a little and take finer steps.
 #pragma once
 
-#include "graph/layer.h"
+#include "compute/device.h"
 #include "numerics/encoding.h"
 
 namespace onnxq {
 
-/// Gives each block of a product's weight the scale and zero point with the least squared error, in
-/// which each input counts by its `importance`. A symmetric encoding stays symmetric.
-void search_block_ranges(const Layer& layer, std::span<const float> importance, int threads,
-                         Encoding& encoding);
+/// A scale and a zero point for each output.
+struct Grids {
+  Eigen::ArrayXf scales;
+  Eigen::ArrayXf zero_points;
+};
+
+/// Those with the least squared error, in which each input counts by its `importance`. `weights` is
+/// one block of inputs, as [outputs, inputs], and `start` spans their whole range.
+Grids search_grids(const MatrixView& weights, const float* importance, const Grids& start,
+                   Codes codes, bool is_symmetric);
 
 }  // namespace onnxq

@@ -1,55 +1,76 @@
 #include "fit/moments.h"
 
 #include "core/parallel.h"
-#include "graph/io.h"
-#include "numerics/range.h"
+#include "numerics/kernels.h"
 
 namespace onnxq {
 namespace {
 
-/// A row-major [inputs, rows] tensor is a column-major matrix with a column for each input.
-Eigen::Map<const Eigen::MatrixXf> as_matrix(const Tensor& patches) {
-  return {patches.values<float>().data(), patches.shape[1], patches.shape[0]};
-}
-
 /// Column by column, since Eigen's `colwise` would walk across them.
-Eigen::VectorXd input_means(const Tensor& patches) {
-  Eigen::VectorXd means(patches.shape[0]);
-  for (Eigen::Index input = 0; input < means.size(); ++input)
-    means(input) = as_matrix(patches).col(input).mean();
+Eigen::VectorXf column_means(const Eigen::MatrixXf& rows) {
+  Eigen::VectorXf means(rows.cols());
+  for (Eigen::Index column = 0; column < means.size(); ++column)
+    means(column) = rows.col(column).mean();
   return means;
 }
 
-/// The inputs from `first` on of all samples' patches, joined.
-TensorBuffer join_patches(std::span<const Tensor> parts, const std::vector<SampleMeans>& means,
-                          size_t first, size_t width, int64_t rows) {
-  const TensorBuffer all = allocate_tensor(DataType::float32, {static_cast<int64_t>(width), rows});
-  float* to = all.values<float>().data();
-  for (size_t input = first; input < first + width; ++input) {
-    for (size_t i = 0; i < parts.size(); ++i) {
-      const auto count = static_cast<size_t>(means[i].rows);
-      if (count > 0) to = std::copy_n(parts[i].values<float>().data() + input * count, count, to);
+bool is_ordinary(const Eigen::MatrixXf& rows) {
+  float lowest = 0;
+  float highest = 0;
+  return !widen_ranges(rows.data(), {1, 1, static_cast<size_t>(rows.size())}, &lowest, &highest);
+}
+
+/// Some consecutive rows of one sample.
+struct Stretch {
+  const Patches* sample;
+  Eigen::Index first;
+  Eigen::Index count;
+};
+
+/// The rows in pieces that are summed at once, whatever the number of threads.
+std::vector<std::vector<Stretch>> cut_into_pieces(std::span<const Patches* const> samples) {
+  constexpr Eigen::Index kPieceRows = 1024;
+  std::vector<std::vector<Stretch>> pieces;
+  Eigen::Index room = 0;
+  for (const Patches* sample : samples) {
+    for (Eigen::Index first = 0; first < sample->exact.rows();) {
+      if (room == 0) pieces.emplace_back(), room = kPieceRows;
+      const Eigen::Index count = std::min(room, sample->exact.rows() - first);
+      pieces.back().push_back({sample, first, count});
+      first += count;
+      room -= count;
     }
   }
-  return all;
+  return pieces;
 }
 
-Runtime on_cpu(Runtime runtime) {
-  runtime.provider.clear();
-  runtime.monitor = {};
-  return runtime;
-}
+/// Rows less their mean. Float32 keeps the digits of their products even under a large offset,
+/// whose share is added in float64.
+struct Centred {
+  Eigen::MatrixXf rows;
+  Eigen::VectorXd mean;
+
+  Centred(std::span<const Stretch> piece, const auto& rows_of) {
+    Eigen::Index total = 0;
+    for (const Stretch& stretch : piece) total += stretch.count;
+    rows.resize(total, rows_of(piece.front()).cols());
+    total = 0;
+    for (const Stretch& stretch : piece)
+      rows.middleRows(std::exchange(total, total + stretch.count), stretch.count) =
+          rows_of(stretch);
+    const Eigen::VectorXf means = column_means(rows);
+    for (Eigen::Index column = 0; column < rows.cols(); ++column)
+      rows.col(column).array() -= means(column);
+    mean = means.cast<double>();
+  }
+
+  Eigen::MatrixXd times(const Centred& other, const Device& device) const {
+    return device.product(rows, other.rows, true).cast<double>() +
+           (static_cast<double>(rows.rows()) * mean).lazyProduct(other.mean.transpose());
+  }
+};
 
 }  // namespace
-
-Multiplier::Multiplier(const Runtime& runtime)
-    : session_(on_cpu(runtime), parse_model(R"(<ir_version: 7, opset_import: ["" : 13]>
-        product (float[m, r] a, float[n, r] b) => (float[n, m] y) { y = Gemm<transB = 1>(b, a) })")) {
-}
-
-Eigen::MatrixXd Multiplier::sum_of_products(const Tensor& a, const Tensor& b) const {
-  return as_matrix(session_.run({{"a", a}, {"b", b}}).front()).cast<double>();
-}
 
 double Moments::rows() const {
   double total = 0;
@@ -58,15 +79,13 @@ double Moments::rows() const {
 }
 
 Moments make_moments(const Layer& layer, size_t widest, bool may_refit) {
-  Moments moments;
-  const size_t inputs = layer.weight.size() / layer.out_channels;
-  const size_t count = (inputs + widest - 1) / widest;
+  Moments moments{static_cast<Eigen::Index>(layer.weight.size() / layer.out_channels)};
+  const Eigen::Index count = (moments.inputs - 1) / static_cast<Eigen::Index>(widest) + 1;
   for (size_t group = 0; group < layer.groups; ++group) {
-    for (size_t i = 0; i < count; ++i) {
-      const size_t first = i * inputs / count;
-      const size_t width = (i + 1) * inputs / count - first;
-      const Eigen::MatrixXd zeros =
-          Eigen::MatrixXd::Zero(static_cast<Eigen::Index>(width), static_cast<Eigen::Index>(width));
+    for (Eigen::Index i = 0; i < count; ++i) {
+      const Eigen::Index first = i * moments.inputs / count;
+      const Eigen::Index width = (i + 1) * moments.inputs / count - first;
+      const Eigen::MatrixXd zeros = Eigen::MatrixXd::Zero(width, width);
       moments.blocks.push_back(
           {group, first, width, zeros, may_refit && count == 1 ? zeros : Eigen::MatrixXd()});
     }
@@ -74,50 +93,56 @@ Moments make_moments(const Layer& layer, size_t widest, bool may_refit) {
   return moments;
 }
 
-void add_rows(Moments& moments, std::span<const Tensor> quantized, std::span<const Tensor> exact,
-              const Multiplier& multiplier, int threads) {
-  std::vector<SampleMeans> means(quantized.size());
-  parallel_for(means.size(), threads, [&](size_t i) {
-    if (exact[i].size() == 0 || measure_ranges(quantized[i]).has_extremes ||
-        measure_ranges(exact[i]).has_extremes)
-      return;
-    means[i] = {input_means(quantized[i]), input_means(exact[i]),
-                static_cast<double>(exact[i].shape[1])};
+void add_rows(Moments& moments, std::span<const Patches> samples, const Device& device,
+              int threads) {
+  std::vector<const Patches*> usable;
+  parallel_ordered(samples.size(), threads, [&](size_t i) -> Commit {
+    const Patches& sample = samples[i];
+    if (sample.exact.size() == 0 || !is_ordinary(sample.exact) || !is_ordinary(sample.quantized))
+      return {};
+    return [&, means = SampleMeans{column_means(sample.seen()), column_means(sample.exact),
+                                   static_cast<double>(sample.exact.rows())}] {
+      moments.samples.push_back(means);
+      usable.push_back(&sample);
+    };
   });
-  Eigen::Index rows = 0;
-  for (const SampleMeans& sample : means) {
-    rows += static_cast<Eigen::Index>(sample.rows);
-    if (sample.rows > 0) moments.samples.push_back(sample);
-  }
-  if (rows == 0) return;
-  const InputBlock& last = moments.blocks.back();
-  const size_t inputs_per_group = last.first + last.width;
-  parallel_for(moments.blocks.size(), threads, [&](size_t index) {
-    InputBlock& block = moments.blocks[index];
-    const size_t first = block.group * inputs_per_group + block.first;
-    const Tensor seen = join_patches(quantized, means, first, block.width, rows).tensor;
-    block.products += multiplier.sum_of_products(seen, seen);
-    if (block.drift.size() == 0) return;
-    const TensorBuffer drift = join_patches(exact, means, first, block.width, rows);
-    Eigen::Map<Eigen::MatrixXf>(drift.values<float>().data(), rows, seen.shape[0]) -=
-        as_matrix(seen);
-    block.drift += multiplier.sum_of_products(seen, drift.tensor);
+  const std::vector<std::vector<Stretch>> pieces = cut_into_pieces(usable);
+  parallel_ordered(pieces.size() * moments.blocks.size(), threads, [&](size_t job) -> Commit {
+    InputBlock& block = moments.blocks[job / pieces.size()];
+    const std::vector<Stretch>& piece = pieces[job % pieces.size()];
+    const Eigen::Index first =
+        static_cast<Eigen::Index>(block.group) * moments.inputs + block.first;
+    const auto part = [&](const Eigen::MatrixXf& rows, const Stretch& at) {
+      return rows.block(at.first, first, at.count, block.width);
+    };
+    const Centred seen(piece, [&](const Stretch& at) { return part(at.sample->seen(), at); });
+    Eigen::MatrixXd drift;
+    if (block.drift.size() > 0) {
+      const auto difference = [&](const Stretch& at) {
+        return part(at.sample->exact, at) - part(at.sample->seen(), at);
+      };
+      drift = seen.times(Centred(piece, difference), device);
+    }
+    return [&block, products = seen.times(seen, device), drift = std::move(drift)] {
+      block.products += products;
+      block.drift += drift;
+    };
   });
 }
 
-void keep_rows(Moments& moments, std::span<const Tensor> quantized, std::span<const Tensor> exact) {
+void keep_rows(Moments& moments, std::span<const Patches> samples) {
   constexpr Eigen::Index kKept = 384;
   const auto total = static_cast<Eigen::Index>(moments.rows());
-  if (total < kKept || moments.samples.size() != quantized.size()) return;
-  moments.some_quantized.resize(quantized[0].shape[0], kKept);
+  if (total < kKept || moments.samples.size() != samples.size()) return;
+  moments.some_quantized.resize(kKept, samples[0].exact.cols());
   moments.some_exact.resizeLike(moments.some_quantized);
   size_t sample = 0;
   Eigen::Index before = 0;
   for (Eigen::Index i = 0; i < kKept; ++i) {
     const Eigen::Index row = i * total / kKept;
-    while (row >= before + quantized[sample].shape[1]) before += quantized[sample++].shape[1];
-    moments.some_quantized.col(i) = as_matrix(quantized[sample]).row(row - before);
-    moments.some_exact.col(i) = as_matrix(exact[sample]).row(row - before);
+    while (row >= before + samples[sample].exact.rows()) before += samples[sample++].exact.rows();
+    moments.some_quantized.row(i) = samples[sample].seen().row(row - before);
+    moments.some_exact.row(i) = samples[sample].exact.row(row - before);
   }
 }
 

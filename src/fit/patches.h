@@ -1,15 +1,23 @@
 // The vectors that a layer multiplies its weights with.
 #pragma once
 
+#include <Eigen/Core>
+
 #include "graph/layer.h"
 
 namespace onnxq {
 
-/// A matrix of [in_channels * kernel_size, rows], for up to `most` evenly spread rows. Its inputs
-/// are ordered as a Conv's weight is. A Conv's rows are centred, zero-padded windows; strides are
-/// ignored, since they do not change how neighbours correlate. Inputs of one shape give rows from
-/// the same places. If `real` is not empty, it says which positions may be picked.
-Tensor sample_patches(const Node& node, const Layer& layer, const Tensor& input, size_t most,
-                      const std::vector<bool>& real = {});
+/// Which of a layer's positions to take from one sample.
+struct PatchChoice {
+  size_t most = 0;
+  /// Where there are more than that, each sample gives others. The same number gives the same.
+  size_t sample = 0;
+  std::vector<bool> real;  ///< If not empty, the positions that are not padding.
+};
+
+/// A row for each position, and a column for each of in_channels * kernel_size inputs, ordered as a
+/// Conv's weight is. A Conv's rows are the windows that it really takes, padding included.
+Eigen::MatrixXf sample_patches(const Node& node, const Layer& layer, const Tensor& input,
+                               const PatchChoice& choice);
 
 }  // namespace onnxq

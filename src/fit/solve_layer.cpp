@@ -1,273 +1,255 @@
 #include "fit/solve_layer.h"
 
-#include <Eigen/Cholesky>
-#include <numeric>
-
 #include "core/parallel.h"
 #include "fit/block_ranges.h"
 
 namespace onnxq {
 namespace {
 
-using Eigen::MatrixXd;
+using Eigen::ArrayXf;
 using Eigen::MatrixXf;
-using Eigen::VectorXd;
+using Offset = Eigen::Index;
 
-/// Adds a share of each diagonal entry, so that an input keeps its own scale however faint it is.
-MatrixXd damped(MatrixXd covariance, double share) {
-  const VectorXd variances = covariance.diagonal().cwiseMax(0);
-  covariance.diagonal() =
-      variances + share * (variances.array() + 1e-3 * variances.mean() + 1e-20).matrix();
-  return covariance;
-}
-
-BlockSolution solve_block(const InputBlock& block, const VectorXd& mean, const VectorXd& mean_drift,
-                          double rows) {
-  const auto width = static_cast<Eigen::Index>(block.width);
-  BlockSolution solution{.order = std::vector<Eigen::Index>(block.width),
-                         .lower = MatrixXf::Identity(width, width)};
-  std::iota(solution.order.begin(), solution.order.end(), 0);  // NOLINT: libc++ lacks ranges::iota.
-  const MatrixXd covariance = block.products / rows - mean * mean.transpose();
-  if (!covariance.allFinite()) return solution;
-  // The fewer rows there are for each input, the more of what they show is chance.
-  const double damping = 0.01 + static_cast<double>(width) / rows;
-  if (block.drift.size() > 0 && suffices_to_refit(rows, block.width)) {
-    const Eigen::LLT<MatrixXd> ridge(damped(covariance, damping));
-    if (ridge.info() == Eigen::Success)
-      solution.refit =
-          ridge.solve(block.drift / rows - mean * mean_drift.transpose()).cast<float>();
-    if (!solution.refit.allFinite()) solution.refit.resize(0, 0);
-  }
-  std::ranges::stable_sort(solution.order, {}, [&](Eigen::Index i) { return covariance(i, i); });
-  const Eigen::LLT<MatrixXd> cholesky(damped(covariance(solution.order, solution.order), damping));
-  const MatrixXf lower = MatrixXd(cholesky.matrixL()).cast<float>();
-  if (cholesky.info() == Eigen::Success && lower.allFinite() && lower.diagonal().minCoeff() > 0)
-    solution.lower = lower;
-  return solution;
-}
-
-/// Some outputs' weights as [outputs, inputs], each with its own grid.
-struct Tile {
-  MatrixXf weights;
-  MatrixXf scales;
-  MatrixXf zero_points;
-};
-
-/// With X^T X = L L^T the error is |(W - Q) L|^2, whose term j holds only columns j and later, so
-/// each column can cancel the errors already made. This is GPTQ's recurrence without the inverse.
-void round_columns(Tile& tile, const MatrixXf& lower, Codes codes) {
-  MatrixXf& weights = tile.weights;
-  MatrixXf errors = MatrixXf::Zero(weights.rows(), weights.cols());
-  Eigen::VectorXf owed(weights.rows());
-  for (Eigen::Index j = weights.cols() - 1; j >= 0; --j) {
-    const Eigen::Index done = weights.cols() - 1 - j;
-    owed.noalias() = errors.rightCols(done) * lower.col(j).tail(done);
-    const auto scales = tile.scales.col(j).array();
-    const auto zero_points = tile.zero_points.col(j).array();
-    errors.col(j) = weights.col(j);
-    weights.col(j) = (weights.col(j) + owed / lower(j, j)).array() / scales;
-    if (codes.type == DataType::float8) {
-      weights.col(j) = weights.col(j).unaryExpr(&nearest_float8).array() * scales;
-    } else {
-      weights.col(j) = weights.col(j)
-                           .array()
-                           .rint()
-                           .max(static_cast<float>(codes.lowest) - zero_points)
-                           .min(static_cast<float>(codes.highest) - zero_points) *
-                       scales;
-    }
-    errors.col(j) -= weights.col(j);
-  }
-}
-
-/// The mean of each sample's error, shrunk by how much of it could be chance (as in James-Stein).
-std::vector<float> shrunk_means(const MatrixXd& errors) {
-  std::vector<float> shifts(errors.rows());
+/// Each output's mean error, shrunk by how much of it could be chance (as in James-Stein). `errors`
+/// has a column for each sample.
+ArrayXf shrunk_means(const MatrixXf& errors) {
+  ArrayXf shifts = ArrayXf::Zero(errors.rows());
   const auto count = static_cast<double>(errors.cols());
-  for (Eigen::Index out = 0; out < errors.rows(); ++out) {
-    const double mean = errors.row(out).mean();
-    const double chance =
-        count > 1 ? (errors.row(out).array() - mean).square().sum() / (count - 1) / count : 0;
+  for (Offset out = 0; out < errors.rows(); ++out) {
+    const Eigen::ArrayXd row = errors.row(out).cast<double>();
+    const double mean = row.mean();
+    const double chance = count > 1 ? (row - mean).square().sum() / (count - 1) / count : 0;
     if (std::isnormal(mean))
-      shifts[out] = static_cast<float>(mean * std::max(0.0, 1 - chance / (mean * mean)));
+      shifts(out) = static_cast<float>(mean * std::max(0.0, 1 - chance / (mean * mean)));
   }
   return shifts;
 }
 
-/// What is left of each input's variance once later ones have made up for its error.
-std::vector<float> importance_of_inputs(const Moments& moments,
-                                        std::span<const BlockSolution> solutions) {
-  std::vector<float> importance(moments.blocks.back().first + moments.blocks.back().width);
-  for (size_t i = 0; i < solutions.size(); ++i) {
-    const BlockSolution& solution = solutions[i];
-    for (Eigen::Index j = 0; j < solution.lower.rows(); ++j)
-      importance[moments.blocks[i].first + solution.order[j]] =
-          solution.lower(j, j) * solution.lower(j, j);
-  }
-  return importance;
+ArrayXf deviations(MatrixXf columns) {
+  ArrayXf result(columns.cols());
+  for (Offset i = 0; i < columns.cols(); ++i)
+    result(i) = (columns.col(i).array() - columns.col(i).mean()).matrix().norm();
+  return result;
 }
+
+/// Some outputs of one group, with their weights as [outputs, inputs].
+struct Tile {
+  size_t group = 0;
+  size_t first = 0;  ///< Among all the layer's outputs.
+  MatrixXf weights;
+  std::vector<Grids> grids;  ///< One for all inputs, for each of them, or for each block.
+};
 
 class LayerSolver {
  public:
-  LayerSolver(const Layer& layer, Encoding encoding)
+  LayerSolver(const Layer& layer, Encoding& encoding, const InputSummary& input,
+              const Device& device)
       : layer_(layer),
-        encoding_(std::move(encoding)),
-        grid_(layout_around(layer.weight.shape, encoding_.axis)),
-        outputs_(layer.out_channels / layer.groups),
-        inputs_(layer.weight.size() / layer.out_channels),
-        rounded_(allocate_tensor(DataType::float32, layer.weight.shape)) {}
+        encoding_(encoding),
+        input_(input),
+        device_(device),
+        inputs_(input.moments.inputs),
+        layout_(layout_around(layer.weight.shape, encoding.axis)),
+        codes_(allocate_tensor(unpacked_type(encoding.codes.type), layer.weight.shape)) {
+    for (Offset in = 0; in < inputs_; ++in) {
+      const size_t parameter = parameter_of(0, in);
+      if (parameters_.empty() || parameter != parameters_.back()) parameters_.push_back(parameter);
+      grid_of_input_.push_back(parameters_.size() - 1);
+    }
+  }
 
-  FittedLayer solve(const Moments& moments, std::span<const BlockSolution> solutions, bool has_bias,
-                    const Multiplier& multiplier, int threads) {
-    if (encoding_.block_size != 0)
-      search_block_ranges(layer_, importance_of_inputs(moments, solutions), threads, encoding_);
-    if (moments.some_exact.size() > 0) restore_variances(moments, solutions, multiplier);
-    const size_t tiles = (outputs_ + kTileRows - 1) / kTileRows;
-    parallel_for(solutions.size() * tiles, threads, [&](size_t job) {
-      round_tile(moments.blocks[job / tiles], solutions[job / tiles], job % tiles * kTileRows);
+  FittedLayer solve(bool has_bias, int threads) && {
+    constexpr size_t kTileRows = 256;  // A tile's errors stay in cache.
+    const size_t outputs = layer_.out_channels / layer_.groups;
+    const size_t tiles = (outputs + kTileRows - 1) / kTileRows;
+    if (has_bias) shift_.resize(layer_.out_channels);
+    if (encoding_.block_size != 0) weigh_inputs();
+    parallel_for(layer_.groups * tiles, threads, [&](size_t job) {
+      const size_t first = job % tiles * kTileRows;
+      solve_tile(read_tile(job / tiles, job / tiles * outputs + first,
+                           std::min(kTileRows, outputs - first)));
     });
-    return {rounded_.tensor, encoding_,
-            has_bias ? shrunk_means(mean_errors(moments)) : std::vector<float>()};
+    return {codes_.tensor, std::move(shift_)};
   }
 
  private:
-  static constexpr size_t kTileRows = 64;  // A tile's errors stay in cache.
-
-  size_t offset_of(size_t out, size_t in) const {
+  size_t offset_of(size_t out, Offset in) const {
     return layer_.inputs_first ? in * layer_.out_channels + out : out * inputs_ + in;
+  }
+
+  /// A weight's scale is at the sum of what this gives for its output alone and its input alone.
+  size_t parameter_of(size_t out, Offset in) const {
+    return parameter_index(layout_, encoding_.block_size, offset_of(out, in));
+  }
+
+  /// What is left of each input's variance once later ones have made up for its error.
+  void weigh_inputs() {
+    importance_.resize(inputs_);
+    for (size_t i = 0; i < input_.solutions.size(); ++i) {
+      const BlockSolution& solution = input_.solutions[i];
+      for (Offset j = 0; j < solution.lower.rows(); ++j)
+        importance_[input_.moments.blocks[i].first + solution.order[j]] =
+            solution.lower(j, j) * solution.lower(j, j);
+    }
+  }
+
+  Tile read_tile(size_t group, size_t first, size_t count) const {
+    const Tensor part = sliced(layer_.weight, layer_.out_axis, first, count);
+    const auto rows = static_cast<Offset>(count);
+    const float* values = part.values<float>().data();
+    Tile tile{group, first};
+    if (layer_.inputs_first) {
+      tile.weights = Eigen::Map<const MatrixXf>(values, rows, inputs_);
+    } else {
+      tile.weights = Eigen::Map<const MatrixXf>(values, inputs_, rows).transpose();
+    }
+    tile.grids.assign(parameters_.size(), {ArrayXf(rows), ArrayXf(rows)});
+    for_each_parameter(tile, [&](float& scale, float& zero_point, size_t at) {
+      scale = encoding_.scales[at];
+      zero_point = static_cast<float>(encoding_.zero_points[at]);
+    });
+    return tile;
+  }
+
+  void for_each_parameter(Tile& tile, const auto& visit) const {
+    for (Offset row = 0; row < tile.weights.rows(); ++row) {
+      const size_t first = parameter_of(tile.first + row, 0);
+      for (size_t i = 0; i < parameters_.size(); ++i)
+        visit(tile.grids[i].scales(row), tile.grids[i].zero_points(row), first + parameters_[i]);
+    }
+  }
+
+  void search_ranges(Tile& tile) {
+    for (size_t block = 0; block < tile.grids.size(); ++block) {
+      const auto first = static_cast<Offset>(block) * encoding_.block_size;
+      const Offset width = std::min<Offset>(encoding_.block_size, inputs_ - first);
+      tile.grids[block] = search_grids(tile.weights.middleCols(first, width), &importance_[first],
+                                       tile.grids[block], encoding_.codes, is_symmetric_);
+    }
+    for_each_parameter(tile, [&](float scale, float zero_point, size_t at) {
+      encoding_.scales[at] = scale;
+      encoding_.zero_points[at] = static_cast<int32_t>(zero_point);
+    });
   }
 
   /// Rounding small inputs to zero, and a least-squares fit, both shrink what a layer gives. Before
   /// a Relu that silences outputs, and the loss grows from layer to layer. So each output gets the
   /// gain that brings back the float layer's variance.
-  void restore_variances(const Moments& moments, std::span<const BlockSolution> solutions,
-                         const Multiplier& multiplier) {
-    const auto inputs = static_cast<Eigen::Index>(inputs_);
-    const auto outputs = static_cast<Eigen::Index>(outputs_);
-    MatrixXf fitted = moments.some_quantized;
-    for (size_t i = 0; i < solutions.size(); ++i) {
-      auto rows =
-          fitted.middleRows(static_cast<Eigen::Index>(moments.blocks[i].group) * inputs, inputs);
-      if (solutions[i].refit.size() > 0) rows += solutions[i].refit.transpose() * rows;
-    }
-    const auto deviations = [&](const MatrixXf& rows) -> Eigen::ArrayXd {
-      MatrixXd results(layer_.out_channels, rows.cols());
-      if (layer_.groups == 1) {
-        const Tensor by_row = copy_tensor(DataType::float32, {rows.cols(), inputs},
-                                          std::as_bytes(std::span(rows.data(), rows.size())));
-        results = multiplier.sum_of_products(reshaped(layer_.weight, {outputs, inputs}), by_row);
-      }
-      for (Eigen::Index group = 0; layer_.groups > 1 && std::cmp_less(group, layer_.groups);
-           ++group) {
-        const Eigen::Map<const MatrixXf> weights(
-            layer_.weight.values<float>().data() + group * outputs * inputs, inputs, outputs);
-        results.middleRows(group * outputs, outputs) =
-            (weights.transpose() * rows.middleRows(group * inputs, inputs)).cast<double>();
-      }
-      // Inside the next expression, Eigen would compute all the means again for each row.
-      const VectorXd means = results.rowwise().mean();
-      results.colwise() -= means;
-      return results.rowwise().norm();
+  void restore_variances(const MatrixXf& original, Tile& tile) const {
+    const auto outputs_of = [&](const MatrixXf& rows, const MatrixXf& weights) {
+      return device_.product(rows.middleCols(static_cast<Offset>(tile.group) * inputs_, inputs_),
+                             weights.transpose(), false);
     };
-    // A larger difference is no mere loss of gain, and making up for it would only amplify noise.
-    constexpr double kMostChange = 0.1;
-    const Eigen::ArrayXd ratios = deviations(moments.some_exact) / deviations(fitted);
-    gains_ =
-        ratios.isFinite().select(ratios.max(1 - kMostChange).min(1 + kMostChange), 1).cast<float>();
+    const ArrayXf ratios = deviations(outputs_of(input_.moments.some_exact, original)) /
+                           deviations(outputs_of(input_.moments.some_quantized, tile.weights));
+    const auto most = static_cast<float>(kPolicy.most_gain_change);
+    const ArrayXf gains = ratios.isFinite().select(ratios.max(1 - most).min(1 + most), 1);
+    tile.weights.array().colwise() *= gains;
   }
 
-  void round_tile(const InputBlock& block, const BlockSolution& solution, size_t first_output) {
-    const MatrixXf empty(std::min(kTileRows, outputs_ - first_output), block.width);
-    Tile tile{empty, empty, empty};
-    const auto for_each_weight = [&](const auto& visit) {
-      for (Eigen::Index column = 0; column < empty.cols(); ++column) {
-        for (Eigen::Index row = 0; row < empty.rows(); ++row)
-          visit(row, column,
-                offset_of(block.group * outputs_ + first_output + row,
-                          block.first + solution.order[column]));
+  /// With X^T X = L L^T the error is |(W - Q) L|^2, whose term j holds only columns j and later, so
+  /// each column can cancel the errors already made. This is GPTQ's recurrence without the inverse.
+  /// Those of earlier panels reach a panel in one product.
+  void round_block(Tile& tile, const InputBlock& block, const BlockSolution& solution,
+                   MatrixXf& codes) const {
+    constexpr Offset kPanel = 48;
+    const MatrixXf& lower = solution.lower;
+    const auto lowest = static_cast<float>(encoding_.codes.lowest);
+    const auto highest = static_cast<float>(encoding_.codes.highest);
+    MatrixXf errors(tile.weights.rows(), block.width);
+    for (Offset end = block.width; end > 0; end -= kPanel) {
+      const Offset start = std::max<Offset>(end - kPanel, 0);
+      const Offset done = block.width - end;
+      MatrixXf owed = device_.product(errors.rightCols(done),
+                                      lower.block(end, start, done, end - start), false);
+      for (Offset j = end - 1; j >= start; --j) {
+        const Offset in = block.first + solution.order[j];
+        const auto& [scales, zero_points] = tile.grids[grid_of_input_[in]];
+        auto weights = tile.weights.col(in).array();
+        auto steps = codes.col(in).array();
+        owed.col(j - start).noalias() +=
+            errors.middleCols(j + 1, end - 1 - j) * lower.col(j).segment(j + 1, end - 1 - j);
+        steps = (weights + owed.col(j - start).array() / lower(j, j)) / scales;
+        if (encoding_.codes.type == DataType::float8) {
+          steps = steps.unaryExpr(&nearest_float8);
+        } else {
+          steps = (steps.rint() + zero_points).max(lowest).min(highest);
+        }
+        errors.col(j) = weights - (steps - zero_points) * scales;
+        weights = (steps - zero_points) * scales;
       }
-    };
-    const std::span<const float> original = layer_.weight.values<float>();
-    for_each_weight([&](Eigen::Index row, Eigen::Index column, size_t at) {
-      const size_t parameter = parameter_index(grid_, encoding_.block_size, at);
-      tile.weights(row, column) =
-          original[at] *
-          gains_(static_cast<Eigen::Index>(block.group * outputs_ + first_output) + row);
-      tile.scales(row, column) = encoding_.scales[parameter];
-      tile.zero_points(row, column) = static_cast<float>(encoding_.zero_points[parameter]);
-    });
-    if (solution.refit.size() > 0) {
-      const MatrixXf refit = solution.refit(solution.order, solution.order);
-      tile.weights += tile.weights * refit.transpose();
     }
-    round_columns(tile, solution.lower, encoding_.codes);
-    for_each_weight([&](Eigen::Index row, Eigen::Index column, size_t at) {
-      rounded_.values<float>()[at] = tile.weights(row, column);
-    });
   }
 
-  /// The float layer's mean output less the fitted one's, as [outputs, samples].
-  MatrixXd mean_errors(const Moments& moments) const {
-    const Eigen::Index samples = std::ssize(moments.samples);
-    const auto inputs = static_cast<Eigen::Index>(inputs_);
-    const auto outputs = static_cast<Eigen::Index>(outputs_);
-    MatrixXd errors(layer_.out_channels, samples);
-    for (Eigen::Index group = 0; std::cmp_less(group, layer_.groups); ++group) {
-      MatrixXf exact(inputs, samples);
-      MatrixXf quantized(inputs, samples);
-      for (Eigen::Index i = 0; i < samples; ++i) {
-        exact.col(i) = moments.samples[i].exact.segment(group * inputs, inputs).cast<float>();
-        quantized.col(i) =
-            moments.samples[i].quantized.segment(group * inputs, inputs).cast<float>();
+  void write_codes(const Tile& tile, const MatrixXf& codes) const {
+    const auto write = [&](auto words, const auto& word_of) {
+      for (Offset in = 0; in < inputs_; ++in) {
+        for (Offset row = 0; row < codes.rows(); ++row)
+          words[offset_of(tile.first + row, in)] = word_of(in * codes.rows() + row);
       }
-      const auto apply = [&](const Tensor& weight, const MatrixXf& means) -> MatrixXf {
-        const float* values = weight.values<float>().data();
-        if (layer_.inputs_first) return Eigen::Map<const MatrixXf>(values, outputs, inputs) * means;
-        return Eigen::Map<const MatrixXf>(values + group * outputs * inputs, inputs, outputs)
-                   .transpose() *
-               means;
-      };
-      errors.middleRows(group * outputs, outputs) =
-          (apply(layer_.weight, exact) - apply(rounded_.tensor, quantized)).cast<double>();
+    };
+    if (encoding_.codes.type == DataType::float8) {
+      const Tensor bytes =
+          convert(copy_tensor(DataType::float32, {codes.size()},
+                              std::as_bytes(std::span(codes.data(), codes.size()))),
+                  DataType::float8);
+      write(codes_.bytes, [&](Offset at) { return bytes.bytes()[at]; });
+    } else if (bit_width(encoding_.codes.type) == 16) {
+      write(codes_.values<uint16_t>(), [&](Offset at) { return uint16_t(int(codes(at))); });
+    } else {
+      write(codes_.values<uint8_t>(), [&](Offset at) { return uint8_t(int(codes(at))); });
     }
-    return errors;
+  }
+
+  /// The float layer's mean output less the fitted one's.
+  void correct_bias(const MatrixXf& original, const Tile& tile) {
+    const std::vector<SampleMeans>& samples = input_.moments.samples;
+    MatrixXf exact(inputs_, samples.size());
+    MatrixXf quantized(inputs_, samples.size());
+    const Offset first = static_cast<Offset>(tile.group) * inputs_;
+    for (Offset i = 0; i < exact.cols(); ++i) {
+      exact.col(i) = samples[i].exact.segment(first, inputs_);
+      quantized.col(i) = samples[i].quantized.segment(first, inputs_);
+    }
+    Eigen::Map<ArrayXf>(&shift_[tile.first], original.rows()) = shrunk_means(
+        device_.product(original, exact, false) - device_.product(tile.weights, quantized, false));
+  }
+
+  void solve_tile(Tile tile) {
+    const MatrixXf original = shift_.empty() ? MatrixXf() : tile.weights;
+    const size_t blocks = input_.solutions.size() / layer_.groups;
+    const std::span solutions = std::span(input_.solutions).subspan(tile.group * blocks, blocks);
+    if (solutions[0].refit.size() > 0)
+      tile.weights += device_.product(tile.weights, solutions[0].refit, false);
+    if (input_.moments.some_exact.size() > 0) restore_variances(original, tile);
+    if (encoding_.block_size != 0) search_ranges(tile);
+    MatrixXf codes(tile.weights.rows(), inputs_);
+    for (size_t i = 0; i < blocks; ++i)
+      round_block(tile, input_.moments.blocks[tile.group * blocks + i], solutions[i], codes);
+    write_codes(tile, codes);
+    if (!shift_.empty()) correct_bias(original, tile);
   }
 
   const Layer& layer_;
-  Encoding encoding_;
-  AxisLayout grid_;
-  size_t outputs_;  ///< Of one group, as are the inputs.
-  size_t inputs_;
-  TensorBuffer rounded_;
-  Eigen::ArrayXf gains_ = Eigen::ArrayXf::Ones(static_cast<Eigen::Index>(layer_.out_channels));
+  Encoding& encoding_;
+  const InputSummary& input_;
+  const Device& device_;
+  Offset inputs_;  ///< Of one group.
+  AxisLayout layout_;
+  TensorBuffer codes_;
+  bool is_symmetric_ =
+      std::ranges::min(encoding_.zero_points) == std::ranges::max(encoding_.zero_points);
+  std::vector<size_t> parameters_;  ///< Those of the first output.
+  std::vector<size_t> grid_of_input_;
+  std::vector<float> importance_;
+  std::vector<float> shift_;
 };
 
 }  // namespace
 
-std::vector<BlockSolution> solve_inputs(const Moments& moments, bool has_bias, int threads) {
-  VectorXd mean = VectorXd::Zero(moments.samples.front().exact.size());
-  VectorXd mean_drift = mean;
-  const double rows = moments.rows();
-  // A bias takes care of the mean, so the weights need only follow what varies.
-  for (const SampleMeans& sample :
-       has_bias ? std::span(moments.samples) : std::span<const SampleMeans>()) {
-    mean += sample.quantized * (sample.rows / rows);
-    mean_drift += (sample.exact - sample.quantized) * (sample.rows / rows);
-  }
-  const size_t inputs_per_group = moments.blocks.back().first + moments.blocks.back().width;
-  std::vector<BlockSolution> solutions(moments.blocks.size());
-  parallel_for(solutions.size(), threads, [&](size_t i) {
-    const InputBlock& block = moments.blocks[i];
-    const auto span = Eigen::seqN(block.group * inputs_per_group + block.first, block.width);
-    solutions[i] = solve_block(block, mean(span), mean_drift(span), rows);
-  });
-  return solutions;
-}
-
-FittedLayer solve_layer(const Layer& layer, const Encoding& encoding, const Moments& moments,
-                        std::span<const BlockSolution> solutions, bool has_bias,
-                        const Multiplier& multiplier, int threads) {
-  return LayerSolver(layer, encoding).solve(moments, solutions, has_bias, multiplier, threads);
+FittedLayer solve_layer(const Layer& layer, Encoding& encoding, const InputSummary& input,
+                        bool has_bias, const Device& device, int threads) {
+  return LayerSolver(layer, encoding, input, device).solve(has_bias, threads);
 }
 
 }  // namespace onnxq

@@ -2,24 +2,18 @@
 // and the quantized activations, so that each layer also makes up for the errors before it.
 #pragma once
 
-#include "fit/draft.h"
+#include "compute/device.h"
 #include "onnxq/samples.h"
+#include "plan/plan.h"
+#include "policy/policy.h"
 
 namespace onnxq {
 
-struct FitEffort {
-  size_t samples = 0;
-  /// Inputs make up for each other only within blocks of at most this many. That bounds memory and
-  /// time, and a wider block needs more rows to estimate it.
-  size_t widest_block = 0;
-  size_t rows = 0;  ///< At most, for each layer over all samples.
-};
-constexpr FitEffort kQuickFit{32, 288, 8192};
-constexpr FitEffort kThoroughFit{128, 1152, 16384};
+/// Whether `fit_layers` would change anything.
+bool can_be_fitted(const Model& model, const Plan& plan);
 
-/// Changes the constants of `draft`, which was planned from `exact`. Its weights then lie on their
-/// encodings' grids. `samples` are all used.
-void fit_layers(const Runtime& runtime, const Model& exact, const SampleSource& samples,
-                const FitEffort& effort, Draft& draft);
+/// Gives `plan`, which was made for `model`, its codes and biases. `samples` are all used.
+void fit_layers(const Runtime& runtime, const Device& device, const Model& model,
+                const SampleSource& samples, const FitEffort& effort, Plan& plan);
 
 }  // namespace onnxq

@@ -6,6 +6,7 @@
 #include <climits>
 #include <set>
 
+#include "core/derived.h"
 #include "core/text.h"
 #include "graph/proto.h"
 #include "graph/provenance.h"
@@ -100,7 +101,7 @@ bool is_huge(const Model& model) { return needs_data_file(model, kMostInlineByte
 
 bool needs_data_file(const Model& model, uint64_t inline_limit) {
   uint64_t weight_bytes = 0;
-  for (const auto& [name, tensor] : model.constants) weight_bytes += tensor.bytes().size();
+  for (const auto& [name, tensor] : model.constants) weight_bytes += byte_size(tensor);
   return weight_bytes > inline_limit;
 }
 
@@ -123,13 +124,13 @@ uint64_t PendingModel::write(const Model& model, uint64_t inline_limit) {
   uint64_t data_size = 0;
   const auto place = [&](const std::string&, const Tensor& tensor,
                          bool) -> std::optional<ExternalPlace> {
-    if (!data_file_ || tensor.bytes().size() <= kInlineConstantBytes) return std::nullopt;
+    if (!data_file_ || byte_size(tensor) <= kInlineConstantBytes) return std::nullopt;
     // On a page boundary, a runtime can map the tensor rather than read it.
     static constexpr std::array<std::byte, 4096> kPage{};
     const uint64_t offset = (data_size + kPage.size() - 1) / kPage.size() * kPage.size();
     data_file_->write(std::span(kPage).first(offset - data_size));
-    data_file_->write(tensor.bytes());
-    data_size = offset + tensor.bytes().size();
+    data_file_->write(computed(tensor).bytes());
+    data_size = offset + byte_size(tensor);
     return ExternalPlace{data_name, offset};
   };
   std::string bytes;
@@ -152,7 +153,7 @@ DetachedModel serialize_detached(const Model& model) {
   const auto place = [&](const std::string& name, const Tensor& tensor, bool in_subgraph) {
     // ONNX Runtime only takes constants of the main graph this way.
     const bool detach =
-        !in_subgraph && is_numeric(tensor.type) && tensor.bytes().size() > kInlineConstantBytes;
+        !in_subgraph && is_numeric(tensor.type) && byte_size(tensor) > kInlineConstantBytes;
     if (detach) detached.constants.emplace_back(name, tensor);
     return detach ? std::optional(ExternalPlace{"detached"}) : std::nullopt;
   };

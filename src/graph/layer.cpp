@@ -1,5 +1,6 @@
 #include "graph/layer.h"
 
+#include "core/derived.h"
 #include "graph/edit.h"
 
 namespace onnxq {
@@ -40,6 +41,12 @@ std::optional<Layer> as_layer(const Model& model, const Node& node) {
 
 Tensor scaled_weight(const Layer& layer, std::span<const float> out_factors,
                      std::span<const float> in_factors) {
+  if (layer.weight.rank() == 2) {
+    Derivation scaling{layer.weight};
+    scaling.factors[layer.out_axis].assign_range(out_factors);
+    scaling.factors[1 - layer.out_axis].assign_range(in_factors);
+    return derived(std::move(scaling));
+  }
   const TensorBuffer buffer = allocate_tensor(DataType::float32, layer.weight.shape);
   const std::span<const float> from = layer.weight.values<float>();
   const std::span<float> to = buffer.values<float>();
@@ -61,7 +68,8 @@ std::vector<float> bias_values(const Layer& layer) {
 std::vector<float> bias_after_shift(const Layer& layer, std::span<const float> shift) {
   const std::vector<float> bias = bias_values(layer);
   std::vector<double> sums(bias.begin(), bias.end());
-  const std::span<const float> weights = layer.weight.values<float>();
+  const Tensor weight_now = computed(layer.weight);
+  const std::span<const float> weights = weight_now.values<float>();
   const size_t kernel_size = layer.kernel_size();
   for_each_kernel(layer, [&](size_t offset, size_t out, size_t in) {
     for (const float weight : weights.subspan(offset, kernel_size))

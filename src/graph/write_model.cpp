@@ -198,7 +198,7 @@ onnx::ModelProto write_model(const Model& model, const PlaceConstant& place) {
 onnx::ModelProto write_skeleton(const Model& model) {
   const auto place = [](const std::string&, const Tensor& tensor, bool) {
     // ONNX's checker takes a location that starts with # to mean "in memory".
-    const bool large = tensor.bytes().size() > kInlineConstantBytes;
+    const bool large = byte_size(tensor) > kInlineConstantBytes;
     return large ? std::optional(ExternalPlace{"#"}) : std::nullopt;
   };
   return write_with(model, place, Names::unique);

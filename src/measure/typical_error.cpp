@@ -5,25 +5,49 @@
 namespace onnxq {
 namespace {
 
-Tensor logits_of(const Tensor& tensor) {
-  const Tensor probabilities = convert(tensor, DataType::float32);
-  // Probabilities far below this decide nothing, so they all come out near 0. But where a sample
-  // gives only a few, all of them certain, how certain is all that there is to go by.
-  constexpr float kNegligible = 1e-5F;
+constexpr float kNegligible = 1e-5F;
+
+/// Probabilities far below this decide nothing, so they all come out near 0. But where a sample
+/// gives only a few, all of them certain, how certain is all that there is to go by.
+float floor_of(const Tensor& probabilities) {
   constexpr size_t kFew = 16;
-  const float floor = probabilities.size() <= kFew ? 1e-20F : kNegligible;
-  std::vector<float> logits;
-  logits.reserve(probabilities.size());
-  for (const float p : probabilities.values<float>())
-    logits.push_back(std::log((1 + p / floor) / (1 - p + kNegligible)));
-  return make_tensor(probabilities.shape, std::move(logits));
+  return probabilities.size() <= kFew ? 1e-20F : kNegligible;
+}
+
+Tensor map_probabilities(const Tensor& tensor, const auto& function) {
+  const Tensor probabilities = convert(tensor, DataType::float32);
+  const float floor = floor_of(probabilities);
+  std::vector<float> results;
+  results.reserve(probabilities.size());
+  for (const float p : probabilities.values<float>()) results.push_back(function(p, floor));
+  return make_tensor(probabilities.shape, std::move(results));
 }
 
 }  // namespace
 
+Tensor logits_of(const Tensor& probabilities) {
+  return map_probabilities(probabilities, [](float p, float floor) {
+    return std::log((1 + p / floor) / (1 - p + kNegligible));
+  });
+}
+
+Tensor logit_slopes(const Tensor& probabilities) {
+  return map_probabilities(probabilities, [](float p, float floor) {
+    return 1 / (p + floor) + 1 / (1 - p + kNegligible);
+  });
+}
+
 double typical_sqnr_db(const std::vector<Criterion>& judged, const Sample& sample,
                        std::vector<Tensor> reference, std::vector<Tensor> candidate,
                        SampleTally tally) {
+  // A match to the last bit says no more than a close one, and would swamp the mean.
+  constexpr double kPerfect = 90;
+  const auto worst_of = [&](const std::vector<OutputError>& errors) {
+    return std::min(worst_sqnr_db(errors).value_or(kPerfect), kPerfect);
+  };
+  const bool has_waveform = std::ranges::any_of(judged, &Criterion::is_waveform);
+  const double as_given =
+      has_waveform ? kPerfect : worst_of(summarize(judged, std::span(&tally, 1)));
   bool has_changed = false;
   for (size_t i = 0; i < judged.size(); ++i) {
     const bool is_waveform = judged[i].is_waveform && can_be_waveform(reference[i]) &&
@@ -37,10 +61,8 @@ double typical_sqnr_db(const std::vector<Criterion>& judged, const Sample& sampl
     has_changed = true;
   }
   if (has_changed) tally = compare_outputs(judged, sample, reference, candidate);
-  // A match to the last bit says no more than a close one, and would swamp the mean.
-  constexpr double kPerfect = 90;
   const std::vector<OutputError> errors = summarize(judged, std::span(&tally, 1));
-  double worst = std::min(worst_sqnr_db(errors).value_or(kPerfect), kPerfect);
+  double worst = std::min(as_given, worst_of(errors));
   for (const OutputError& error : errors) {
     // Integer outputs count as if each wrong element were noise as strong as the signal.
     if (error.exact_agreement)

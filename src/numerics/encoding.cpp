@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "core/derived.h"
 #include "numerics/kernels.h"
 
 namespace onnxq {
@@ -149,9 +150,22 @@ size_t parameter_index(AxisLayout layout, int64_t block_size, size_t element) {
 std::vector<Range> block_ranges(const Tensor& values, int axis, int64_t block_size) {
   const Encoding blocks{.axis = axis, .block_size = block_size};
   std::vector<Range> ranges(*checked_size(parameter_shape(values.shape, blocks)));
-  const std::span<const float> reals = values.values<float>();
-  for_each_element(values, blocks, [&](size_t i, size_t block) {
-    ranges[block] = join(ranges[block], {reals[i], reals[i]});
+  const AxisLayout layout = layout_around(values.shape, axis);
+  for_each_band(values, [&](const Tensor& band, size_t first_row) {
+    const std::span<const float> reals = band.values<float>();
+    const size_t offset = first_row == 0 ? 0 : first_row * (values.size() / values.shape[0]);
+    // Along the last axis a run of elements has one block, and along another a block for each.
+    const bool is_last = layout.inner == 1;
+    for (size_t start = 0, length = 0; start < reals.size(); start += length) {
+      length = is_last ? std::min<size_t>(block_size,
+                                          layout.channels - (offset + start) % layout.channels)
+                       : layout.inner;
+      Range* range = &ranges[parameter_index(layout, block_size, offset + start)];
+      for (const float real : reals.subspan(start, length)) {
+        *range = join(*range, {real, real});
+        range += is_last ? 0 : 1;
+      }
+    }
   });
   return ranges;
 }
@@ -171,7 +185,20 @@ Tensor packed(const Tensor& codes, DataType type) {
   return buffer.tensor;
 }
 
+Tensor unpacked(const Tensor& codes) {
+  if (bit_width(codes.type) != 4) return codes;
+  const TensorBuffer buffer = allocate_tensor(unpacked_type(codes.type), codes.shape);
+  const std::span<const std::byte> bytes = codes.bytes();
+  const int sign = is_signed(codes.type) ? 8 : 0;
+  for (size_t i = 0; i < buffer.bytes.size(); ++i) {
+    const int nibble = std::to_integer<int>(bytes[i / 2] >> (i % 2 * 4)) & 0xf;
+    buffer.bytes[i] = static_cast<std::byte>((nibble ^ sign) - sign);
+  }
+  return buffer.tensor;
+}
+
 Tensor quantize(const Tensor& values, const Encoding& encoding) {
+  if (derivation_of(values)) return quantize(computed(values), encoding);
   const std::span<const float> reals = values.values<float>();
   const Codes codes = encoding.codes;
   if (codes.type == DataType::float8) {
@@ -206,11 +233,16 @@ Tensor quantize(const Tensor& values, const Encoding& encoding) {
 Tensor dequantize(const Tensor& codes, const Encoding& encoding) {
   const TensorBuffer buffer = allocate_tensor(DataType::float32, codes.shape);
   const std::span<float> reals = buffer.values<float>();
-  const Tensor wide = convert(codes, DataType::float64);
-  const std::span<const double> steps = wide.values<double>();
-  for_each_element(codes, encoding, [&](size_t i, size_t c) {
-    reals[i] = static_cast<float>(steps[i] - encoding.zero_points[c]) * encoding.scales[c];
-  });
+  const auto fill = [&](auto steps) {
+    for_each_element(codes, encoding, [&](size_t i, size_t c) {
+      reals[i] = static_cast<float>(steps[i] - encoding.zero_points[c]) * encoding.scales[c];
+    });
+  };
+  if (codes.type == DataType::int8) {
+    fill(codes.values<int8_t>());
+  } else {
+    fill(convert(codes, DataType::float64).values<double>());
+  }
   return buffer.tensor;
 }
 

@@ -68,6 +68,7 @@ constexpr float kLargestFloat16 = 65504;
 /// The type that holds codes in memory: 4-bit ones take a byte each until they are `packed`.
 DataType unpacked_type(DataType type);
 Tensor packed(const Tensor& codes, DataType type);
+Tensor unpacked(const Tensor& codes);
 Tensor quantize(const Tensor& values, const Encoding& encoding);
 Tensor dequantize(const Tensor& codes, const Encoding& encoding);
 

@@ -13,12 +13,12 @@
 #include "feed/model_samples.h"
 #include "graph/io.h"
 #include "graph/provenance.h"
-#include "pipeline/blame.h"
-#include "pipeline/job.h"
-#include "pipeline/method_options.h"
-#include "pipeline/unrunnable.h"
+#include "measure/blame.h"
 #include "plan/plan.h"
 #include "prepare/prepare.h"
+#include "request/method_options.h"
+#include "request/unrunnable.h"
+#include "runtime/job.h"
 
 namespace onnxq {
 namespace fs = std::filesystem;

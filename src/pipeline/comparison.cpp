@@ -11,9 +11,9 @@
 #include "graph/edit.h"
 #include "graph/schema.h"
 #include "measure/verify.h"
-#include "pipeline/retry.h"
 #include "prepare/prepare.h"
 #include "prepare/rewrites.h"
+#include "replay/retry.h"
 #include "runtime/timing.h"
 #include "task/infer.h"
 

@@ -4,7 +4,7 @@
 #include "graph/model.h"
 #include "onnxq/debug.h"
 #include "onnxq/quantize.h"
-#include "pipeline/job.h"
+#include "runtime/job.h"
 #include "task/task.h"
 
 namespace onnxq {

@@ -7,10 +7,10 @@
 #include "feed/model_samples.h"
 #include "graph/io.h"
 #include "graph/provenance.h"
-#include "pipeline/blame.h"
+#include "measure/blame.h"
 #include "pipeline/comparison.h"
-#include "pipeline/retry.h"
-#include "pipeline/unrunnable.h"
+#include "replay/retry.h"
+#include "request/unrunnable.h"
 #include "task/infer.h"
 
 namespace onnxq {

@@ -10,7 +10,7 @@
 #include "graph/io.h"
 #include "graph/schema.h"
 #include "onnxq/error.h"
-#include "pipeline/job.h"
+#include "runtime/job.h"
 #include "runtime/session.h"
 
 namespace onnxq {

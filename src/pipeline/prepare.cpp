@@ -4,10 +4,10 @@
 #include "graph/io.h"
 #include "graph/provenance.h"
 #include "graph/schema.h"
-#include "pipeline/blame.h"
-#include "pipeline/job.h"
+#include "measure/blame.h"
 #include "prepare/prepare.h"
 #include "prepare/rewrites.h"
+#include "runtime/job.h"
 
 namespace onnxq {
 

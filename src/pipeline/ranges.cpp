@@ -9,9 +9,9 @@
 #include "core/text.h"
 #include "feed/model_samples.h"
 #include "graph/io.h"
-#include "pipeline/blame.h"
-#include "pipeline/job.h"
-#include "pipeline/method_options.h"
+#include "measure/blame.h"
+#include "request/method_options.h"
+#include "runtime/job.h"
 
 namespace onnxq {
 

@@ -99,7 +99,9 @@ std::optional<int> storage_axis(const Survey& survey, const Node& node, size_t s
                                 Storage storage) {
   if (const std::optional<int> axis = chosen_axis(survey, node, slot)) return axis;
   if (const std::optional<Layer> layer = as_layer(survey.model, node))
-    return storage == Storage::by_input_channel ? 1 - layer->out_axis : layer->out_axis;
+    return storage == Storage::by_input_channel || (layer->inputs_first && layer->groups > 1)
+               ? 1 - layer->out_axis
+               : layer->out_axis;
   if (survey.behavior(node).role == Role::holder) return holder_axis(survey, node, slot);
   const int rank = survey.model.constant(node.input(slot))->rank();
   if (rank < 2) return std::nullopt;
@@ -131,7 +133,18 @@ int block_size_of(const Scheme& scheme) {
   return scheme.block_size != 0 ? scheme.block_size : scheme.target.block_sizes.front();
 }
 
-/// The node's form if it is one with blocks that the target can run, and otherwise `stored`.
+Demands block_demands(const Scheme& scheme, Form form, const Layer& layer) {
+  Demands demands{.axis = 1 - layer.out_axis, .block_size = block_size_of(scheme)};
+  const DataType usual = row_of(form).weights;
+  demands.type = bit_width(usual) == bit_width(scheme.weight_type) && bit_width(usual) < 8
+                     ? scheme.weight_type
+                     : usual;
+  if (bit_width(usual) == 8) demands.symmetric = true;
+  return demands;
+}
+
+}  // namespace
+
 Form block_form(const Survey& survey, const Node& node) {
   const Target& target = survey.scheme.target;
   Form form = survey.form_of(node);
@@ -146,19 +159,6 @@ Form block_form(const Survey& survey, const Node& node) {
       layer.in_channels % block_size_of(survey.scheme) != 0 || layer.out_channels % 2 != 0;
   return target.whole_blocks && is_ragged ? Form::stored : form;
 }
-
-Demands block_demands(const Scheme& scheme, Form form, const Layer& layer) {
-  Demands demands{.axis = 1 - layer.out_axis, .block_size = block_size_of(scheme)};
-  if (form == Form::blocks8) {
-    demands.type = DataType::int8;
-    demands.symmetric = true;
-  } else {
-    demands.type = bit_width(scheme.weight_type) == 4 ? scheme.weight_type : DataType::int4;
-  }
-  return demands;
-}
-
-}  // namespace
 
 const TensorOverride* constant_override(const Model& model, const Scheme& scheme,
                                         const std::string& name) {
@@ -190,7 +190,7 @@ std::map<size_t, Encoding> encode_constants(const Survey& survey, const Node& no
     const Encoding* converted = lookup(plan.of(node).converted_inputs, slot);
     if (activation && !input) input = converted ? converted : &activation->encoding;
   }
-  const DataType input_type = survey.scheme.target.mixes_widths && behavior.role != Role::layer
+  const DataType input_type = survey.scheme.target.mixes_widths() && behavior.role != Role::layer
                                   ? survey.activation_type(node.output())
                               : input ? input->codes.type
                                       : survey.scheme.activation_type;
@@ -201,7 +201,7 @@ std::map<size_t, Encoding> encode_constants(const Survey& survey, const Node& no
     if (slot == 1 && behavior.role == Role::layer)
       demands = layer_demands(survey, node, bit_width(input_type) == 8);
     if (slot == 1 && behavior.normalizes) demands = {.axis = chosen_axis(survey, node, slot)};
-    if (slot == 1 && behavior.normalizes && survey.scheme.target.mixes_widths)
+    if (slot == 1 && behavior.normalizes && survey.scheme.target.mixes_widths())
       demands = {.type = DataType::uint8, .symmetric = false};
     encodings[slot] = encode_input(survey, node, slot, demands);
   }

@@ -19,6 +19,9 @@ std::map<size_t, Encoding> encode_constants(const Survey& survey, const Node& no
 /// The weights of a node that gets a dynamic kernel.
 std::map<size_t, Encoding> encode_dynamic_weights(const Survey& survey, const Node& node);
 
+/// The node's form if it is one with blocks that the target can run, and otherwise `stored`.
+Form block_form(const Survey& survey, const Node& node);
+
 /// The decision for a node that runs in float, where nothing can saturate.
 NodePlan store_weights(const Survey& survey, const Node& node, const Objection& objection);
 

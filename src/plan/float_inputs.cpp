@@ -2,6 +2,7 @@
 
 #include "graph/layer.h"
 #include "plan/constants.h"
+#include "policy/policy.h"
 
 namespace onnxq {
 namespace {
@@ -17,7 +18,7 @@ bool has_uneven_rows(const Layer& layer) {
     std::ranges::sort(ranges, {}, &Range::magnitude);
     return ranges.empty() ? 1 : ranges.back().magnitude() / ranges[ranges.size() / 2].magnitude();
   };
-  return spread(rows.channels) > 16 * spread(columns.channels);
+  return spread(rows.channels) > kPolicy.uneven_ratio * spread(columns.channels);
 }
 
 }  // namespace
@@ -33,12 +34,17 @@ NodePlan plan_on_float_inputs(const Survey& survey, const Node& node, Objection 
                            ? obstacle_to(scheme.target, Form::dynamic, survey.model, node)
                            : "it only prepares a weight";
   }
-  // Where there are ranges, they show uneven inputs directly.
-  const std::optional<Layer> layer =
-      scheme.is_calibrated() ? std::nullopt : as_layer(survey.model, node);
-  if (layer && objection.storage == Storage::by_output_channel && has_uneven_rows(*layer))
-    objection = {"its weight's rows differ too much in size to share scales",
-                 Storage::by_input_channel, objection.is_circumstantial};
+  // Where there are ranges, they show uneven inputs directly. Blocks have scales along both axes.
+  const Form form = survey.form_of(node);
+  const bool looks_at_rows = !is_calibrated(form) &&
+                             objection.storage == Storage::by_output_channel &&
+                             !has_blocks(block_form(survey, node));
+  const std::optional<Layer> layer = looks_at_rows ? as_layer(survey.model, node) : std::nullopt;
+  if (layer && has_uneven_rows(*layer)) {
+    objection.storage = Storage::by_input_channel;
+    if (objection.reason.empty())
+      objection.reason = "its weight's rows differ too much in size to share scales";
+  }
   if (wants_dynamic && objection.reason.empty()) {
     return {.execution = Execution::dynamic,
             .is_refused = objection.is_circumstantial,
@@ -47,7 +53,7 @@ NodePlan plan_on_float_inputs(const Survey& survey, const Node& node, Objection 
   }
   NodePlan decision = store_weights(survey, node, objection);
   if (scheme.is_weights_only()) decision.reason.clear();
-  if (!scheme.is_calibrated() && decision.constants.empty())
+  if (!scheme.is_calibrated() && decision.constants.empty() && !survey.is_assigned(node))
     decision.reason = "it has no constant weight";
   return decision;
 }

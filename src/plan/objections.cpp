@@ -8,6 +8,7 @@
 #include "graph/layer.h"
 #include "plan/constants.h"
 #include "plan/coverage.h"
+#include "policy/policy.h"
 
 namespace onnxq {
 namespace {
@@ -39,14 +40,13 @@ Verdict object_to_any(const Survey& survey, const Node& node) {
   if (std::optional<std::string> reason = survey.scheme.selection.refusal(node))
     return Objection{*std::move(reason), Storage::untouched, true};
   const Role role = survey.behavior(node).role;
-  if (survey.scheme.form == Form::floating) return Objection{};
-  if (const Assignment* chosen = lookup(survey.options.assigned, node.name);
-      chosen && chosen->form != Form::wide) {
-    const bool stores =
-        chosen->form != Form::floating && (role == Role::layer || role == Role::holder);
-    return Objection{chosen->reason, stores ? Storage::by_output_channel : Storage::untouched,
-                     true};
-  }
+  const Assignment* chosen = lookup(survey.options.assigned, node.name);
+  const std::string reason = chosen ? chosen->reason : "";
+  const FormRow& form = row_of(survey.form_of(node));
+  if (!form.has_codes()) return Objection{reason, Storage::untouched, chosen != nullptr};
+  if (chosen && !is_calibrated(form.form) && role != Role::layer && role != Role::holder &&
+      role != Role::table)
+    return Objection{reason, Storage::untouched, true};
   for (const size_t slot : survey.behavior(node).data) {
     const DataType type = survey.model.type_of(node.input(slot)).element;
     if (type != DataType::float32 && type != DataType::undefined) {
@@ -67,7 +67,9 @@ Verdict object_to_any(const Survey& survey, const Node& node) {
 /// A target that quantizes everything has nowhere else to run the node, and an override of its
 /// weight is the user's own decision.
 Verdict object_to_magnified(const Survey& survey, const Node& node) {
-  if (survey.scheme.coverage == Coverage::everything) return std::nullopt;
+  if (survey.scheme.coverage == Coverage::everything ||
+      (survey.is_assigned(node) && has_weights(node)))
+    return std::nullopt;
   const auto is_overridden = [&](const std::string& name) {
     return survey.model.constant(name) && constant_override(survey.model, survey.scheme, name);
   };
@@ -199,14 +201,15 @@ Verdict object_to_layer(const Survey& survey, const Node& node) {
   }
   if (layer && chosen_axis(survey, node, 1).value_or(layer->out_axis) != layer->out_axis)
     return Objection{"integer kernels need scales by output channel", Storage::by_chosen_axis};
+  if (survey.is_assigned(node) && !is_calibrated(survey.form_of(node))) return std::nullopt;
   if (layer && is_too_thin(survey, node, *layer))
     return Objection{"it is too thin to gain on this target", Storage::by_output_channel};
   if (!was_measured(survey, node))
     return Objection{"no calibration sample reached it", Storage::by_output_channel};
-  constexpr double kFewestCodes = 8;
   const TensorStatistics* input = survey.statistics(node.input(0));
   if (layer && !layer->is_channel_map() && input && may_spare(survey, node) &&
-      node.attribute<int64_t>("transA", 0) == 0 && effective_codes(*layer, *input) < kFewestCodes) {
+      !survey.is_assigned(node) && node.attribute<int64_t>("transA", 0) == 0 &&
+      effective_codes(*layer, *input) < kPolicy.fewest_codes) {
     return Objection{"its input's channels differ too much in range to share 8 bits",
                      layer->groups > 1 ? Storage::by_output_channel : Storage::by_input_channel,
                      true};
@@ -237,6 +240,7 @@ Verdict object_to_table(const Survey& survey, const Node& node) {
       std::ranges::any_of(survey.index.consumers(node.input(0)),
                           [](const Node* reader) { return is_weighted(*reader); });
   if (!survey.options.departures.scales_tables_by_row && !is_shared &&
+      is_calibrated(survey.form_of(node)) &&
       rows.channels[rows.channels.size() / 2].width() > whole / 8)
     return std::nullopt;
   return Objection{"each row of its table has a scale of its own", Storage::by_row};
@@ -265,11 +269,11 @@ Verdict object_to_ranges(const Survey& survey, const Node& node) {
   if (widths.empty()) return std::nullopt;
   const auto [narrowest, widest] = std::ranges::minmax(widths);
   if (node.is_any({"Add", "Where"}) && widest_learned > 0 &&
-      widest > 64 * headroom(survey, node) * widest_learned) {
+      widest > kPolicy.swamping_ratio * headroom(survey, node) * widest_learned) {
     return Objection{"a mask or offset would swamp its other input"};
   }
-  // An error of half a step in a logit is that share of error in a probability: 6% at this width.
-  const float widest_logits = may_spare(survey, node) ? 32 : 256 * headroom(survey, node);
+  const float widest_logits =
+      may_spare(survey, node) ? kPolicy.widest_logits : 256 * headroom(survey, node);
   if (node.is("Softmax") && widest > widest_logits)
     return Objection{"its input's range is too wide for its codes"};
   if (!may_spare(survey, node)) return std::nullopt;
@@ -283,16 +287,14 @@ Verdict object_to_ranges(const Survey& survey, const Node& node) {
     return survey.behavior(*reader).role == Role::layer;
   };
   // Where a layer reads the result, it gets one encoding in any case.
-  if (node.is("Concat") && widest > 16 * narrowest &&
+  if (node.is("Concat") && widest > kPolicy.uneven_ratio * narrowest &&
       std::ranges::none_of(survey.index.consumers(node.output()), is_layer)) {
     return Objection{"its inputs differ too much in range to share 8 bits"};
   }
   return std::nullopt;
 }
 
-}  // namespace
-
-std::optional<Objection> find_objection(const Survey& survey, const Node& node) {
+Verdict object_to_node(const Survey& survey, const Node& node) {
   if (Verdict verdict = object_to_any(survey, node)) return verdict;
   if (Verdict verdict = object_to_magnified(survey, node)) return verdict;
   const Behavior& behavior = survey.behavior(node);
@@ -316,6 +318,17 @@ std::optional<Objection> find_objection(const Survey& survey, const Node& node) 
   Verdict verdict = object_to_ranges(survey, node);
   if (verdict) verdict->is_circumstantial = true;
   return verdict;
+}
+
+}  // namespace
+
+std::optional<Objection> find_objection(const Survey& survey, const Node& node) {
+  Verdict verdict = object_to_node(survey, node);
+  const Assignment* chosen = lookup(survey.options.assigned, node.name);
+  if (!chosen || is_calibrated(chosen->form)) return verdict;
+  // What rules out codes for its weight holds in every form.
+  if (verdict && verdict->storage == Storage::untouched) return verdict;
+  return Objection{chosen->reason, verdict ? verdict->storage : Storage::by_output_channel, true};
 }
 
 }  // namespace onnxq

@@ -16,7 +16,7 @@ namespace onnxq {
 namespace {
 
 using Json = nlohmann::json;
-constexpr int kVersion = 2;
+constexpr int kVersion = 3;
 constexpr std::string_view kFormat = "onnxq-overrides";
 
 [[noreturn]] void refuse(std::string_view key, const Json& value, std::string_view wanted) {
@@ -99,8 +99,8 @@ TensorOverride read_tensor(const Json& entry) {
 }
 
 Replay read_replay(const Json& entry) {
-  require_keys(
-      entry, {"effort", "equalized", "unclipped", "fitted", "form", "unscaled", "flags", "steps"});
+  require_keys(entry, {"effort", "equalized", "unclipped", "fitted", "form", "unscaled", "flags",
+                       "steps", "scaled_tensors", "unclipped_tensors", "centred", "fit_samples"});
   const auto read_names = [&](const char* key) {
     const Json names = entry.value(key, Json::array());
     if (!names.is_array() || !std::ranges::all_of(names, &Json::is_string))
@@ -113,14 +113,23 @@ Replay read_replay(const Json& entry) {
     return read_switch(entry, key)
         .value_or(std::ranges::find_first_of(steps, old_steps) != steps.end());
   };
-  return {read_choice<Effort>("effort", entry.value("effort", Json())),
-          decided("equalized", {"equalization", "equalization, corrected"}),
-          decided("unclipped", {"unclipped ranges"}),
-          decided("fitted", {"weight rounding", "thorough weight rounding", "bias correction"}),
-          entry.contains("form") ? std::optional(read_choice<NodeOverride>("form", entry["form"]))
-                                 : std::nullopt,
-          read_names("unscaled"),
-          entry.contains("flags") ? std::optional(read_names("flags")) : std::nullopt};
+  return {
+      read_choice<Effort>("effort", entry.value("effort", Json())),
+      decided("equalized", {"equalization", "equalization, corrected"}),
+      decided("unclipped", {"unclipped ranges"}),
+      decided("fitted", {"weight rounding", "thorough weight rounding", "bias correction"}),
+      entry.contains("form") ? std::optional(read_choice<Form>("form", entry["form"]))
+                             : std::nullopt,
+      read_names("unscaled"),
+      entry.contains("flags") ? std::optional(read_names("flags")) : std::nullopt,
+      entry.contains("scaled_tensors") ? std::optional(read_names("scaled_tensors")) : std::nullopt,
+      read_names("unclipped_tensors"),
+      read_switch(entry, "centred"),
+      entry.contains("fit_samples")
+          ? std::optional(
+                read_numbers<size_t>("fit_samples", entry["fit_samples"], 1, 1e9, "a count")
+                    .front())
+          : std::nullopt};
 }
 
 /// JSON itself lets the last of two equal keys win, which would hide an edit.
@@ -178,7 +187,7 @@ Overrides parse_overrides(std::string_view text) {
   const Json version = document.is_object() ? document.value("version", Json()) : Json();
   if (version.is_number() && version > kVersion)
     fail("it has version {}, and this onnxq reads {}; upgrade onnxq", version.dump(), kVersion);
-  if ((version != 1 && version != kVersion) ||
+  if ((version != 1 && version != 2 && version != kVersion) ||
       document.value("format", Json(kFormat)) != Json(kFormat))
     fail(R"(it is no overrides file; write {{"version": {}, "tensors": {{...}}}})", kVersion);
   require_keys(document, {"format", "version", "tensors", "nodes", "replay"});
@@ -193,7 +202,7 @@ Overrides parse_overrides(std::string_view text) {
   for (const auto& [name, entry] : tensors.items())
     overrides.tensors[name] = blaming("tensor " + quote(name), [&] { return read_tensor(entry); });
   for (const auto& [name, entry] : nodes.items())
-    overrides.nodes[name] = read_choice<NodeOverride>(printable(name), entry);
+    overrides.nodes[name] = read_choice<Form>(printable(name), entry);
   if (document.contains("replay"))
     overrides.replay = blaming("`replay`", [&] { return read_replay(document["replay"]); });
   return overrides;
@@ -208,17 +217,18 @@ std::string format_overrides(const Overrides& overrides) {
   std::string text =
       fmt::format("{{\n  \"format\": \"{}\",\n  \"version\": {},\n", kFormat, kVersion);
   if (const std::optional<Replay>& replay = overrides.replay) {
-    Json entry{{"effort", choice_name(replay->effort)},
-               {"equalized", replay->is_equalized},
-               {"unclipped", replay->is_unclipped},
-               {"fitted", replay->is_fitted},
-               {"unscaled", replay->unscaled}};
-    if (replay->chosen_form) entry["form"] = choice_name(*replay->chosen_form);
+    Json entry{{"effort", choice_name(replay->effort)}, {"equalized", replay->is_equalized},
+               {"unclipped", replay->is_unclipped},     {"fitted", replay->is_fitted},
+               {"unscaled", replay->unscaled},          {"unclipped_tensors", replay->unclipped}};
+    if (replay->form) entry["form"] = choice_name(*replay->form);
+    if (replay->scaled) entry["scaled_tensors"] = *replay->scaled;
+    if (replay->fit_samples) entry["fit_samples"] = *replay->fit_samples;
+    if (replay->is_centred) entry["centred"] = *replay->is_centred;
     if (replay->flags) entry["flags"] = *replay->flags;
     text += fmt::format("  \"replay\": {},\n",
                         entry.dump(-1, ' ', true, Json::error_handler_t::replace));
   }
-  const auto format_node = [](NodeOverride node) { return Json(choice_name(node)).dump(); };
+  const auto format_node = [](Form node) { return Json(choice_name(node)).dump(); };
   return text + fmt::format("  \"nodes\": {},\n  \"tensors\": {}\n}}\n",
                             format_section(overrides.nodes, format_node),
                             format_section(overrides.tensors, format_tensor));

@@ -25,44 +25,29 @@ struct TensorOverride {
   bool operator==(const TensorOverride&) const = default;
 };
 
-enum class NodeOverride {
-  stored_weights,  ///< Runs in float, with quantized weights.
-  float_weights,
-  blocks4,
-  blocks8,
-  wide,
-};
-
-constexpr auto choices(NodeOverride /*tag*/) {
-  return std::to_array<Choice<NodeOverride>>({{"float", NodeOverride::stored_weights},
-                                              {"fp32", NodeOverride::float_weights},
-                                              {"int4-blocks", NodeOverride::blocks4},
-                                              {"int8-blocks", NodeOverride::blocks8},
-                                              {"16-bit", NodeOverride::wide}});
-}
-
-constexpr Form form_of(NodeOverride node) {
-  return std::array{Form::stored, Form::floating, Form::blocks4, Form::blocks8,
-                    Form::wide}[std::to_underlying(node)];
-}
-
 /// What a run did to the float model. The names of rewritten tensors only mean something after it.
 struct Replay {
   Effort effort = Effort::plain;
   bool is_equalized = false;
   bool is_unclipped = false;  ///< Ranges are the lowest and highest values seen.
   bool is_fitted = false;
-  /// The form that the run chose for the whole model, if it was not calibrated integers.
-  std::optional<NodeOverride> chosen_form;
+  /// The form of the layers that are not listed. Before version 3, only if the run chose it.
+  std::optional<Form> form;
   std::vector<std::string> unscaled;  ///< The tensors that equalization had to leave alone.
   std::optional<std::vector<std::string>> flags;  ///< As the model recorded them.
+  /// A tensor of each group that got factors. Before version 3, that followed from the ranges.
+  std::optional<std::vector<std::string>> scaled;
+  std::vector<std::string> unclipped;  ///< The tensors whose range is so, if not all are.
+  /// Whether the last layers' inputs were centred. Before version 3, they were for blocks.
+  std::optional<bool> is_centred;
+  std::optional<size_t> fit_samples;  ///< If the model's time limited them.
 
   bool operator==(const Replay&) const = default;
 };
 
 struct Overrides {
   std::map<std::string, TensorOverride> tensors;
-  std::map<std::string, NodeOverride> nodes;
+  std::map<std::string, Form> nodes;
   std::optional<Replay> replay;
 
   bool operator==(const Overrides&) const = default;

@@ -136,7 +136,7 @@ class Planner {
     decision.writes_codes = regions_.born_coded.contains(node.output());
     if (decision.writes_codes && shift_zero_point(node, decision)) return;
     decision.execution = Execution::integer;
-    if (scheme_.target.mixes_widths) convert_widths(node, decision);
+    if (scheme_.target.mixes_widths()) convert_widths(node, decision);
     decision.constants = encode_constants(survey_, node, plan_);
     if (!decision.writes_codes) return;
     if (behavior.role == Role::table) {
@@ -265,7 +265,60 @@ void strip_inner_pairs(const Survey& survey, Plan& plan) {
   plan.stripped_pairs = neighbours.size();
 }
 
+/// The biases make up for shifts that the plan rounds to whole codes.
+void add_shortfalls(const Survey& survey, Plan& plan) {
+  for (const Node* node : survey.index.nodes()) {
+    const ActivationPlan* input = lookup(plan.activations, node->input(0));
+    const std::optional<Layer> layer =
+        input && input->shortfall != 0 ? as_layer(survey.model, *node) : std::nullopt;
+    if (!layer || !layer->bias) continue;
+    plan.biases[node->input(2)] =
+        make_vector(bias_after_shift(*layer, std::vector(layer->in_channels, input->shortfall)));
+  }
+}
+
+/// A node that is assigned float32 leaves the float16 part of the model.
+void keep_in_float32(const Survey& survey, Layout& layout) {
+  if (!layout.half_tensors) return;
+  NameSet halves = *layout.half_tensors;
+  for (const Node* node : survey.index.nodes()) {
+    if (survey.form_of(*node) != Form::floating || !holds_weights(survey.model, *node)) continue;
+    for (const std::string& name : node->outputs) halves.erase(user_name(survey.model, name));
+  }
+  layout.half_tensors = std::make_shared<NameSet>(std::move(halves));
+}
+
 }  // namespace
+
+Tensor Plan::codes_of(const Model& model, const std::string& constant,
+                      const Encoding& encoding) const {
+  const Tensor* fitted = lookup(codes, constant);
+  return fitted ? unpacked(*fitted) : quantize(*model.constant(constant), encoding);
+}
+
+Form form_of(const NodePlan& decision) {
+  if (decision.execution == Execution::dynamic) return Form::dynamic;
+  if (decision.execution != Execution::floating) return Form::integer;
+  if (decision.constants.empty()) return Form::floating;
+  const Encoding& weight = decision.constants.begin()->second;
+  if (weight.block_size == 0) return Form::stored;
+  return std::ranges::find_if(kForms,
+                              [&](const FormRow& row) {
+                                return row.has_blocks() &&
+                                       bit_width(row.weights) == bit_width(weight.codes.type);
+                              })
+      ->form;
+}
+
+std::vector<std::string> nodes_in_forms(const Model& model, const Plan& plan,
+                                        bool (*accepts)(Form)) {
+  std::vector<std::string> names;
+  for_each_node(model.graph, [&](const Node& node) {
+    if (holds_weights(model, node) && accepts(form_of(plan.of(node))))
+      names.push_back(user_name(node));
+  });
+  return names;
+}
 
 const NodePlan& Plan::of(const Node& node) const {
   static const NodePlan untouched;
@@ -311,6 +364,8 @@ Plan make_plan(const Model& model, const Calibration& calibration, const PlanOpt
   Plan plan = Planner(survey).plan();
   share_encodings(survey, plan);
   if (options.scheme.strip_inner_pairs) strip_inner_pairs(survey, plan);
+  add_shortfalls(survey, plan);
+  keep_in_float32(survey, plan.layout);
   return plan;
 }
 

@@ -60,15 +60,31 @@ struct Plan {
   NameMap<NodePlan> nodes;              ///< By node name.
   NameMap<ActivationPlan> activations;  ///< The tensors that exist as codes.
 
+  /// By the name of a weight, its fitted codes, with 4-bit ones packed. All its readers have one
+  /// encoding for it. Other constants get the nearest codes.
+  NameMap<Tensor> codes;
+  /// By name, the values that take the place of a bias.
+  NameMap<Tensor> biases;
+
   Layout layout;
   size_t stripped_pairs = 0;
 
   /// A node that the plan does not know stays as it is.
   const NodePlan& of(const Node& node) const;
   Execution execution(const Node& node) const { return of(node).execution; }
+  /// Unpacked, for a constant of the planned model under one of its encodings.
+  Tensor codes_of(const Model& model, const std::string& constant, const Encoding& encoding) const;
 };
 
-/// Another form for a node than the scheme's own.
+/// The form in which a node runs, as far as its own decision tells: 16-bit activations count as
+/// `integer`, and float16 as `floating`.
+Form form_of(const NodePlan& decision);
+
+/// The user's names of the layers, tables and other weights whose form `accepts`, in graph order.
+std::vector<std::string> nodes_in_forms(const Model& model, const Plan& plan,
+                                        bool (*accepts)(Form));
+
+/// The form of one node. It overrules the guesses that stand in for a measurement of its error.
 struct Assignment {
   Form form = Form::stored;
   std::string reason;
@@ -92,6 +108,8 @@ struct Departures {
 };
 
 constexpr Departures kAllDepartures{true, true, true, true, true};
+
+constexpr std::string_view kAssignedByUser = "named by --overrides";
 
 struct PlanOptions {
   Scheme scheme;

@@ -5,6 +5,7 @@
 #include "graph/flow.h"
 #include "graph/layer.h"
 #include "plan/operators.h"
+#include "policy/policy.h"
 
 namespace onnxq {
 namespace {
@@ -42,9 +43,10 @@ bool is_part_of_an_activation(const Model& model, const Index& index, const Node
   if (node.is("Exp"))
     return any_reader(
         [&](const Node& reader) { return reader.is("ReduceSum") || shifts_by_one(reader); });
-  // Log(1 + Exp(x)) and Log(sum of Exp(x)) stay away from zero.
-  const Node* before = index.producer(node.input(0));
-  return node.is("Log") && before && (before->is("ReduceSum") || shifts_by_one(*before)) &&
+  // Log(1 + x) and Log(sum of Exp(x)) stay away from zero.
+  const Node* before = node.is("Log") ? index.producer(node.input(0)) : nullptr;
+  if (before && before->is("Add") && shifts_by_one(*before)) return true;
+  return before && before->is("ReduceSum") &&
          std::ranges::any_of(before->inputs, [&](const std::string& name) {
            return index.producer(name) && index.producer(name)->is("Exp");
          });
@@ -84,11 +86,8 @@ PrecisionNeeds find_precision_needs(const Model& model, const Index& index) {
       if (const std::string* found = lookup(needs.magnified, output)) {
         const std::string cause = *found;
         for (const std::string& name : carried) needs.magnified.emplace(name, cause);
-        // A spectrogram is a few linear layers deep: pre-emphasis, Fourier transform and
-        // filterbank.
-        constexpr int kFrontEndDepth = 3;
         if (cause == "Log" && is_weighted(*node) && node->input(2).empty() &&
-            depths.at(output) <= kFrontEndDepth) {
+            depths.at(output) <= kPolicy.front_end_depth) {
           for (const std::string& name : node->inputs) needs.magnified.emplace(name, cause);
         }
       }

@@ -15,7 +15,8 @@ bool starts_a_region(const Survey& survey, const Node& node) {
   const std::optional<Layer> layer = as_layer(survey.model, node);
   const bool only_maps =
       survey.options.departures.channel_maps_follow && layer && layer->is_channel_map();
-  return is_insisted_on(survey.scheme, node) ||
+  const bool is_chosen = survey.is_assigned(node) && survey.form_of(node) == Form::integer;
+  return is_chosen || is_insisted_on(survey.scheme, node) ||
          (survey.scheme.target.pools_only_codes && node.is("MaxPool")) ||
          (survey.behavior(node).role == Role::layer && !only_maps);
 }

@@ -33,13 +33,16 @@ Scheme default_scheme(TargetName target, bool all_operators) {
           .symmetric_weights = row.symmetric_only ? std::optional(true) : std::nullopt,
           .avoids_saturation = row.saturates,
           .least_range = row.least_range,
-          .float_bias = row.only_dequantizes_weights};
+          .float_bias = row.only_dequantizes_weights,
+          .fold_at_load = row.folds_constants};
 }
 
-Scheme with_weights_only(Scheme scheme, Form form) {
+Scheme in_form(Scheme scheme, Form form) {
   scheme.form = form;
+  if (scheme.is_calibrated()) return scheme;
+  scheme.coverage = Coverage::regions;
   scheme.layout.format = Format::qdq;
-  scheme.fold_at_load = scheme.target.folds_constants;
+  scheme.strip_inner_pairs = false;
   return scheme;
 }
 

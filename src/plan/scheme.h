@@ -41,8 +41,6 @@ struct Scheme {
 
   DataType activation_type = DataType::uint8;
   DataType weight_type = DataType::int8;
-  /// Sensitive nodes may get 16-bit activations, since no type was asked for.
-  bool chooses_widths = false;
   bool symmetric_activations = false;
   std::optional<bool> symmetric_weights;
   bool per_channel = true;
@@ -57,7 +55,7 @@ struct Scheme {
   bool float_bias = false;
   bool keep_clamps = false;
   bool strip_inner_pairs = false;
-  bool fold_at_load = false;
+  bool fold_at_load = false;         ///< Where only weights are quantized.
   bool dequantizes_weights = false;  ///< Even blocks that a kernel could read.
 
   bool is_calibrated() const { return form == Form::integer; }
@@ -67,8 +65,8 @@ struct Scheme {
 /// What a target gets when no option says otherwise.
 Scheme default_scheme(TargetName target, bool all_operators = false);
 
-/// The same scheme with no quantized activation, and weights in `form`, restored at load.
-Scheme with_weights_only(Scheme scheme, Form form);
+/// The same scheme with `form` for the layers that are assigned none.
+Scheme in_form(Scheme scheme, Form form);
 
 /// Whether one of the user's nodes that `node` stands for has `pattern` in its name.
 bool matches(const Node& node, std::string_view pattern);

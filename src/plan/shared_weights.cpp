@@ -1,5 +1,7 @@
 #include "plan/shared_weights.h"
 
+#include <ranges>
+
 #include "graph/layer.h"
 #include "plan/constants.h"
 
@@ -49,10 +51,23 @@ void share(const std::vector<WeightUse>& uses) {
 }  // namespace
 
 void share_encodings(const Survey& survey, Plan& plan) {
+  const auto source_of = [&](const std::string& name) {
+    const std::string* source = lookup(survey.tied_weights, name);
+    return source ? *source : name;
+  };
+  NameSet kept_in_float;
+  for (const Node* node : survey.index.nodes()) {
+    if (survey.behavior(*node).role != Role::none && plan.of(*node).constants.empty())
+      kept_in_float.insert_range(std::views::transform(node->inputs, source_of));
+  }
   NameMap<std::vector<WeightUse>> uses;
   for (const Node* node : survey.index.nodes()) {
     NodePlan* decision = lookup(plan.nodes, node->name);
     if (!decision) continue;
+    // Codes beside the float values would only make the file larger.
+    if (form_of(*decision) == Form::stored && decision->constants.size() == 1 &&
+        kept_in_float.contains(source_of(node->input(decision->constants.begin()->first))))
+      *decision = {.reason = "another reader of its weight keeps that in float"};
     for (auto& [slot, encoding] : decision->constants) {
       const std::string& name = node->input(slot);
       if (bit_width(encoding.codes.type) != 8 ||

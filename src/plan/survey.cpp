@@ -103,7 +103,7 @@ Survey::Survey(const Model& surveyed, const Calibration* measured, const PlanOpt
   }
   if (!masks.empty())
     masks = tensors_upstream(model, std::move(masks), [](const Node&) { return false; });
-  if (scheme.target.mixes_widths) wide = find_wide_tensors(*this);
+  if (scheme.target.mixes_widths()) wide = find_wide_tensors(*this);
 }
 
 const std::string* Survey::unmasked(const std::string& name) const {

@@ -14,6 +14,7 @@ struct Survey {
 
   const Behavior& behavior(const Node& node) const { return behaviors.at(&node); }
 
+  bool is_assigned(const Node& node) const { return options.assigned.contains(node.name); }
   Form form_of(const Node& node) const {
     const Assignment* assigned = lookup(options.assigned, node.name);
     return assigned ? assigned->form : scheme.form;

@@ -101,7 +101,7 @@ class FoldChooser {
   }
 
   std::optional<size_t> bytes_of(const std::string& name) const {
-    if (const Tensor* constant = model_.constant(name)) return constant->bytes().size();
+    if (const Tensor* constant = model_.constant(name)) return byte_size(*constant);
     const size_t* bytes = lookup(folded_bytes_, name);
     return bytes ? std::optional(*bytes) : std::nullopt;
   }

@@ -31,13 +31,4 @@ Model prepare_for_every_operator(Model model) {
   return apply_rewrites(std::move(model), every_operator_rewrites());
 }
 
-Model prepare_for_pointwise_fusion(Model model) {
-  return apply_rewrites(std::move(model), pointwise_fusion_rewrites());
-}
-
-Model prepare_for_integers(Model model, bool respelled) {
-  return apply_rewrites(std::move(model),
-                        respelled ? respelling_integer_rewrites() : integer_rewrites());
-}
-
 }  // namespace onnxq

@@ -1,3 +1,4 @@
+#include "core/derived.h"
 #include "core/spill.h"
 #include "graph/edit.h"
 #include "graph/schema.h"
@@ -92,7 +93,7 @@ void widen_floats(Model& model, DataType half) {
     if (model.type_of(name).element == half) model.types[name].element = kFull;
   }
   for (auto& [name, tensor] : model.constants) {
-    if (tensor.type == half) tensor = stowed(convert(tensor, kFull));
+    if (tensor.type == half) tensor = stowed(derived({tensor}));
   }
   infer_types(model);
 }

@@ -2,6 +2,7 @@
 // Cast first, it is an ordinary float constant, which can be stored in 8 bits.
 #include <ranges>
 
+#include "core/derived.h"
 #include "graph/flow.h"
 #include "graph/index.h"
 #include "graph/schema.h"
@@ -33,7 +34,7 @@ void widen_stored_weights(Model& model) {
   bool changed = false;
   for (auto& [name, tensor] : model.constants) {
     if (tensor.type != DataType::bfloat16 || !is_only_cast(name)) continue;
-    tensor = convert(tensor, DataType::float32);
+    tensor = derived({tensor});
     changed = true;
   }
   if (changed) infer_types(model);

@@ -119,6 +119,13 @@ std::string to_json(const QuantizeReport& report) {
   Json float_constants = Json::array();
   for (const auto& [name, bytes] : report.float_constants)
     float_constants.push_back({{"name", name}, {"bytes", bytes}});
+  Json alternatives = Json::array();
+  for (const Alternative& other : report.alternatives) {
+    alternatives.push_back(
+        {{"name", other.name}, {"flags", other.flags}, {"extra_bytes", other.extra_bytes}});
+    set_if_present(alternatives.back(), "sqnr_db", other.sqnr_db);
+    set_if_present(alternatives.back(), "speedup", other.speedup);
+  }
   Json seconds = Json::object();
   for (const auto& [stage, time] : report.seconds) seconds[stage] = time;
   return dump({
@@ -145,6 +152,7 @@ std::string to_json(const QuantizeReport& report) {
         {"method", choice_name(report.method)}}},
       {"verification", report.verification ? json_of(*report.verification) : Json()},
       {"steps", json_of(report.steps)},
+      {"alternatives", alternatives},
       {"layers", layers},
       {"float_constants", float_constants},
       {"seconds", seconds},

@@ -51,9 +51,7 @@ std::string form_lines(const QuantizeReport& report) {
   if (report.stripped_pairs)
     removed += fmt::format(", {} stripped", count_of(*report.stripped_pairs, "inner Q/DQ pair"));
   std::string text = labelled("form", form + "; " + removed);
-  if (report.form_reason.empty()) return text;
-  return text + labelled("why", report.form_reason +
-                                    "; `--prefer integers` quantizes the activations too");
+  return report.form_reason.empty() ? text : text + labelled("why", report.form_reason);
 }
 
 std::string step_lines(const QuantizeReport& report) {
@@ -61,10 +59,26 @@ std::string step_lines(const QuantizeReport& report) {
   const std::string judged_on = report.held_out_samples == 0
                                     ? "the same samples, too few to hold any out"
                                     : count_of(report.held_out_samples, "held-out sample");
-  std::string text = labelled("steps", "mean SQNR (of logits, for probabilities) on " + judged_on);
+  std::string text =
+      labelled("finalists", "mean SQNR (of logits, for probabilities) on " + judged_on);
   for (const StepReport& step : report.steps) {
     text += labelled("", fmt::format("  {:5.1f} dB  {}{}", step.sqnr_db, step.name,
                                      step.kept ? "" : " (dropped)"));
+  }
+  return text;
+}
+
+std::string alternative_lines(const std::vector<Alternative>& alternatives) {
+  std::string text;
+  for (const Alternative& other : alternatives) {
+    std::string figures;
+    if (other.sqnr_db) figures += fmt::format(", about {:.0f} dB", *other.sqnr_db);
+    if (other.speedup) figures += fmt::format(", about {:.2f}x float", *other.speedup);
+    if (other.extra_bytes != 0)
+      figures += fmt::format(", {} {}", format_bytes(std::abs(other.extra_bytes)),
+                             other.extra_bytes > 0 ? "larger" : "smaller");
+    text += labelled(text.empty() ? "or" : "",
+                     fmt::format("`{}`: {}{}", other.flags, other.name, figures));
   }
   return text;
 }
@@ -145,7 +159,7 @@ std::string to_text(const QuantizeReport& report) {
         labelled("calibrated", fmt::format("on {}, method {}, effort {}",
                                            count_of(report.calibration_samples, "sample"),
                                            choice_name(report.method), choice_name(report.effort)));
-  text += step_lines(report);
+  text += step_lines(report) + alternative_lines(report.alternatives);
   const std::optional<Verification>& checked = report.verification;
   if (checked && checked->kernels && (is_calibrated || report.form == "dynamic")) {
     text += labelled("kernels", fmt::format("{} of {} weighted operators ran in integers",

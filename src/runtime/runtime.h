@@ -1,6 +1,7 @@
 // ONNX Runtime, loaded at run time so that users can calibrate and verify on the one they deploy.
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <string>
@@ -36,6 +37,10 @@ struct Runtime {
   /// A provider that compiles whole models, and so takes only finished ones. All else runs on the
   /// CPU.
   std::string npu;
+  /// With one, a run's result does not depend on `threads`.
+  int threads_per_run = 1;
+  /// The most memory that a first run has taken so far. Copies share it.
+  std::shared_ptr<std::atomic<uint64_t>> bytes_per_run = std::make_shared<std::atomic<uint64_t>>();
 
   /// Whether this is ONNX Runtime 1.`minor` or later, for a `minor` up to 24.
   bool is_at_least(int minor) const;

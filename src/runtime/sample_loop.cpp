@@ -42,13 +42,21 @@ void for_each_sample(const Runtime& runtime, const SampleSource& samples, std::s
   };
   report(0);
   if (samples.size() == 0) return;
-  // The first sample runs alone, to show how much memory a worker takes.
-  const uint64_t before = resident_bytes();
-  if (const Commit commit = run(0)) commit();
-  const uint64_t growth = std::max(resident_bytes(), before) - before;
+  // Unless memory is ample for what earlier runs took, the first sample runs alone to show that.
+  constexpr uint64_t kAmple = 8;
+  std::atomic<uint64_t>& known = *runtime.bytes_per_run;
+  int workers = affordable_workers(runtime.threads, kAmple * known, spare_memory_bytes());
+  const size_t first = known == 0 || workers < runtime.threads ? 1 : 0;
+  if (first == 1) {
+    const uint64_t before = resident_bytes();
+    if (const Commit commit = run(0)) commit();
+    const uint64_t growth = std::max(resident_bytes(), before) - before;
+    known = std::max({known.load(), growth, uint64_t{1}});
+    workers = affordable_workers(runtime.threads, growth, spare_memory_bytes());
+  }
   parallel_ordered(
-      samples.size() - 1, affordable_workers(runtime.threads, growth, spare_memory_bytes()),
-      [&](size_t index) { return run(index + 1); }, [&](size_t done) { report(done + 1); });
+      samples.size() - first, workers, [&](size_t index) { return run(index + first); },
+      [&](size_t done) { report(done + first); });
 }
 
 }  // namespace onnxq

@@ -3,9 +3,11 @@
 #include <mutex>
 #include <set>
 
+#include "core/derived.h"
 #include "core/spill.h"
 #include "core/text.h"
 #include "graph/io.h"
+#include "runtime/derivation_nodes.h"
 #include "runtime/library.h"
 #include "runtime/noise.h"
 #include "runtime/probe_operator.h"
@@ -20,7 +22,8 @@ Owned<OrtSessionOptions> configure(const Runtime& runtime, const SessionOptions&
   Owned<OrtSessionOptions> owned(library.get<OrtSessionOptions*>(&OrtApi::CreateSessionOptions),
                                  api.ReleaseSessionOptions);
   OrtSessionOptions* options = owned.get();
-  library.check(api.SetIntraOpNumThreads(options, 1));
+  library.check(api.SetIntraOpNumThreads(options, runtime.threads_per_run));
+  if (wanted.keeps_no_memory) library.check(api.DisableCpuMemArena(options));
   library.check(api.SetSessionLogSeverityLevel(options, ORT_LOGGING_LEVEL_FATAL));
   // A memory pattern is one block per input shape: more memory, and more with every new shape.
   library.check(api.DisableMemPattern(options));
@@ -86,6 +89,7 @@ DetachedModel serialize_for(const Model& model, const SessionOptions& options) {
 }
 
 Tensor aligned(const Tensor& tensor) {
+  if (derivation_of(tensor)) return computed(tensor);
   if (tensor.type == DataType::string) return tensor;
   const auto address = reinterpret_cast<uintptr_t>(tensor.data.get());
   if (address != 0 && address % kTensorAlignment == 0) return tensor;
@@ -115,13 +119,15 @@ struct Session::State {
   std::string provider;
   std::vector<std::string> outputs;
   NameSet inputs;
+  bool keeps_no_memory = false;
   Bindings constants;  // The runtime may refer to them for as long as the session lives.
   Owned<OrtSession> session{nullptr, nullptr};
 };
 
 Session::Session(const Runtime& runtime, const Model& model, const SessionOptions& options)
     : state_(std::make_shared<State>(runtime.library, runtime.monitor.poll, runtime.provider)) {
-  release_stowed_pages();
+  state_->keeps_no_memory = options.keeps_no_memory;
+  if (!options.keeps_no_memory) release_stowed_pages();
   const Library& library = *runtime.library;
   for (const Port& port : model.graph.inputs) state_->inputs.insert(port.name);
   for (const Port& port : model.graph.outputs) state_->outputs.push_back(port.name);
@@ -141,9 +147,15 @@ Session::Session(const Runtime& runtime, const Model& model, const SessionOption
   if (is_huge(model))
     library.check(
         library.api->AddSessionConfigEntry(settings.get(), "session.disable_prepacking", "1"));
-  const DetachedModel detached = serialize_for(model, options);
+  const std::optional<Model> deriving = with_derivations_as_nodes(model);
+  if (deriving) {
+    library.check(library.api->AddSessionConfigEntry(
+        settings.get(), "optimization.disable_specified_optimizers", "ConstantFolding"));
+  }
+  const DetachedModel detached = serialize_for(deriving ? *deriving : model, options);
   Bindings& constants = state_->constants;
-  for (const auto& [name, tensor] : detached.constants) constants.add(library, name, tensor);
+  for (const auto& [name, tensor] : detached.constants)
+    constants.add(library, name, computed(tensor));
   try {
     library.check(library.api->AddExternalInitializers(
         settings.get(), constants.names.data(), constants.values.data(), constants.names.size()));
@@ -166,7 +178,7 @@ Session::Session(const Runtime& runtime, const Model& model, const SessionOption
                                      : "mend the model, or give --runtime a newer ONNX Runtime"),
         {error.what()});
   }
-  release_stowed_pages();
+  if (!options.keeps_no_memory) release_stowed_pages();
 }
 
 std::optional<Placement> Session::placement() const {
@@ -192,6 +204,7 @@ std::vector<Tensor> Session::run(const Sample& sample, const Observer& observer)
   } catch (const Error& error) {
     throw InferenceError(error.what(), {error.what(), sample});
   }
+  if (state_->keeps_no_memory) inputs.tensors.clear();
   std::vector<Tensor> outputs;
   for (OrtValue* value : values) {
     // An output lies in the session's arena, or is one of the inputs, so it keeps those alive.

@@ -52,10 +52,12 @@ struct SessionOptions {
   std::filesystem::path profile_prefix;
   /// If set, the runtime reads this file itself, and the model only names its inputs and outputs.
   std::filesystem::path file;
+  /// For the many small sessions of a `Device`: each run allocates its own memory, which its
+  /// outputs alone keep alive.
+  bool keeps_no_memory = false;
 };
 
-/// Each run uses only its caller's thread, so its result does not depend on the thread count, and
-/// several may go on at once.
+/// Each run uses `Runtime::threads_per_run` threads, and several runs may go on at once.
 class Session {
  public:
   Session(const Runtime& runtime, const Model& model, const SessionOptions& options = {});

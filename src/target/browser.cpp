@@ -8,7 +8,6 @@ namespace onnxq {
 Target wasm_target() {
   Target target = onnx_runtime_target(TargetName::wasm);
   std::erase_if(target.kernels, [](const Kernels& row) { return has_blocks(row.form); });
-  target.costs = wasm_costs();
   target.stand_in = Integers::unsaturated;
   target.activation_types = {DataType::uint8};
   target.weight_types = {DataType::int8, DataType::uint8};

@@ -1,19 +1,23 @@
 // What kernels cost, by which onnxq estimates a model's speed without running it.
 #pragma once
 
-#include <cstddef>
 #include <vector>
+
+#include "graph/layer.h"
+#include "target/form.h"
 
 namespace onnxq {
 
-/// The kinds of work that differ in cost. Layers whose channels do not suit the fast kernels are
-/// "unaligned", and a stem is a Conv with fewer than four input channels.
+/// The kinds of work that differ in cost. Convs whose channels do not suit the fast kernels are
+/// "unaligned", and a stem is one with fewer than four input channels.
 enum class Work {
   dense,
   dense_unaligned,
   stem,
   depthwise,
   depthwise_unaligned,
+  /// A matrix product with its bias, and with the rounding of its input.
+  product,
   multiply,
   /// The Sigmoid or the Mul of x * sigmoid(x), which are one kernel in float.
   swish,
@@ -22,46 +26,55 @@ enum class Work {
   function,
   pool,
   copy,
-  /// Quantizing or dequantizing a tensor, with the change of layout that comes with it.
+  /// Quantizing or dequantizing an image, with the change of layout that comes with it.
   conversion,
 };
 
-/// Nanoseconds for each multiply-add, each output element and each call.
+/// How much of one kind of work a node does.
+struct Load {
+  Work work = Work::function;
+  double products = 0;  ///< Multiply-adds.
+  double elements = 0;  ///< Of its output.
+  double weights = 0;   ///< Reading them is most of a product with few rows.
+  double calls = 1;
+};
+
+/// Nanoseconds for each.
 struct Price {
   double product = 0;
   double element = 0;
   double call = 0;
-
-  double of(double products, double elements) const {
-    return product * products + element * elements + call;
-  }
+  double weight = 0;
 };
 
 struct WorkCost {
   Work work = Work::dense;
-  Price in_float;
-  Price in_integers;
+  Form form = Form::floating;
+  Price price;
 };
 
 struct Costs {
-  std::vector<WorkCost> rows;  ///< One for each kind of work.
-  /// Only measured costs may take a layer out of integers for the sake of speed.
+  /// Each kind of work has a row for `Form::floating`, which serves for the forms that have none.
+  std::vector<WorkCost> rows;
   bool is_measured = false;
+  Work (*work_of_conv)(const Layer&) = [](const Layer& layer) {
+    return layer.is_depthwise() ? Work::depthwise : Work::dense;
+  };
+  /// A float Conv adds a skip connection and applies a simple activation as it writes its output.
+  bool joins_float_convs = false;
+  /// The form in which the target would run a model that is not quantized to gain time.
+  Form reference = Form::floating;
 
-  const WorkCost& of(Work work) const;
+  double time(const Load& load, Form form) const;
 };
 
-/// What `./dev bench kernels` measured in ONNX Runtime: on x86 without and with VNNI, and in
-/// WebAssembly.
-Costs avx2_costs();
-Costs vnni_costs();
-Costs wasm_costs();
+/// For hardware that was not measured: the `fast` forms take half the time, and conversions none.
+Costs nominal_costs(const std::vector<Form>& fast);
 
-/// For hardware that was not measured: integers take half the time, and a conversion this share of
-/// its time on a CPU.
-Costs estimated_costs(double conversions = 0);
+/// Adds rows by which `form` takes `factor` times as long as float does, in every kind of work.
+void add_nominal_rows(Costs& costs, Form form, double factor, double conversion_factor);
 
-/// The costs on a machine whose integer kernels are `factor` times as slow.
+/// The costs on a machine whose kernels for codes are `factor` times as slow.
 Costs with_slower_integers(Costs costs, double factor);
 
 }  // namespace onnxq

@@ -11,7 +11,6 @@ Target generic_target() {
     return has_blocks(row.form) ||
            (row.form == Form::dynamic && !std::ranges::contains(row.operators, "MatMul"));
   });
-  target.costs = estimated_costs();
   target.stand_in = Integers::simulated;
   target.has_contrib_operators = false;
   target.has_contrib_pairs = false;

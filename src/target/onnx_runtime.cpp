@@ -95,7 +95,35 @@ std::vector<Kernels> cpu_kernels() {
       {dynamic, {"Attention"}, dynamic_attention_obstacle},
       {dynamic, {"EmbedLayerNormalization"}, dynamic_embedding_obstacle},
       block_kernels(blocks4),
-      block_kernels(blocks8),
+      {blocks8, block_kernels(blocks8).operators, block_kernels(blocks8).obstacle, 23},
+  };
+}
+
+/// MLAS's fast integer Conv takes inputs in fours and outputs in eights, and its depthwise one
+/// channels in sixteens (core/mlas/lib/convsym.cpp).
+Work mlas_work(const Layer& layer) {
+  if (layer.is_depthwise())
+    return layer.in_channels % 16 == 0 ? Work::depthwise : Work::depthwise_unaligned;
+  if (layer.in_channels < 4) return Work::stem;
+  const bool is_aligned = layer.groups == 1 && layer.in_channels % 4 == 0 &&
+                          layer.out_channels % 8 == 0 && layer.out_channels >= 16;
+  return is_aligned ? Work::dense : Work::dense_unaligned;
+}
+
+/// What `./dev bench kernels` measured.
+std::vector<WorkCost> measured_rows(TargetName name) {
+  if (name == TargetName::ort_cpu) {
+    return {
+#include "target/ort_cpu_costs.inc"
+    };
+  }
+  if (name == TargetName::ort_vnni) {
+    return {
+#include "target/ort_vnni_costs.inc"
+    };
+  }
+  return {
+#include "target/wasm_costs.inc"
   };
 }
 
@@ -106,9 +134,9 @@ Target onnx_runtime_target(TargetName name) {
   const bool is_arm = name == TargetName::ort_arm;
   return {.name = name,
           .kernels = cpu_kernels(),
-          .costs = is_arm                         ? estimated_costs()
-                   : name == TargetName::ort_vnni ? vnni_costs()
-                                                  : avx2_costs(),
+          .costs = is_arm || name == TargetName::generic
+                       ? nominal_costs({Form::integer})
+                       : Costs{measured_rows(name), true, mlas_work, true},
           .stand_in = std::nullopt,
           .has_integer_operators = true,
           .has_contrib_operators = true,
@@ -116,7 +144,8 @@ Target onnx_runtime_target(TargetName name) {
           .fuses_between_pairs = true,
           .rereads_codes = true,
           .folds_constants = true,
-          .convolves_channel_maps = true,
+          .rewrites = respelling_integer_rewrites(),
+          .equalized_rewrites = {},
           .activation_types = {is_arm ? int8 : uint8, is_arm ? uint8 : int8, uint16, int16},
           .weight_types = {int8, uint8, int16, uint16, int4, uint4},
           .block_sizes = {32, 16, 64, 128, 256},

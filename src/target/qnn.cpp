@@ -137,6 +137,15 @@ bool htp_lacks(const Model& model, const Node& node) {
                               "Where"});
 }
 
+/// Not measured: 16 bits take twice as long as 8, and a float node falls back to the CPU.
+Costs htp_costs() {
+  Costs costs{.reference = Form::wide};
+  add_nominal_rows(costs, Form::floating, 10, 1);
+  add_nominal_rows(costs, Form::wide, 1, 1);
+  add_nominal_rows(costs, Form::integer, 0.5, 0.25);
+  return costs;
+}
+
 }  // namespace
 
 Target qnn_target() {
@@ -146,14 +155,14 @@ Target qnn_target() {
                       {Form::integer,
                        {"Add", "AveragePool", "Concat", "GlobalAveragePool", "LeakyRelu", "Mul",
                         "Sigmoid", "Softmax", "Where"}},
-                      code_moving_kernels()},
-          .costs = estimated_costs(0.5),
+                      code_moving_kernels(),
+                      {Form::wide}},
+          .costs = htp_costs(),
           .lacks = htp_lacks,
           .has_contrib_pairs = true,
           .activation_types = {uint8, uint16},
           .weight_types = {int8, uint8},
           .coverage = Coverage::everything,
-          .mixes_widths = true,
           .static_graph = true,
           .fixed_wide_outputs = true,
           .least_range = 1e-4F};

@@ -6,6 +6,7 @@
 
 #include "graph/model.h"
 #include "onnxq/scheme.h"
+#include "prepare/rewrite_lists.h"
 #include "runtime/runtime.h"
 #include "target/costs.h"
 
@@ -20,19 +21,6 @@ enum class Coverage {
   everything,
 };
 
-/// The ways in which a layer can run.
-enum class Form {
-  integer,   ///< On codes of its weight and of its input, whose range was calibrated.
-  wide,      ///< The same with 16-bit activations, in a model of 8-bit ones.
-  dynamic,   ///< On codes too, but its input's range is measured on every run.
-  blocks4,   ///< On a float input, with a scale for each block of 4-bit weights.
-  blocks8,   ///< The same with 8-bit weights.
-  stored,    ///< In float, with weights that are stored as codes.
-  floating,  ///< In float, with float weights.
-};
-
-constexpr bool has_blocks(Form form) { return form == Form::blocks4 || form == Form::blocks8; }
-
 /// Why a kernel cannot run this node; empty if it can. `codes` is the type of the activations.
 using Obstacle = std::string_view (*)(const Model& model, const Node& node, DataType codes);
 
@@ -41,12 +29,13 @@ struct Kernels {
   Form form = Form::integer;
   std::vector<std::string_view> operators;
   Obstacle obstacle = nullptr;
+  int since = 0;  ///< The minor version of the first ONNX Runtime that has it.
 };
 
 struct Target {
   TargetName name = TargetName::ort_cpu;
   std::vector<Kernels> kernels;
-  Costs costs = estimated_costs();
+  Costs costs = nominal_costs({Form::integer});
   /// What its layers get, and how that is spelled, unless an option says otherwise.
   Form form = Form::integer;
   Format format = Format::qdq;
@@ -69,8 +58,9 @@ struct Target {
   bool rereads_codes = false;
   /// It computes Cast, Mul and Transpose of constants once, when it loads the model.
   bool folds_constants = false;
-  /// It has no kernel for Mul and Add by channel, which are therefore spelled as depthwise Convs.
-  bool convolves_channel_maps = false;
+  /// What makes its integer regions long, and what an equalized model needs after that.
+  std::span<const Rewrite> rewrites = integer_rewrites();
+  std::span<const Rewrite> equalized_rewrites = pointwise_fusion_rewrites();
   /// The first of each is the default.
   std::vector<DataType> activation_types;
   std::vector<DataType> weight_types;
@@ -86,9 +76,6 @@ struct Target {
   bool only_dequantizes_weights = false;
   /// Each block of weights is full, and a matrix of 4-bit codes has rows of whole bytes.
   bool whole_blocks = false;
-  /// A node's activations all have one type, 8 or 16 bits, but a layer's right operand always
-  /// has 8. A further pair converts between them.
-  bool mixes_widths = false;
   /// What is not quantized is float16: where the model had it so, or always.
   bool keeps_float16 = false;
   bool prefers_float16 = false;
@@ -101,6 +88,10 @@ struct Target {
   float least_range = 0;
   /// Thinner layers gain nothing from integers.
   size_t fewest_channels = 0;
+
+  /// A node's activations all have one type, 8 or 16 bits, but a layer's right operand always
+  /// has 8. A further pair converts between them.
+  bool mixes_widths() const { return std::ranges::contains(kernels, Form::wide, &Kernels::form); }
 };
 
 const Target& target_named(TargetName name);

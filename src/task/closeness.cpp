@@ -75,6 +75,11 @@ Assessment assess_task(const TaskScore& task, const std::vector<OutputError>& ou
   if (!can_fail(task) && sqnr_suits && by_outputs->closeness == Closeness::far_off)
     return *by_outputs;
   if (!sqnr_can_fail(outputs) && closeness == Closeness::far_off) return {closeness};
+  // One near tie can lower both measures, so the second opinion must be clear of its own doubt.
+  const OutputError* worst = noisiest(outputs);
+  if (closeness == Closeness::far_off && worst &&
+      worst->sqnr_db.value_or(0) + worst->sqnr_uncertainty_db.value_or(0) >= kFarOffDb)
+    return {Closeness::near};
   return {by_outputs->closeness == closeness ? closeness : Closeness::near,
           by_outputs->reservation};
 }

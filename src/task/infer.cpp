@@ -169,6 +169,13 @@ Task from_graph(const Model& model) {
   if (outputs.size() == 1 && last && last->is_any({"Softmax", "LogSoftmax"}) && shape &&
       shape->size() == 2 && shape->back() > 1)
     return {TaskName::classification, "its last Softmax"};
+  // A sequence of classes that is read from an image is a line of text.
+  const bool reads_an_image =
+      model.graph.inputs.size() == 1 && model.rank_of(model.graph.inputs[0].name) == 4;
+  const auto axis = last ? last->attribute<int64_t>("axis", -1) : 0;
+  if (outputs.size() == 1 && reads_an_image && last && last->is_any({"Softmax", "LogSoftmax"}) &&
+      shape && shape->size() == 3 && shape->back() > 2 && (axis == -1 || axis == 2))
+    return {TaskName::ctc, "its Softmax over a sequence"};
   if (!has_one_column(first) ||
       !std::ranges::all_of(std::span(outputs).subspan(1),
                            [&](const Port& other) { return may_be_state(model, other); }))

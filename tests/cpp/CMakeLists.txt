@@ -3,7 +3,7 @@ find_package(GTest CONFIG REQUIRED)
 file(GLOB test_sources CONFIGURE_DEPENDS *.cpp)
 add_executable(onnxq_tests ${test_sources})
 target_include_directories(onnxq_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(onnxq_tests PRIVATE onnxq_core fmt::fmt hwy::hwy GTest::gmock GTest::gtest_main)
+target_link_libraries(onnxq_tests PRIVATE onnxq_core Eigen3::Eigen fmt::fmt hwy::hwy GTest::gmock GTest::gtest_main)
 compile_by_folder(onnxq_tests)
 # Optimizing GoogleTest's macros takes far longer than running the tests does.
 target_compile_options(onnxq_tests PRIVATE -O0)

@@ -4,8 +4,8 @@
 #include "emit/emit.h"
 #include "expect_error.h"
 #include "graph/io.h"
+#include "measure/blame.h"
 #include "models.h"
-#include "pipeline/blame.h"
 #include "prepare/prepare.h"
 
 namespace onnxq {

@@ -4,6 +4,7 @@
 
 #include "models.h"
 #include "prepare/prepare.h"
+#include "prepare/rewrite_lists.h"
 
 namespace onnxq {
 namespace {
@@ -95,7 +96,8 @@ TEST_P(PrepareForIntegers, KeepsTheFunction) {
     h = Conv(x, w, b) {} y = Conv(r, w2) }})",
           kConstants, GetParam().body),
       GetParam().opset);
-  const Model prepared = prepare_for_integers(prepare(model, test_runtime()));
+  const Model prepared =
+      apply_rewrites(prepare(model, test_runtime()), respelling_integer_rewrites());
   EXPECT_EQ(operators_of(prepared), "Conv " + GetParam().operators + " Conv");
   EXPECT_GT(sqnr_between(model, prepared), 100);
 }

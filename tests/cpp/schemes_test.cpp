@@ -7,6 +7,7 @@
 #include "onnxq/error.h"
 #include "plan/style.h"
 #include "prepare/prepare.h"
+#include "prepare/rewrite_lists.h"
 #include "prepare/rewrites.h"
 
 namespace onnxq {
@@ -86,17 +87,21 @@ TEST(PointwiseFusion, ChannelMapsBecomeMulAndAdd) {
   const Model model =
       make_model(R"((float[2,4,5,6] x, float[4,1,1,1] w, float[4] b) => (float[] r) {
       h = Conv<group=4>(x, w, b) s = Conv<group=4, strides=[2,2]>(h, w) r = Conv<group=4>(s, w) })");
-  const Model spelled = prepare_for_pointwise_fusion(model);
+  const Model spelled = apply_rewrites(model, pointwise_fusion_rewrites());
   EXPECT_EQ(operators_of(spelled), "Mul Add Conv Mul");
   EXPECT_GT(sqnr_between(model, spelled), 100);
 }
 
 TEST(OverridesFile, RoundTripsExactly) {
   std::mt19937 random(2);
-  Overrides overrides{
-      .nodes = {{"a \"b\"\n", NodeOverride::float_weights}},
-      .replay =
-          Replay{.effort = Effort::max, .is_fitted = true, .chosen_form = NodeOverride::blocks8}};
+  Overrides overrides{.nodes = {{"a \"b\"\n", Form::floating}},
+                      .replay = Replay{.effort = Effort::max,
+                                       .is_fitted = true,
+                                       .form = Form::blocks8,
+                                       .scaled = std::vector<std::string>{"h"},
+                                       .unclipped = {"r"},
+                                       .is_centred = true,
+                                       .fit_samples = 12}};
   for (int i = 0; i < 200; ++i) {
     const float value = std::exp(std::uniform_real_distribution<float>(-60, 60)(random));
     overrides.tensors[fmt::format("t{}", i)] =

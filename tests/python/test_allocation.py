@@ -62,11 +62,11 @@ def test_a_size_limit_takes_bits_from_the_layer_that_matters_least(job):
     assert "against --max-size" in work.fail("--max-size", 0.01, code=3)
 
 
-def tied_decoder():
+def tied_decoder(outlier=20.0):
     """Its head is its table, transposed, and a few channels of its norm are very large."""
     rng = np.random.default_rng(0)
     table = rng.normal(size=(1024, 128))
-    gain = np.where(np.arange(128) % 16 == 0, 20.0, 1.0)
+    gain = np.where(np.arange(128) % 16 == 0, outlier, 1.0)
     text = f"""(int64[b,n] input_ids, float[b,p,128] "{language.CACHE}")
             => (logits, "present.0.key") {{
         x = Gather(table, input_ids)  h = Mul(x, gain)
@@ -84,7 +84,7 @@ def tokens(rng, _):
 
 
 def test_a_decoder_gets_8_bit_blocks_and_stores_its_tied_table_once(job):
-    work = job(tied_decoder(), tokens)
+    work = job(tied_decoder(outlier=1.0), tokens)
     result = work.quantize()
     kernels = judge.kernels(result.path)
     assert (kernels["MatMulNBits"], kernels["GatherBlockQuantized"], kernels["Cast"]) == (3, 1, 0)

@@ -155,8 +155,8 @@ def test_a_hazard_is_right_in_every_form(job, name):
 
 
 @pytest.mark.parametrize("op", ["Sin", "Cos", "Exp"])
-def test_only_the_layer_that_feeds_a_magnifier_stays_float(job, op):
-    result = job(HAZARDS[f"product_into_{op}"].model()).quantize("--weights-only")
+def test_without_samples_only_the_layer_that_feeds_a_magnifier_stays_float(job, op):
+    result = job(HAZARDS[f"product_into_{op}"].model()).quantize(calibrate=False)
     stored = initializers(result.model).items()
     assert [name[0] for name, array in stored if array.size >= 64 and array.itemsize > 1] == ["v"]
 

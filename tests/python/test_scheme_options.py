@@ -195,7 +195,7 @@ def test_saved_overrides_can_be_edited(job):
     [
         ('{"version": 1,\n"tensors": {', "line 2"),
         ('{"tensors": {}}', "no overrides file"),
-        ('{"version": 3}', "upgrade onnxq"),
+        ('{"version": 4}', "upgrade onnxq"),
         ('{"version": 1, "tensors": {"x": {}, "x": {}}}', "`x` appears twice"),
         ('{"version": 1, "tensors": {"x": {"rmin": 0}}}', "tensor `x`: the key `rmin` is unknown"),
         ('{"version": 1, "tensors": {"x": {"type": "fp8"}}}', "one of uint8"),
