@@ -8,12 +8,29 @@ import numpy as np
 import onnx
 import pytest
 from command import ROOT, onnxq
-from models import initializers
+from models import initializers, nodes
 
-RELEASED = ROOT / "tests/released"
+RELEASES = sorted(path for path in (ROOT / "tests/released").iterdir() if path.is_dir())
 EXAMPLE = ROOT / "examples/fashion"
 MODEL, SAMPLES = EXAMPLE / "model.onnx", EXAMPLE / "calibration"
-INTERFACE = json.loads((RELEASED / "interface.json").read_text())
+
+
+def interface(release):
+    return json.loads((release / "interface.json").read_text())
+
+
+def each_command(part):
+    return pytest.mark.parametrize(
+        ("release", "command"),
+        [
+            pytest.param(release, command, id=f"{release.name}-{command}")
+            for release in RELEASES
+            for command in interface(release)[part]
+        ],
+    )
+
+
+each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 
 
 def keys(value, prefix=""):
@@ -39,15 +56,15 @@ def sqnr(path, samples):
     return judge.sqnr(*(list(judge.infer(model, samples).values()) for model in (MODEL, path)))
 
 
-@pytest.mark.parametrize("command", INTERFACE["flags"])
-def test_every_flag_exists(command):
+@each_command("flags")
+def test_every_flag_exists(release, command):
     offered = set(re.findall(r"--[\w-]+", onnxq(command, "--help").stdout))
-    assert set(INTERFACE["flags"][command]) - offered == set()
+    assert set(interface(release)["flags"][command]) - offered == set()
 
 
-@pytest.mark.parametrize("command", INTERFACE["json_keys"])
-def test_every_json_key_exists(command, tmp_path):
-    quantized = RELEASED / "fashion-int8.onnx"
+@each_command("json_keys")
+def test_every_json_key_exists(release, command, tmp_path):
+    quantized = release / "fashion-int8.onnx"
     arguments = {
         "quantize": [MODEL, "-o", tmp_path / "int8.onnx"],
         "debug": ["--float-model", MODEL, "--qdq-model", quantized, "--sensitivity"],
@@ -55,33 +72,40 @@ def test_every_json_key_exists(command, tmp_path):
     }[command]
     onnxq(command, *arguments, "-c", SAMPLES, "--json-report", tmp_path / "report.json")
     found = keys(json.loads((tmp_path / "report.json").read_text()))
-    assert set(INTERFACE["json_keys"][command]) - found == set()
+    assert set(interface(release)["json_keys"][command]) - found == set()
 
 
-def test_statistics_open(tmp_path, unseen):
+@each_release
+def test_statistics_open(release, tmp_path, unseen):
     output = tmp_path / "int8.onnx"
-    flags = ["--stats", RELEASED / "fashion.stats", "--effort", "plain", "--method", "mse"]
+    flags = ["--stats", release / "fashion.stats", "--effort", "plain", "--method", "mse"]
     assert "warning" not in onnxq("quantize", MODEL, *flags, "-o", output).stderr
     assert judge.integer_layers(output) >= 10
     assert sqnr(output, unseen) > 20
 
 
+@each_release
 @pytest.mark.parametrize("effort", ["plain", "standard"])
-def test_overrides_open_and_apply(effort, tmp_path, unseen):
-    overrides, output = RELEASED / f"{effort}.overrides.json", tmp_path / "int8.onnx"
+def test_overrides_open_and_apply(release, effort, tmp_path, unseen):
+    overrides, output = release / f"{effort}.overrides.json", tmp_path / "int8.onnx"
     samples = ["-c", SAMPLES] if effort == "standard" else []
     process = onnxq("quantize", MODEL, "--overrides", overrides, *samples, "-o", output)
     assert "had no effect" not in process.stderr
-    stored = initializers(onnx.load(output))
-    for name, entry in json.loads(overrides.read_text())["tensors"].items():
+    assert "warning" not in process.stderr
+    saved, stored = json.loads(overrides.read_text()), initializers(onnx.load(output))
+    layers = {node.name for node in nodes(onnx.load(MODEL), "Conv", "Gemm")}
+    in_float = {name for name, form in saved.get("nodes", {}).items() if form != "integer"}
+    assert judge.integer_layers(output) == len(layers - in_float)
+    for name, entry in saved["tensors"].items():
         if "range" in entry:
             lowest, highest = entry["range"]
             assert stored[f"{name}_scale"] == pytest.approx((highest - lowest) / 255)
     assert sqnr(output, unseen) > 20
 
 
-def test_provenance_opens(tmp_path):
-    models = ["--float-model", MODEL, "--qdq-model", RELEASED / "fashion-int8.onnx"]
+@each_release
+def test_provenance_opens(release, tmp_path):
+    models = ["--float-model", MODEL, "--qdq-model", release / "fashion-int8.onnx"]
     onnxq("debug", *models, "-c", SAMPLES, "--json-report", tmp_path / "report.json")
     report = json.loads((tmp_path / "report.json").read_text())
     layers = {n.name for n in onnx.load(MODEL).graph.node if n.op_type in ("Conv", "Gemm")}
