@@ -245,7 +245,7 @@ def _product_model(width: int, layers: int) -> onnx.ModelProto:
         chain.add("MatMul", chain.constant(width, width))
         chain.add("Add", chain.constant(width))
         chain.add("Abs")
-    shape = [1, "rows", width]
+    shape: list[int | str] = [1, "rows", width]
     ports = (
         [helper.make_tensor_value_info(n, TensorProto.FLOAT, shape)] for n in ("x", chain.latest)
     )

@@ -1,54 +1,84 @@
-"""Private memory for a generated 6 GB float16 decoder (Linux only; needs 25 GB of disk)."""
+"""Fitting 4-bit weights for a generated 5.6 GB decoder (Linux only; needs 15 GB of disk)."""
 
+import os
 import re
+import shutil
 import subprocess
 import time
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 
-from bench.models import language
+from bench.models import random_decoder
 from bench.settings import Settings
 from bench.table import Column, Table
 
+SAMPLES, TOKENS = 20, 256
+OPTIONS = "--weights-only --weight-type int4"
 COLUMNS = {
     "options": Column("Options"),
-    "seconds": Column("Time", "{:.1f} s"),
-    "private_megabytes": Column("Peak private memory", "{:.0f} MB"),
-    "memory_over_model": Column("Over the model's size", "{:.2f}x"),
+    "seconds": Column("Time", "{:.0f} s"),
+    "time_over_inference": Column("Over float inference", "{:.1f}x"),
+    "memory_over_model": Column("Private memory over the model's size", "{:.2f}x"),
+    "disk_over_model": Column("Disk over the model's size", "{:.2f}x"),
 }
 
 
-def _peak_private_bytes(process: subprocess.Popen[bytes]) -> int:
-    """Resident memory would count the mapped weights, which the kernel can drop at any time."""
-    peak = 0
+def _peak_bytes(process: subprocess.Popen[bytes], scratch: Path) -> tuple[int, int]:
+    """Of private memory and of disk.
+
+    Resident memory would count the mapped weights, which the kernel can drop at any time. Scratch
+    files may have no name, so they are counted by the free space that they take.
+    """
+    memory = disk = 0
+    free = shutil.disk_usage(scratch).free
     while process.poll() is None:
         found = re.search(r"RssAnon:\s*(\d+) kB", Path(f"/proc/{process.pid}/status").read_text())
-        peak = max(peak, 1024 * int(found[1]) if found else 0)
-        time.sleep(0.005)
-    return peak
+        memory = max(memory, 1024 * int(found[1]) if found else 0)
+        disk = max(disk, free - shutil.disk_usage(scratch).free)
+        time.sleep(0.02)
+    return memory, disk
+
+
+def _inference_seconds(model: Path) -> float:
+    """On all cores, as onnxq runs, and without the time to load."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = os.cpu_count()
+    session = onnxruntime.InferenceSession(model, options)
+    start = time.perf_counter()
+    for seed in range(SAMPLES):
+        session.run(None, random_decoder.prompt(TOKENS, seed))
+    return time.perf_counter() - start
 
 
 def run(settings: Settings, scratch: Path) -> Table:
     model = scratch / "large.onnx"
-    language.build_decoder(model, gigabytes=6)
-    size = model.with_suffix(".weights").stat().st_size
-    np.save(scratch / "tokens.npy", np.random.default_rng(0).integers(0, 8192, (5, 1, 8)))
-    table = Table(f"A {size / 1e9:.1f} GB model with 5 short samples, whole process", COLUMNS)
-    table.notes.append("Memory is sampled every 5 ms, and includes verification.")
-    for options in ("--weights-only --weight-type int4 --effort plain",):
-        start = time.perf_counter()
-        command = [str(settings.onnxq), "quantize", str(model), "-o", str(scratch / "small.onnx")]
-        command += ["-c", str(scratch / "tokens.npy")]
-        process = subprocess.Popen([*command, *options.split()], stdout=subprocess.DEVNULL)
-        peak = _peak_private_bytes(process)
-        if process.returncode != 0:
-            table.failures.append(options)
-            continue
-        table.add(
-            options=options,
-            seconds=time.perf_counter() - start,
-            private_megabytes=peak / 1e6,
-            memory_over_model=peak / size,
-        )
+    size = random_decoder.save(model)
+    samples = scratch / "prompts"
+    samples.mkdir()
+    for seed in range(SAMPLES):
+        np.savez(samples / f"{seed}.npz", allow_pickle=False, **random_decoder.prompt(TOKENS, seed))
+    inference = _inference_seconds(model)
+    table = Table(f"A {size / 1e9:.1f} GB decoder, {SAMPLES} samples of {TOKENS} tokens", COLUMNS)
+    table.notes.append("The whole process, with verification. The disk includes the result.")
+    command = [str(settings.onnxq), "quantize", str(model), "-c", str(samples), *OPTIONS.split()]
+    start = time.perf_counter()
+    process = subprocess.Popen(
+        [*command, "-o", str(scratch / "small.onnx")],
+        stdout=subprocess.DEVNULL,
+        env={**os.environ, "TMPDIR": str(scratch)},
+    )
+    memory, disk = _peak_bytes(process, scratch)
+    seconds = time.perf_counter() - start
+    if process.returncode != 0:
+        table.failures.append(OPTIONS)
+        return table
+    table.add(
+        options=OPTIONS,
+        seconds=seconds,
+        time_over_inference=seconds / inference,
+        memory_over_model=memory / size,
+        disk_over_model=disk / size,
+    )
     return table
