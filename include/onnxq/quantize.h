@@ -23,8 +23,9 @@ constexpr auto choices(Effort /*tag*/) {
       {{"plain", Effort::plain}, {"standard", Effort::standard}, {"max", Effort::max}});
 }
 
-/// `automatic` runs a layer in integers only where the target's costs say that it pays. So does
-/// `calibrated`, but it never settles for another form of model. `integers` ignores those costs.
+/// `automatic` runs a layer in integers only where the target's costs say that it pays. `integers`
+/// ignores those costs. `calibrated` never settles for another form of model: it follows the costs
+/// if integers make the model faster, and is otherwise like `integers`.
 enum class Preference { automatic, integers, calibrated };
 
 constexpr auto choices(Preference /*tag*/) {
@@ -79,21 +80,23 @@ void declare_options(QuantizeOptions& options, auto&& declare) {
       options.percentile,
       Option{"percentile", "P", "The percentage of values to keep; implies --method percentile"});
   declare(options.task, kTaskOption);
-  declare(options.min_score,
-          Option{"min-score", "X", "Return layers to float until the task's score is this good"});
+  declare(
+      options.min_score,
+      Option{"min-score", "X", "Give layers more precision until the task's score is this good"});
   declare(options.max_kl,
           Option{"max-kl", "X",
-                 "Return layers to float until a language model's KL divergence is this low"});
-  declare(options.min_sqnr,
-          Option{"min-sqnr", "DB", "Return layers to float until the worst output has this SQNR"});
+                 "Give layers more precision until a language model's KL divergence is this low"});
+  declare(
+      options.min_sqnr,
+      Option{"min-sqnr", "DB", "Give layers more precision until the worst output has this SQNR"});
   declare(options.min_agreement,
           Option{"min-agreement", "FRACTION",
-                 "Return layers to float until top-1 agreement is this high"});
+                 "Give layers more precision until top-1 agreement is this high"});
   declare(options.max_size,
           Option{"max-size", "MB", "Give layers 4-bit weights until the model is this small"});
   declare(options.prefer, Option{"prefer", "KIND",
                                  "Use any form that pays on the target, integers wherever "
-                                 "possible, or calibrated integers where they pay"});
+                                 "possible, or always a calibrated model"});
   declare(options.tune,
           Option{"tune", "", "Keep integers only where they are faster on this machine"});
   declare_options(options.scheme, declare);

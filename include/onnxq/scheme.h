@@ -131,8 +131,7 @@ void declare_options(SchemeOptions& options, auto&& declare) {
           Option{"activation-type", "TYPE", "8 or 16 bits (default: the target's 8-bit type)"});
   declare(options.weight_type, Option{"weight-type", "TYPE", "The weights' codes (default: int8)"});
   declare(options.block_size,
-          Option{"block-size", "N",
-                 "Inputs that share a scale, for 4-bit --weights-only (default: 32)"});
+          Option{"block-size", "N", "Inputs that share a scale, in 4-bit blocks (default: 32)"});
   declare(options.activation_symmetry,
           Option{"activation-symmetry", "KIND", "Default: asymmetric, where the target allows"});
   declare(options.weight_symmetry,

@@ -47,12 +47,12 @@ class QuantizeOptions(CommonOptions, total=False):
     method: Literal["minmax", "percentile", "entropy", "mse"] | None  # How to choose activation ranges (default: the better of mse and minmax; minmax at --effort plain)
     percentile: float | None  # The percentage of values to keep; implies --method percentile
     task: Literal["classification", "embedding", "segmentation", "ctc", "detection", "audio", "language-model", "ranking", "regression", "probability", "none"] | None  # What to score the outputs as (default: what the model's metadata says)
-    min_score: float | None  # Return layers to float until the task's score is this good
-    max_kl: float | None  # Return layers to float until a language model's KL divergence is this low
-    min_sqnr: float | None  # Return layers to float until the worst output has this SQNR
-    min_agreement: float | None  # Return layers to float until top-1 agreement is this high
+    min_score: float | None  # Give layers more precision until the task's score is this good
+    max_kl: float | None  # Give layers more precision until a language model's KL divergence is this low
+    min_sqnr: float | None  # Give layers more precision until the worst output has this SQNR
+    min_agreement: float | None  # Give layers more precision until top-1 agreement is this high
     max_size: float | None  # Give layers 4-bit weights until the model is this small
-    prefer: Literal["auto", "integers"] | None  # Use integers only where they pay on the target, or wherever possible
+    prefer: Literal["auto", "integers", "calibrated"] | None  # Use any form that pays on the target, integers wherever possible, or always a calibrated model
     tune: bool | None  # Keep integers only where they are faster on this machine
     target: Literal["ort-cpu", "ort-vnni", "ort-arm", "tensorrt", "qnn", "openvino", "wasm", "webgpu", "yscv", "generic"] | None  # What will run the model
     format: Literal["qdq", "qlinear"] | None  # Q/DQ pairs, or QLinear operators
@@ -64,7 +64,7 @@ class QuantizeOptions(CommonOptions, total=False):
     input_shape: Sequence[str] | str | None  # Fix the sizes of inputs (for qnn, the default is the samples')
     activation_type: Literal["uint8", "int8", "uint16", "int16", "uint4", "int4", "float8"] | None  # 8 or 16 bits (default: the target's 8-bit type)
     weight_type: Literal["uint8", "int8", "uint16", "int16", "uint4", "int4", "float8"] | None  # The weights' codes (default: int8)
-    block_size: int | None  # Inputs that share a scale, for 4-bit --weights-only (default: 32)
+    block_size: int | None  # Inputs that share a scale, in 4-bit blocks (default: 32)
     activation_symmetry: Literal["symmetric", "asymmetric"] | None  # Default: asymmetric, where the target allows
     weight_symmetry: Literal["symmetric", "asymmetric"] | None  # Default: asymmetric for blocks and for unsigned per-tensor weights
     per_tensor: bool | None  # One scale for each weight, not each channel

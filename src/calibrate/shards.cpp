@@ -61,7 +61,13 @@ void add_shard(SavedStatistics& total, const SavedStatistics& part) {
 
 std::string sample_fingerprint(const Sample& sample) {
   Checksum checksum;
-  for (const NamedTensor& input : sample) checksum.add(input.tensor.bytes());
+  for (const NamedTensor& input : sample) {
+    checksum.add(input.tensor.bytes());
+    if (input.tensor.type != DataType::string) continue;
+    // With its closing zero, so that "ab", "c" differs from "a", "bc".
+    for (const std::string& text : input.tensor.values<std::string>())
+      checksum.add(std::as_bytes(std::span(text.c_str(), text.size() + 1)));
+  }
   return checksum.text();
 }
 

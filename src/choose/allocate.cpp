@@ -167,7 +167,8 @@ std::vector<Allocation> frontier(const Menu& menu, std::span<const Form> forms,
   const auto fill = [&](this const auto& self, double low, const Allocation& noisy, double high,
                         const Allocation& quiet) -> void {
     const double gap = cost_at({}, quiet.figures) - cost_at({}, noisy.figures);
-    if (noisy.figures.noise <= 1.1 * quiet.figures.noise || gap < 0.003 || high < 1.01 * low)
+    if (noisy.figures.noise <= kPolicy.alike_noise * quiet.figures.noise ||
+        gap < kPolicy.alike_cost || high < 1.01 * low)
       return;
     const double middle = std::sqrt(low * high);
     const Allocation between = at(middle);

@@ -7,6 +7,7 @@
 
 #include "core/text.h"
 #include "measure/verify.h"
+#include "policy/policy.h"
 
 namespace onnxq {
 namespace {
@@ -23,19 +24,6 @@ std::optional<double> worst_agreement(const Evaluation& score) {
   return worst;
 }
 
-/// A budget that is measured on the outputs says nothing about a layer that they do not depend on.
-/// Such a layer may have a safe form all the same.
-void require_evidence(const Model& model, const Plan& plan, const Evaluation& score) {
-  const std::vector<std::string> unchecked = unchecked_among(
-      nodes_in_forms(model, plan, [](Form form) { return !row_of(form).is_safe(); }), score);
-  if (unchecked.empty()) return;
-  throw BudgetError(
-      fmt::format("the budget cannot be checked: on these samples nothing that is compared depends "
-                  "on {}; nothing was written; "
-                  "give samples that reach every layer, or leave those out with --exclude-nodes",
-                  quote_list(unchecked)));
-}
-
 /// Collects the limits that are missed, and the least headroom of any.
 struct Tally {
   std::vector<std::string> missed;
@@ -48,9 +36,9 @@ struct Tally {
 
   /// The share of cases that change goes with the root of the noise, but few cases tell it roughly.
   void add_count(double error, double allowed, std::string reached) {
-    constexpr double kMostRoom = 8;
     add(error <= allowed,
-        std::clamp(std::pow((allowed + 1e-9) / (error + 1e-9), 2), 1 / kMostRoom, kMostRoom),
+        std::clamp(std::pow((allowed + 1e-9) / (error + 1e-9), 2), 1 / kPolicy.most_room_by_count,
+                   kPolicy.most_room_by_count),
         std::move(reached));
   }
 };
@@ -83,10 +71,16 @@ double Budget::most_noise() const {
   return std::min(min_sqnr_db ? std::pow(10, -*min_sqnr_db / 10) : kAny, max_kl.value_or(kAny));
 }
 
+std::vector<std::string> Budget::unchecked_layers(const Model& model, const Plan& plan,
+                                                  const Evaluation& score) const {
+  if (!min_sqnr_db && !min_agreement && !min_score && !max_kl) return {};
+  return unchecked_among(
+      nodes_in_forms(model, plan, [](Form form) { return !row_of(form).is_safe(); }), score);
+}
+
 Standing Budget::check(const Model& model, const Plan& plan, const Evaluation& score) const {
   const std::optional<double> sqnr = worst_sqnr_db(score.outputs);
   const std::optional<double> agreement = worst_agreement(score);
-  if (min_sqnr_db || min_agreement || min_score || max_kl) require_evidence(model, plan, score);
   if (min_sqnr_db && !sqnr)
     fail_usage("--min-sqnr needs a float output that is not all zero; use --min-agreement");
   if (min_agreement && !agreement)

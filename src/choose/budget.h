@@ -33,6 +33,10 @@ struct Budget {
 
   /// The most noise that they allow, as far as that is known before a model is run.
   double most_noise() const;
+  /// The layers in lossy forms that nothing compared depends on, so that the limits say nothing
+  /// about them.
+  std::vector<std::string> unchecked_layers(const Model& model, const Plan& plan,
+                                            const Evaluation& score) const;
   Standing check(const Model& model, const Plan& plan, const Evaluation& score) const;
 };
 

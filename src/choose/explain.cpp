@@ -114,8 +114,10 @@ std::vector<Alternative> list_alternatives(const Study& study, const Finals& fin
       std::ranges::contains(study.constraints.forms, Form::stored)) {
     const Allocation* safe = best_point(
         finals, [](const Allocation& point) { return !point.uses(shares_one_range); }, by_loss);
-    const Allocation stored = allocate(*winner.allocation.menu, std::array{Form::stored}, {});
-    add(safe ? safe : &stored, "--weights-only");
+    // That flag equalizes nothing, and the first points are those of the model as it came.
+    const std::vector<Allocation> stored =
+        frontier(*finals.points().front().menu, std::array{Form::stored, Form::floating});
+    add(safe ? safe : &*std::ranges::min_element(stored, {}, by_loss), "--weights-only");
   }
   return alternatives;
 }

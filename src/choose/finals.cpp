@@ -208,6 +208,27 @@ void Finals::judge(Finalist& finalist) {
   finalist.measured.time = times[1] / times[0];
 }
 
+/// Prices the lossy forms of these layers out of every menu. Throws if that leaves them no other.
+void Finals::keep_safe(const std::vector<std::string>& layers) {
+  constexpr double kProhibitive = 1e6;
+  bool has_changed = false;
+  for (Menu& menu : menus_) {
+    for (Item& item : menu.items) {
+      if (!std::ranges::contains(layers, user_name(*item.node))) continue;
+      for (Offer& offer : item.offers) {
+        if (row_of(offer.form).is_safe()) continue;
+        has_changed |= std::exchange(offer.figures.time, kProhibitive) < kProhibitive;
+      }
+    }
+  }
+  if (has_changed) return;
+  throw BudgetError(
+      fmt::format("the budget cannot be checked: on these samples nothing that is compared depends "
+                  "on {}; nothing was written; "
+                  "give samples that reach every layer, or leave those out with --exclude-nodes",
+                  quote_list(layers)));
+}
+
 /// Makes the finalist one of the budget's round.
 Standing Finals::check_budget(Finalist& finalist) {
   const Budget& budget = study_.constraints.budget;
@@ -221,9 +242,13 @@ Standing Finals::check_budget(Finalist& finalist) {
         "on these samples, a model that ignores its input would score well too, so the budget says "
         "little; give more varied samples, or add --min-sqnr");
   }
-  return budget.limits_error()
-             ? budget.check(finalist.variant->model, finalist.plan, *finalist.score)
-             : Standing{"", kUnlimited};
+  if (!budget.limits_error()) return {"", kUnlimited};
+  const Model& model = finalist.variant->model;
+  const std::vector<std::string> unchecked =
+      budget.unchecked_layers(model, finalist.plan, *finalist.score);
+  if (unchecked.empty()) return budget.check(model, finalist.plan, *finalist.score);
+  keep_safe(unchecked);
+  return {"no figure for " + quote_list(unchecked), kUnlimited};
 }
 
 Finalist* Finals::run_round(bool is_for_budget) {
@@ -298,6 +323,8 @@ Finalist* Finals::run_round(bool is_for_budget) {
     if (best && rank(finalist) < rank(*best)) best->plan = {};
     if (best && !(rank(finalist) < rank(*best))) finalist.plan = {};
     finalists_.push_back(std::move(finalist));
+    // Checking a budget may have changed the menus.
+    if (is_for_budget) draw_frontier(is_for_budget, points);
     ++count;
   }
 }

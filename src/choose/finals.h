@@ -44,6 +44,7 @@ class Finals {
   bool is_too_large(const Finalist& finalist);
   void fit(Finalist& finalist) const;
   void judge(Finalist& finalist);
+  void keep_safe(const std::vector<std::string>& layers);
   Standing check_budget(Finalist& finalist);
 
   const Study& study_;

@@ -110,7 +110,7 @@ std::deque<Menu> ranged_menus(const Study& study, std::optional<Observed> observ
   Variant variant =
       is_calibrated(main)
           ? Variant{study.subject.prepared}
-          : weights_variant(study, std::ranges::any_of(all_forms(study.constraints), has_blocks));
+          : weights_variant(study, std::ranges::any_of(study.constraints.forms, has_blocks));
   if (is_calibrated(main) || equalizes) {
     if (!observed || !observed->serves(main, variant)) observed.emplace(study, main, variant);
     variant = observed->calibrate();

@@ -144,16 +144,17 @@ Variant with_sensitivities(const Study& study, Variant variant) {
     variant.sensitivities.emplace();
   }
   const Scheme& scheme = study.constraints.scheme;
-  for (const auto& [name, seen] : variant.calibration.statistics) {
+  for (const std::string& tensor : std::views::keys(variant.calibration.statistics)) {
+    const Range seen = variant.calibration.statistics.at(tensor).range;
     const TensorSensitivity* sensitivity =
-        may_unclip ? lookup(variant.sensitivities->tensors, name) : nullptr;
+        may_unclip ? lookup(variant.sensitivities->tensors, tensor) : nullptr;
     const auto noise_in = [&](Range range) {
       return sensitivity->noise(encode_activation(
-          name, range, {scheme.activation_type, scheme.symmetric_activations}, nullptr));
+          tensor, range, {scheme.activation_type, scheme.symmetric_activations}, nullptr));
     };
     // Least error clips the rare large values, and in some tensors those carry the meaning.
-    if (sensitivity && noise_in(seen.range) < noise_in(variant.calibration.ranges.at(name)))
-      unclip(variant, name);
+    if (sensitivity && noise_in(seen) < noise_in(variant.calibration.ranges.at(tensor)))
+      unclip(variant, tensor);
   }
   return variant;
 }

@@ -37,7 +37,8 @@ void widen_halves(const Tensor& source, std::span<float> to) {
   static const std::vector<float> table = [] {
     std::vector<float> values(1 << 16);
     for (size_t bits = 0; bits < values.size(); ++bits)
-      values[bits] = hwy::F32FromF16(hwy::BitCastScalar<hwy::float16_t>(uint16_t(bits)));
+      values[bits] =
+          hwy::F32FromF16(hwy::BitCastScalar<hwy::float16_t>(static_cast<uint16_t>(bits)));
     return values;
   }();
   const auto* from = reinterpret_cast<const uint16_t*>(source.bytes().data());

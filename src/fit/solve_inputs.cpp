@@ -7,14 +7,17 @@
 namespace onnxq {
 namespace {
 
-/// Adds a share of each diagonal entry, so that an input keeps its own scale however faint it is.
+/// Adds a share of each diagonal entry, so that an input keeps its own scale however faint it is,
+/// and a share of the median one, since an input that was faint on the samples may not stay so.
 /// Where rounding errors leave the matrix indefinite all the same, the share grows.
 std::optional<Eigen::MatrixXd> damped_factor(Eigen::MatrixXd covariance, double share,
                                              const Device& device) {
   const Eigen::VectorXd variances = covariance.diagonal().cwiseMax(0);
+  // The inputs come sorted by their variance.
+  const double floor = kPolicy.damping_of_faint * variances(variances.size() / 2);
   for (const double growth : {1.0, 10.0, 1000.0}) {
-    covariance.diagonal() =
-        variances + growth * share * (variances.array() + 1e-3 * variances.mean() + 1e-20).matrix();
+    covariance.diagonal() = variances.array() + floor +
+                            growth * share * (variances.array() + 1e-3 * variances.mean() + 1e-20);
     std::optional<Eigen::MatrixXd> lower = device.cholesky(covariance);
     if (lower && lower->cast<float>().allFinite()) return lower;
   }

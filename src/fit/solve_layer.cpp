@@ -195,9 +195,11 @@ class LayerSolver {
                   DataType::float8);
       write(codes_.bytes, [&](Offset at) { return bytes.bytes()[at]; });
     } else if (bit_width(encoding_.codes.type) == 16) {
-      write(codes_.values<uint16_t>(), [&](Offset at) { return uint16_t(int(codes(at))); });
+      write(codes_.values<uint16_t>(),
+            [&](Offset at) { return static_cast<uint16_t>(static_cast<int>(codes(at))); });
     } else {
-      write(codes_.values<uint8_t>(), [&](Offset at) { return uint8_t(int(codes(at))); });
+      write(codes_.values<uint8_t>(),
+            [&](Offset at) { return static_cast<uint8_t>(static_cast<int>(codes(at))); });
     }
   }
 

@@ -9,7 +9,8 @@ namespace {
 using Parts = std::vector<Tensor>;
 
 Tensor filled(const Shape& shape, float value) {
-  return tensor_of(shape, Eigen::ArrayXf::Constant(Eigen::Index(*checked_size(shape)), value));
+  return tensor_of(
+      shape, Eigen::ArrayXf::Constant(static_cast<Eigen::Index>(*checked_size(shape)), value));
 }
 
 /// Undoes broadcasting: sums over the axes along which a tensor of `shape` was repeated.

@@ -183,7 +183,7 @@ double NodeSensitivity::noise(const Layer& layer, const Encoding& encoding,
       layer.groups > 1 ? 1 : std::max<size_t>(layer.out_channels / kFewestSampled, 1);
   Eigen::ArrayXd gains = Eigen::ArrayXd::Zero(outputs.size());
   for (Eigen::Index out = 0; out < outputs.size(); ++out)
-    gains(out - out % Eigen::Index(stride)) += outputs(out);
+    gains(out - out % static_cast<Eigen::Index>(stride)) += outputs(out);
   const AxisLayout grid = layout_around(layer.weight.shape, encoding.axis);
   const size_t taps = layer.kernel_size();
   double total = 0;
@@ -200,7 +200,8 @@ double NodeSensitivity::noise(const Layer& layer, const Encoding& encoding,
         double power = 0;
         for (const float weight : weights.subspan(((row - first_row) * columns + i) * taps, taps))
           power += rounding_power(encoding, step, weight);
-        total += gains(Eigen::Index(out)) * powers(Eigen::Index(in)) * power;
+        total +=
+            gains(static_cast<Eigen::Index>(out)) * powers(static_cast<Eigen::Index>(in)) * power;
       }
     }
   });

@@ -6,6 +6,7 @@
 #include "core/text.h"
 #include "graph/layer.h"
 #include "plan/style.h"
+#include "policy/policy.h"
 
 namespace onnxq {
 namespace {
@@ -41,19 +42,14 @@ Encoding encode_input(const Survey& survey, const Node& node, size_t slot, const
   return encode_constant(user_name(survey.model, name), *survey.model.constant(name), style, found);
 }
 
-/// With fewer codes than this to a scale, the scales are a large part of the file.
-constexpr size_t kFewestPerScale = 16;
-
-/// Short rows share a scale, unless that adds as much noise to the average row as losing two bits.
 bool needs_scales_by_row(const Tensor& table) {
-  if (static_cast<size_t>(table.shape[0]) * kFewestPerScale <= table.size()) return true;
+  if (static_cast<size_t>(table.shape[0]) * kPolicy.fewest_per_scale <= table.size()) return true;
   TensorRanges rows = measure_ranges(table, 0);
   const double widest = rows.whole().magnitude();
   std::erase(rows.channels, Range());
   double noise = 0;
   for (const Range row : rows.channels) noise += std::pow(widest / row.magnitude(), 2);
-  constexpr double kNoiseOfTwoBits = 16;
-  return noise > kNoiseOfTwoBits * static_cast<double>(rows.channels.size());
+  return noise > kPolicy.most_noise_from_sharing * static_cast<double>(rows.channels.size());
 }
 
 /// The axis whose scales leave the least rounding noise, among those that need few of them.
@@ -61,7 +57,7 @@ int quietest_axis(const Tensor& weight) {
   std::vector<double> noise(weight.rank(), std::numeric_limits<double>::infinity());
   for (int axis = 0; axis < weight.rank(); ++axis) {
     const auto scales = static_cast<size_t>(weight.shape[axis]);
-    if (scales * kFewestPerScale > weight.size()) continue;
+    if (scales * kPolicy.fewest_per_scale > weight.size()) continue;
     noise[axis] = 0;
     for (const Range range : measure_ranges(weight, axis).channels)
       noise[axis] += std::pow(range.magnitude(), 2) / static_cast<double>(scales);

@@ -218,11 +218,10 @@ Verdict object_to_layer(const Survey& survey, const Node& node) {
 }
 
 Verdict object_to_table(const Survey& survey, const Node& node) {
-  // A small table that no layer reads holds anchors, class weights or the like.
-  constexpr size_t kLargeTable = 4096;
   const Tensor& table = *survey.model.constant(node.input(0));
-  const bool embeds = table.rank() >= 2 && table.size() > 0 &&
-                      (table.size() >= kLargeTable || survey.before_layers.contains(node.output()));
+  const bool embeds =
+      table.rank() >= 2 && table.size() > 0 &&
+      (table.size() >= kPolicy.smallest_embedding || survey.before_layers.contains(node.output()));
   if (survey.scheme.coverage == Coverage::everything && table.size() > 0) return std::nullopt;
   constexpr int64_t kMostCoordinates = 8;
   const bool has_short_rows = table.rank() >= 2 && table.shape.back() <= kMostCoordinates;

@@ -331,6 +331,10 @@ std::vector<std::string> tensors_to_observe(const Model& model, const Scheme& sc
   // probes sway the runtime's float fusions, most options must not change the set.
   PlanOptions options{default_scheme(scheme.target.name, scheme.coverage == Coverage::everything)};
   options.scheme.layout.format = Format::qlinear;
+  // Measurement may find a layer fit for integers that the rules of thumb would spare.
+  for_each_node(model.graph, [&](const Node& node) {
+    if (has_weights(node)) options.assigned[node.name] = {Form::integer};
+  });
   NameSet wanted;
   const auto want_coded = [&] {
     const Survey survey(model, nullptr, options);

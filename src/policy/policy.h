@@ -22,7 +22,7 @@ struct Policy {
   // What the effort sets.
 
   /// Without this the model keeps ONNX Runtime's layout, every layer gets the same form, and
-  /// weights are rounded to the nearest code. Only a budget then makes onnxq measure and choose.
+  /// weights are rounded to the nearest code. Only a budget or `--tune` then makes onnxq choose.
   bool refines = true;
   /// Each one takes a sweep, which is most of a run. A budget may need more.
   size_t finalists = 3;
@@ -62,6 +62,13 @@ struct Policy {
   double aim_when_far_off = 0.25;
   /// A default that is predicted to miss a budget by this factor in noise is not built first.
   double sure_miss = 2.5;
+  /// A count of changed cases, which few samples tell roughly, moves the aim by this factor at
+  /// most.
+  double most_room_by_count = 8;
+  /// No point of the frontier is sought between two whose noises are within this factor, or whose
+  /// costs are within this share of the float model's time.
+  double alike_noise = 1.1;
+  double alike_cost = 0.003;
   /// The share of a weight's rounding noise that fitting typically leaves.
   double left_by_fitting = 0.5;
   /// The noise of one 8-bit rounding where nothing could be measured: 40 dB.
@@ -119,8 +126,20 @@ struct Policy {
   double rows_to_refit = 8;
   /// Added to each input's variance, as a share of it, besides inputs / rows for chance.
   double damping = 0.01;
+  /// Added too, as a share of the median input's variance, so that a faint one is no sink for
+  /// error.
+  double damping_of_faint = 0.02;
   /// A larger change in an output's gain is no mere shrinkage, and making up for it adds noise.
   double most_gain_change = 0.1;
+
+  // Weights and tables.
+
+  /// With fewer codes than this to a scale, the scales are a large part of the file.
+  size_t fewest_per_scale = 16;
+  /// Short rows share a scale, unless that multiplies the average row's noise by this: two bits.
+  double most_noise_from_sharing = 16;
+  /// A table with fewer values, which no layer reads, holds anchors, class weights or the like.
+  size_t smallest_embedding = 4096;
 
   // Layers that are planned without their sensitivity, as at `--effort plain`.
 

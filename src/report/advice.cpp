@@ -47,7 +47,7 @@ std::vector<std::string> advise(const QuantizeReport& report, const SchemeOption
 
   if (const Verdict verdict = verdict_of(checked); verdict.level == "poor") {
     advice.push_back(fmt::format(
-        "the result is far off the float model ({}); {}try {}{} to return layers to float, or "
+        "the result is far off the float model ({}); {}try {}{} to give layers more precision, or "
         "`onnxq debug` to see where it is lost",
         verdict.evidence, checked.task ? "" : "check it with --task, and ",
         report.effort == Effort::plain && report.calibration_samples > 0 ? "--effort standard, "

@@ -102,6 +102,8 @@ std::string speed_line(const QuantizeReport& report) {
                              : report.verification->placement &&
                                      report.verification->placement->provider == "qnn"
                                  ? "not measured: the provider is an emulator on this machine"
+                             : report.verification->rewrites_unchecked
+                                 ? "not measured: the float model does not run here as it was given"
                                  : "not measured: the float model is too large to load for timing");
   }
   const auto line = [](std::string_view label, const Speed& times, std::string_view work) {

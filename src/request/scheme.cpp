@@ -107,7 +107,8 @@ void check_form(const SchemeOptions& options, const Scheme& scheme) {
   if (options.weight_pairs && (options.fold_at_load || options.dynamic || scheme.block_size != 0))
     fail_usage("--weight-pairs needs DequantizeLinear, which this form does not use; drop it");
   if (options.block_size && scheme.block_size == 0)
-    fail_usage("--block-size is for --weights-only --weight-type int4, without --per-tensor");
+    fail_usage(
+        "--block-size is for 4-bit blocks, as with --weights-only --weight-type int4; drop it");
   if (scheme.block_size != 0 &&
       !std::ranges::contains(scheme.target.block_sizes, scheme.block_size)) {
     std::vector<int> sizes = scheme.target.block_sizes;

@@ -105,7 +105,7 @@ Model uneven_model() {
   return model;
 }
 
-TEST(Refine, EqualizationRescuesUnevenChannels) {
+TEST(Choose, EqualizationRescuesUnevenChannels) {
   const Model model = uneven_model();
   const Quantization result = refined(model);
   ASSERT_TRUE(result.variant->replay.is_equalized);
@@ -116,7 +116,7 @@ TEST(Refine, EqualizationRescuesUnevenChannels) {
   EXPECT_GT(sqnr_between(model, result.variant->exact()), 100);
 }
 
-TEST(Refine, ReadersOfOneWeightShareItsFactors) {
+TEST(Choose, ReadersOfOneWeightShareItsFactors) {
   const Model model = make_model(
       R"((float[4,8] x, float[4,8] u, float[8,8] w1, float[8,8] w2, float[8,8] w3) => (float[] y, float[] z) {
     a = MatMul(x, w1) b = MatMul(u, w2) c = MatMul(a, w3) d = MatMul(b, w3) y = Relu(c) z = Tanh(d) })");
@@ -132,7 +132,7 @@ TEST(Refine, ReadersOfOneWeightShareItsFactors) {
   EXPECT_GT(sqnr_between(model, scaled), 100);
 }
 
-TEST(Refine, SmoothingFoldsIntoALayerNormOrGetsANodeOfItsOwn) {
+TEST(Choose, SmoothingFoldsIntoALayerNormOrGetsANodeOfItsOwn) {
   const Model model = make_model(
       R"((float[2,4,8] x, float[8] p, float[8] b, float[8,8] w1, float[8,8] w2) => (float[] y) {
     n = LayerNormalization(x, p, b) h = MatMul(n, w1) e = Erf(h) y = MatMul(e, w2) })",
@@ -194,7 +194,7 @@ TEST(Allocate, NoOtherChoiceOfFormsCostsLess) {
   for (int trial = 0; trial < 100; ++trial) {
     const Menu menu = random_menu(nodes, random);
     const Prices prices{static_cast<double>(random() % 10), 2};
-    double least = kInfinity;
+    double least = std::numeric_limits<double>::infinity();
     for (int choice = 0; choice < 243; ++choice) {
       std::vector<uint8_t> picks;
       for (int rest = choice; picks.size() < nodes.size(); rest /= 3) picks.push_back(rest % 3);
@@ -222,7 +222,7 @@ TEST(Allocate, AlongTheFrontierNoiseFallsAndALimitOnSizeHolds) {
   }
 }
 
-TEST(Refine, FactorsTravelThroughSplitsSlicesAndShuffles) {
+TEST(Choose, FactorsTravelThroughSplitsSlicesAndShuffles) {
   const Model model = make_model(
       R"((float[2,8,4,4] x, float[12,8,1,1] w1, float[4,4,1,1] w2, float[4,3,1,1] w3) => (float[] y, float[] z)
     <int64[5] groups = {2,3,4,4,4}, int64[4] image = {2,12,4,4}, int64[2] parts = {4,8}, int64[1] from = {-7}, int64[1] to = {99}, int64[1] one = {1}, int64[1] three = {3}> {
@@ -239,7 +239,7 @@ TEST(Refine, FactorsTravelThroughSplitsSlicesAndShuffles) {
   EXPECT_GT(sqnr_between(model, scaled), 100);
 }
 
-TEST(Refine, ABudgetHoldsOrIsRefused) {
+TEST(Choose, ABudgetHoldsOrIsRefused) {
   const Model model = model_with({"", "r = Relu(h)"});
   const Model quantized = emitted(refined(model, {.min_sqnr_db = 52}));
   EXPECT_GT(sqnr_between(model, quantized, /*optimized=*/true), 50);

@@ -82,7 +82,7 @@ def test_pinning_what_would_be_chosen_changes_no_byte(job, default, model, pin):
     assert pinned.path.read_bytes() == free.path.read_bytes()
 
 
-@pytest.mark.parametrize("model", [model for model in MODELS if model[0] != "mlp"], ids=name_of)
+@each_model
 def test_a_loose_size_limit_changes_no_byte(job, default, model):
     free = default(model).path.read_bytes()
     pinned = job(build(model), count=10).quantize("--max-size", 1.5e-6 * len(free))
@@ -187,7 +187,7 @@ def test_the_kept_finalists_figure_is_the_outputs(job, default, model, flags):
     assert winner(result)["sqnr_db"] == pytest.approx(mean_sqnr(result), abs=0.05)
 
 
-@pytest.mark.parametrize("model", [("cnn", 0, 1.0), ("transformer", 0, 1.0)], ids=name_of)
+@each_model
 def test_an_alternatives_flags_give_a_model_of_its_kind(job, default, model):
     usual = default(model)
     assert usual.report["alternatives"]
@@ -226,7 +226,7 @@ def positive(shape):
     ("model", "count", "side"),
     [
         *((model, *poor) for model in MODELS for poor in ((1, None), (4, None), (10, positive))),
-        *((model, 10, one_sided) for model in MODELS if model != ("mlp", 0, 1.0)),
+        *((model, 10, one_sided) for model in MODELS),
     ],
     ids=name_of,
 )

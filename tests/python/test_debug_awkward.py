@@ -8,7 +8,7 @@ from debugging import Case
 @pytest.mark.parametrize("name", CASES)
 def test_is_analysed(job, name):
     case = CASES[name]
-    work = Case(job(case.model(), case.draw, **case.save)).by_onnxq()
+    work = Case(job(case.model(), case.draw, **case.save)).by_onnxq("--prefer", "calibrated")
     if work.inspect("-c", work.job.calibration)["model"]["form"] != "qdq":
         assert case.integer == 0
         return

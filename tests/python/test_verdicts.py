@@ -284,7 +284,8 @@ def test_an_output_is_judged_by_parts_behind_control_flow(job, name):
     shape = "2,2,8" if name == "Loop" else "2,8"
     text = f"(float[1,16] x, bool go) => (float[{shape}] y) {{ {BEHIND[name]} }}"
     work = job(parse(text, large=100.0, twice=2, size=[2, 8]), lambda *_: {"go": np.array(True)})
-    result = work.quantize("--weights-only", "--eval", work.calibration, verify=True)
+    flags = ("--weights-only", "--effort", "plain", "--eval", work.calibration)
+    result = work.quantize(*flags, verify=True)
     a, b = both_outputs(work)
     parts = [part["sqnr_db"] for part in result.report["verification"]["outputs"][0]["parts"]]
     expected = [judge.sqnr(a[..., row, :], b[..., row, :]) for row in (0, 1)]

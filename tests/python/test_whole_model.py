@@ -178,13 +178,16 @@ BRANCHES = """(float[4,16] x, bool go) => (float[4,16] y) {
     ],
     ids=["a branch never taken", "a second stage with nothing found"],
 )
-def test_layers_that_the_samples_miss_are_named_and_pass_no_budget(job, model, draw, layers):
+def test_layers_that_the_samples_miss_are_named_and_stay_safe_under_a_budget(
+    job, model, draw, layers
+):
     work = job(model, draw)
     result = work.quantize(verify=True)
     assert checked(result)["unchecked_layers"] == layers
     assert checked(result)["verdict"]["level"] == "unknown"
     assert all(layer in result.stdout and layer in result.stderr for layer in layers)
-    assert layers[0] in work.fail("--min-sqnr", 10, code=3)
+    budgeted = work.quantize("--min-sqnr", 10, verify=True).report["layers"]
+    assert not any(layer["integer"] for layer in budgeted if layer["name"] in layers)
     work.quantize("--min-sqnr", 10, "--exclude-nodes", ",".join(layers))
 
 
