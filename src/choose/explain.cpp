@@ -99,16 +99,20 @@ std::vector<Alternative> list_alternatives(const Study& study, const Finals& fin
             finals, [](const Allocation& point) { return point.uses(is_calibrated); }, by_loss),
         "--prefer calibrated");
   const std::optional<double> sqnr = worst_sqnr_db(winner.score->outputs);
-  const Allocation* better = best_point(
-      finals,
-      [&](const Allocation& point) {
-        return finals.expected(point).noise <= winner.measured.noise / 2;
-      },
-      [](const Allocation& point) { return cost_of(point.figures); });
+  // As under a budget: the cheapest point that aims somewhat below this share of the noise.
+  const auto cheapest_within = [&](double share) {
+    return best_point(
+        finals,
+        [&](const Allocation& point) {
+          return finals.expected(point).noise <= study.policy.aim * share * winner.measured.noise;
+        },
+        [](const Allocation& point) { return cost_of(point.figures); });
+  };
   if (study.subject.task.name == TaskName::language_model) {
-    add(better, fmt::format("--max-kl {:.2g}", winner.measured.noise / 2));
+    add(cheapest_within(0.5), fmt::format("--max-kl {:.2g}", winner.measured.noise / 2));
   } else if (sqnr && std::isfinite(*sqnr)) {
-    add(better, fmt::format("--min-sqnr {:.0f}", *sqnr + 3));
+    const double limit = std::round(*sqnr + 3);
+    add(cheapest_within(std::pow(10, (*sqnr - limit) / 10)), fmt::format("--min-sqnr {}", limit));
   }
   if (winner.allocation.uses(shares_one_range) &&
       std::ranges::contains(study.constraints.forms, Form::stored)) {

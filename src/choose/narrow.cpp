@@ -111,8 +111,11 @@ std::optional<double> narrow_forms(Study& study, const Observed& observed) {
   double time = 1;
   std::optional<double> speedup;
   for (const Form form : rounding) {
+    // The menu's model was rewritten for calibrated integers, and no other form gains by that.
+    const double scale =
+        is_calibrated(form) ? 1 : time / allocate(menu, kept, kTimeAlone).figures.time;
     kept.push_back(form);
-    const double with_it = allocate(menu, kept, kTimeAlone).figures.time;
+    const double with_it = scale * allocate(menu, kept, kTimeAlone).figures.time;
     if (time >= kPolicy.least_speedup * with_it) {
       time = with_it;
       continue;

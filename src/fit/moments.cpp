@@ -136,13 +136,18 @@ void keep_rows(Moments& moments, std::span<const Patches> samples) {
   if (total < kKept || moments.samples.size() != samples.size()) return;
   moments.some_quantized.resize(kKept, samples[0].exact.cols());
   moments.some_exact.resizeLike(moments.some_quantized);
-  size_t sample = 0;
+  Eigen::Index kept = 0;
   Eigen::Index before = 0;
-  for (Eigen::Index i = 0; i < kKept; ++i) {
-    const Eigen::Index row = i * total / kKept;
-    while (row >= before + samples[sample].exact.rows()) before += samples[sample++].exact.rows();
-    moments.some_quantized.row(i) = samples[sample].seen().row(row - before);
-    moments.some_exact.row(i) = samples[sample].exact.row(row - before);
+  for (const Patches& sample : samples) {
+    std::vector<Eigen::Index> rows;
+    const Eigen::Index first = kept;
+    for (; kept < kKept && kept * total / kKept < before + sample.exact.rows(); ++kept)
+      rows.push_back(kept * total / kKept - before);
+    moments.some_quantized.middleRows(first, kept - first) =
+        sample.seen()(rows, Eigen::placeholders::all);
+    moments.some_exact.middleRows(first, kept - first) =
+        sample.exact(rows, Eigen::placeholders::all);
+    before += sample.exact.rows();
   }
 }
 
