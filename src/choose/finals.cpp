@@ -94,6 +94,17 @@ bool Finals::add_weights_menu() {
   return menu.has_value();
 }
 
+/// Rounding the weights alone ruins a layer whose small weights meet large inputs.
+bool Finals::add_scaled_menu(const Finalist& far_off) {
+  const Menu& unscaled = *far_off.allocation.menu;
+  if (shares_one_range(unscaled.options.scheme.form) || far_off.variant->replay.is_equalized ||
+      !study_.policy.refines || study_.constraints.replay || std::exchange(has_scaled_menu_, true))
+    return false;
+  std::optional<Menu> menu = scaled_weights_menu(study_, unscaled);
+  if (menu) menus_.push_back(std::move(*menu));
+  return menu.has_value();
+}
+
 void Finals::draw_frontier(bool is_for_budget, std::vector<Allocation>& points) const {
   const Constraints& constraints = study_.constraints;
   const std::vector<Form> forms = is_for_budget ? all_forms(constraints) : constraints.forms;
@@ -144,8 +155,9 @@ Finalist Finals::sketch(const Allocation& point, bool is_for_budget) {
       constraints.replay
           ? constraints.replay->is_equalized
           : study_.policy.refines && point.uses([](Form form) { return form == Form::blocks4; });
-  if (scales && !shares_one_range(point.menu->options.scheme.form)) {
-    if (!scaled_) scaled_ = std::make_shared<Variant>(scaled_for_blocks(study_, *finalist.variant));
+  if (scales && !shares_one_range(point.menu->options.scheme.form) &&
+      !finalist.variant->replay.is_equalized) {
+    if (!scaled_) scaled_ = std::make_shared<Variant>(scaled_by_inputs(study_, *finalist.variant));
     finalist.variant = scaled_;
   }
   const Variant& variant = *finalist.variant;
@@ -269,6 +281,8 @@ Finalist* Finals::run_round(bool is_for_budget) {
   for (size_t count = 0;;) {
     Finalist* best = least_by(std::views::filter(finalists_, in_round), rank);
     const bool holds = best && best->standing.shortfall.empty();
+    // Beyond the limit the safe model has one turn, and a second if it too was far off.
+    if (!is_for_budget && count >= study_.policy.finalists + (holds ? 1 : 2)) return best;
     const auto is_new = [&](const Allocation& point) {
       return std::ranges::none_of(finalists_, [&](const Finalist& finalist) {
         return in_round(finalist) && finalist.allocation == point;
@@ -324,7 +338,8 @@ Finalist* Finals::run_round(bool is_for_budget) {
     if (best && !(rank(finalist) < rank(*best))) finalist.plan = {};
     finalists_.push_back(std::move(finalist));
     // Checking a budget may have changed the menus.
-    if (is_for_budget) draw_frontier(is_for_budget, points);
+    if ((is_far_off && add_scaled_menu(finalists_.back())) || is_for_budget)
+      draw_frontier(is_for_budget, points);
     ++count;
   }
 }

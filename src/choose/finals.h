@@ -38,6 +38,7 @@ class Finals {
   Finalist* run_round(bool is_for_budget);
   void draw_frontier(bool is_for_budget, std::vector<Allocation>& points) const;
   bool add_weights_menu();
+  bool add_scaled_menu(const Finalist& far_off);
   double merit(const Allocation& point, Figures figures, bool is_for_budget) const;
   double noise_ceiling(bool is_for_budget) const;
   Finalist sketch(const Allocation& point, bool is_for_budget);
@@ -50,6 +51,7 @@ class Finals {
   const Study& study_;
   std::deque<Menu> menus_;  // Allocations point into these.
   bool has_weights_menu_ = false;
+  bool has_scaled_menu_ = false;
   std::vector<Allocation> points_;
   std::list<Finalist> finalists_;
   std::shared_ptr<const Variant> scaled_;

@@ -140,4 +140,10 @@ std::optional<Menu> weights_menu(const Study& study) {
   return observed_menu(study, std::move(variant), free.empty() ? Form::stored : boldest(free));
 }
 
+std::optional<Menu> scaled_weights_menu(const Study& study, const Menu& unscaled) {
+  Variant scaled = scaled_by_inputs(study, *unscaled.variant);
+  if (scaled.model.origins.size() == unscaled.variant->model.origins.size()) return std::nullopt;
+  return observed_menu(study, std::move(scaled), unscaled.options.scheme.form);
+}
+
 }  // namespace onnxq

@@ -15,6 +15,9 @@ std::deque<Menu> ranged_menus(const Study& study, std::optional<Observed> observ
 /// The safe one, whose error does not depend on ranges. Nothing if the constraints forbid it.
 std::optional<Menu> weights_menu(const Study& study);
 
+/// The same forms, with the weights of loud inputs scaled up. Nothing if none can be.
+std::optional<Menu> scaled_weights_menu(const Study& study, const Menu& unscaled);
+
 /// Whether there is anything to choose, and so to measure.
 bool has_choice(const Constraints& constraints);
 

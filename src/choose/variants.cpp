@@ -232,7 +232,7 @@ Variant weights_variant(const Study& study, bool has_blocks) {
   return centred ? Variant{.model = std::move(*centred), .replay = {.is_centred = true}} : variant;
 }
 
-Variant scaled_for_blocks(const Study& study, const Variant& variant) {
+Variant scaled_by_inputs(const Study& study, const Variant& variant) {
   const Model& model = variant.model;
   const ChannelTies ties = find_channel_ties(model, [&](const Node& node) {
     return node.op.starts_with("Conv") || must_stay(model, study.constraints, node);

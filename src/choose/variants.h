@@ -63,7 +63,7 @@ struct Equalizer {
 /// before its last layers where that holds most of their input.
 Variant weights_variant(const Study& study, bool has_blocks);
 
-/// That model for 4-bit blocks, with each input of a layer scaled by how large it usually is.
-Variant scaled_for_blocks(const Study& study, const Variant& variant);
+/// That model with each input of a layer scaled by how large it usually is, as 4-bit blocks need.
+Variant scaled_by_inputs(const Study& study, const Variant& variant);
 
 }  // namespace onnxq

@@ -52,10 +52,17 @@ Task from_ultralytics(const Model& model) {
   return result;
 }
 
-/// RapidOCR keeps a recognizer's alphabet in the model.
+/// RapidOCR keeps a recognizer's alphabet in the model, one character to a line. Its sister
+/// packages keep class names under the same key, so the output must fit: a score at each step for
+/// every character, the blank and perhaps a space.
 Task from_alphabet(const Model& model) {
-  if (!model.metadata.contains("character")) return {};
-  return {TaskName::ctc, "its alphabet"};
+  const std::string* alphabet = lookup(model.metadata, "character");
+  if (!alphabet || model.graph.outputs.size() != 1) return {};
+  const Shape shape = model.graph.outputs[0].type.shape.value_or(Shape(3, -1));
+  const int64_t characters = std::ranges::count(*alphabet, '\n') + !alphabet->ends_with('\n');
+  const bool fits = shape.size() == 3 && (shape[2] < 0 || shape[2] == characters + 1 ||
+                                          shape[2] == characters + 2);
+  return fits ? Task{TaskName::ctc, "its alphabet"} : Task();
 }
 
 /// Whether the output is declared with one value for each item: [batch] or [batch, ..., 1].

@@ -117,3 +117,21 @@ def test_a_tied_head_before_log1p_is_not_kept_in_float(job, flags):
     result = work.quantize(*flags)
     assert result.path.stat().st_size < 0.3 * work.source.stat().st_size
     assert result.sqnr()["y"] > 35
+
+
+@pytest.mark.parametrize("flags", [(), ("--weights-only",), ("--dynamic",)], ids=" ".join)
+def test_small_weights_that_meet_large_inputs_keep_their_precision(job, flags):
+    gains = np.where(np.arange(128) % 40 == 3, 300, 1).astype(np.float32)
+    weight = uniform(np.random.default_rng(0), 128, 128) / gains[:, None]
+    model = parse("(float[1,24,128] x) => (y) { y = MatMul(x, w) }", w=weight)
+    result = job(model, lambda rng, _: {"x": uniform(rng, 1, 24, 128) * gains}).quantize(*flags)
+    assert result.sqnr()["y"] > 30
+    assert result.path.stat().st_size < 0.35 * result.source.stat().st_size
+
+
+def test_finalists_are_few_even_if_all_are_far_off(job):
+    # The strings are so long, and their characters so near a tie, that any error changes them.
+    layers = "  ".join(f"h{i + 1} = MatMul(h{i}, w{i}[32,32])" for i in range(12))
+    text = f"(float[1,4000,32] x) => (y) {{ h0 = Relu(x)  {layers}  y = MatMul(h12, v[32,200]) }}"
+    result = job(parse(text), count=10).quantize("--task", "ctc")
+    assert 1 < len(result.report["steps"]) <= 5

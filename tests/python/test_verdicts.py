@@ -224,10 +224,25 @@ def test_strings_that_are_empty_in_both_models_are_no_evidence(job):
     assert (task["cases"], task["decisive"]) == (5, False)
 
 
-def test_an_alphabet_in_the_metadata_names_the_task(job):
+@pytest.mark.parametrize("alphabet", ["a\nb\nc", "a\nb\nc\n", "a\nb\nc\nd"])
+def test_an_alphabet_in_the_metadata_names_the_task(job, alphabet):
     model = parse(BY_TASK["ctc"], offset=0.0)
-    helper.set_model_props(model, {"character": "a\nb\nc"})
+    helper.set_model_props(model, {"character": alphabet})
     assert compared(job(model), model)["task"]["name"] == "ctc"
+
+
+@pytest.mark.parametrize(
+    ("text", "task"),
+    [
+        ("(float[1,4,16] x) => (y) { y = MatMul(x, w[16,4]) }", None),
+        ("(float[1,4,16] x) => (y, z) { y = MatMul(x, w[16,5])  z = MatMul(x, v[16,8]) }", None),
+        ("(float[1,16] x) => (y) { h = MatMul(x, w[16,4])  y = Softmax(h) }", "classification"),
+    ],
+)
+def test_class_names_under_the_same_key_are_no_alphabet(job, text, task):
+    model = parse(text)
+    helper.set_model_props(model, {"character": "text\ntitle\nfigure\ntable"})
+    assert (compared(job(model), model).get("task") or {}).get("name") == task
 
 
 INVERSE_STFT = """({inputs}) => ({output}) {{
