@@ -119,8 +119,10 @@ std::vector<Alternative> list_alternatives(const Study& study, const Finals& fin
     const Allocation* safe = best_point(
         finals, [](const Allocation& point) { return !point.uses(shares_one_range); }, by_loss);
     // That flag equalizes nothing, and the first points are those of the model as it came.
-    const std::vector<Allocation> stored =
+    std::vector<Allocation> stored =
         frontier(*finals.points().front().menu, std::array{Form::stored, Form::floating});
+    // Nor does it get the rewrites for integers, so it takes the float model's time.
+    for (Allocation& point : stored) point.figures.time = 1;
     add(safe ? safe : &*std::ranges::min_element(stored, {}, by_loss), "--weights-only");
   }
   return alternatives;

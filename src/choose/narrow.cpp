@@ -29,6 +29,8 @@ void count_samples(Study& study) {
   };
   study.sensitivity_samples = count(policy.sensitivity_seconds, policy.fewest_sensitivity_samples,
                                     policy.most_sensitivity_samples);
+  // Cores come in pairs, so an odd sample would take a round by itself.
+  study.sensitivity_samples -= study.sensitivity_samples % 2;
   const auto share =
       static_cast<size_t>(policy.least_fit_share * static_cast<double>(study.split.fit->size()));
   const size_t fewest = std::clamp(share, policy.fewest_fit_samples, policy.fit.samples);

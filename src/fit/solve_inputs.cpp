@@ -1,5 +1,6 @@
 #include "fit/solve_inputs.h"
 
+#include <limits>
 #include <numeric>
 
 #include "core/parallel.h"
@@ -9,14 +10,17 @@ namespace {
 
 /// Adds a share of each diagonal entry, so that an input keeps its own scale however faint it is,
 /// and a share of the median one, since an input that was faint on the samples may not stay so.
-/// Where rounding errors leave the matrix indefinite all the same, the share grows.
-std::optional<Eigen::MatrixXd> damped_factor(Eigen::MatrixXd covariance, double share,
+/// Where rounding errors leave the matrix indefinite all the same, the share grows. So does an
+/// allowance for the error of the float32 `mean`, which is all that a constant input leaves.
+std::optional<Eigen::MatrixXd> damped_factor(Eigen::MatrixXd covariance,
+                                             const Eigen::VectorXd& mean, double share,
                                              const Device& device) {
+  const double rounding = std::numeric_limits<float>::epsilon() * mean.squaredNorm();
   const Eigen::VectorXd variances = covariance.diagonal().cwiseMax(0);
   // The inputs come sorted by their variance.
   const double floor = kPolicy.damping_of_faint * variances(variances.size() / 2);
   for (const double growth : {1.0, 10.0, 1000.0}) {
-    covariance.diagonal() = variances.array() + floor +
+    covariance.diagonal() = variances.array() + floor + (growth - 1) * rounding +
                             growth * share * (variances.array() + 1e-3 * variances.mean() + 1e-20);
     std::optional<Eigen::MatrixXd> lower = device.cholesky(covariance);
     if (lower && lower->cast<float>().allFinite()) return lower;
@@ -34,7 +38,7 @@ BlockSolution solve_block(const InputBlock& block, const Eigen::VectorXd& mean,
   if (covariance.allFinite()) {
     std::ranges::stable_sort(order, {}, [&](Eigen::Index i) { return covariance(i, i); });
     // The fewer rows there are for each input, the more of what they show is chance.
-    lower = damped_factor(covariance(order, order),
+    lower = damped_factor(covariance(order, order), mean,
                           kPolicy.damping + static_cast<double>(block.width) / rows, device);
   }
   solution.has_failed = !lower;

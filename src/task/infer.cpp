@@ -60,8 +60,8 @@ Task from_alphabet(const Model& model) {
   if (!alphabet || model.graph.outputs.size() != 1) return {};
   const Shape shape = model.graph.outputs[0].type.shape.value_or(Shape(3, -1));
   const int64_t characters = std::ranges::count(*alphabet, '\n') + !alphabet->ends_with('\n');
-  const bool fits = shape.size() == 3 && (shape[2] < 0 || shape[2] == characters + 1 ||
-                                          shape[2] == characters + 2);
+  const bool fits = shape.size() == 3 &&
+                    (shape[2] < 0 || shape[2] == characters + 1 || shape[2] == characters + 2);
   return fits ? Task{TaskName::ctc, "its alphabet"} : Task();
 }
 
@@ -177,8 +177,9 @@ Task from_graph(const Model& model) {
       shape->size() == 2 && shape->back() > 1)
     return {TaskName::classification, "its last Softmax"};
   // A sequence of classes that is read from an image is a line of text.
+  const std::vector<Port>& inputs = model.graph.inputs;
   const bool reads_an_image =
-      model.graph.inputs.size() == 1 && model.rank_of(model.graph.inputs[0].name) == 4;
+      inputs.size() == 1 && inputs[0].type.shape.value_or(Shape()).size() == 4;
   const auto axis = last ? last->attribute<int64_t>("axis", -1) : 0;
   if (outputs.size() == 1 && reads_an_image && last && last->is_any({"Softmax", "LogSoftmax"}) &&
       shape && shape->size() == 3 && shape->back() > 2 && (axis == -1 || axis == 2))

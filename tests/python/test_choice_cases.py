@@ -135,3 +135,13 @@ def test_finalists_are_few_even_if_all_are_far_off(job):
     text = f"(float[1,4000,32] x) => (y) {{ h0 = Relu(x)  {layers}  y = MatMul(h12, v[32,200]) }}"
     result = job(parse(text), count=10).quantize("--task", "ctc")
     assert 1 < len(result.report["steps"]) <= 5
+
+
+def test_a_layer_whose_input_never_changes_is_fitted_without_a_warning(job):
+    # As in DETR's first decoder layer, whose queries start at zero.
+    model = parse("""(float[1,100,64] x) => (y) {
+        none = Sub(x, x)  same = Add(none, start[64])  h = MatMul(same, w[64,64])
+        queries = Add(h, b[64])  g = MatMul(x, v[64,64])  y = Add(queries, g) }""")
+    result = job(model).quantize("--weights-only")
+    assert "nearest codes" not in result.stderr
+    assert result.sqnr()["y"] > 40

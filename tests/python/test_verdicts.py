@@ -224,6 +224,16 @@ def test_strings_that_are_empty_in_both_models_are_no_evidence(job):
     assert (task["cases"], task["decisive"]) == (5, False)
 
 
+@pytest.mark.parametrize("opset", [11, 17])
+def test_a_recognizer_is_known_by_its_softmax_over_a_sequence(job, opset):
+    text = """(float[1,3,8,8] x) => (float[n,steps,12] y) {
+        c = Conv(x, w[12,3,8,1])  flat = Reshape(c, shape)
+        by_step = Transpose<perm=[0,2,1]>(flat)  y = Softmax<axis=2>(by_step) }"""
+    model = parse(text, shape=np.array([1, 12, 8]))
+    model.opset_import[0].version = opset
+    assert compared(job(model), model)["task"]["name"] == "ctc"
+
+
 @pytest.mark.parametrize("alphabet", ["a\nb\nc", "a\nb\nc\n", "a\nb\nc\nd"])
 def test_an_alphabet_in_the_metadata_names_the_task(job, alphabet):
     model = parse(BY_TASK["ctc"], offset=0.0)
