@@ -153,7 +153,8 @@ Variant with_sensitivities(const Study& study, Variant variant) {
           tensor, range, {scheme.activation_type, scheme.symmetric_activations}, nullptr));
     };
     // Least error clips the rare large values, and in some tensors those carry the meaning.
-    if (sensitivity && noise_in(seen) < noise_in(variant.calibration.ranges.at(tensor)))
+    if (sensitivity && noise_in(seen) < kPolicy.least_clipping_gain *
+                                            noise_in(variant.calibration.ranges.at(tensor)))
       unclip(variant, tensor);
   }
   return variant;

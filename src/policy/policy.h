@@ -71,6 +71,9 @@ struct Policy {
   double alike_cost = 0.003;
   /// The share of a weight's rounding noise that fitting typically leaves.
   double left_by_fitting = 0.5;
+  /// A few samples show little of what a narrowed range cuts off, and those errors all have one
+  /// sign, so they add up. Clipping must therefore divide a tensor's noise by this.
+  double least_clipping_gain = 2;
   /// The noise of one 8-bit rounding where nothing could be measured: 40 dB.
   double unmeasured_noise = 1e-4;
   /// Below this many nanoseconds, calling a model takes about as long as running it, and the costs
@@ -114,7 +117,7 @@ struct Policy {
   /// The ratio of range to weights that a loud channel has: this quantile of all channels' ratios.
   double loud_quantile = 0.5;
   /// Factors leave a channel less headroom, so they must lower the loss by this factor.
-  double least_equalizing_gain = 1.01;
+  double least_equalizing_gain = 1.02;
   /// For 4-bit blocks: a quiet input keeps the precision of one with this share of the mean.
   double least_input_share = 0.1;
 
