@@ -37,7 +37,7 @@ void summarize_storage(const Model& model, InspectReport& report) {
   std::map<std::string, StorageShare> by_type;
   for (const auto& [name, tensor] : model.constants) {
     const TensorSummary& constant = report.largest.emplace_back(
-        name, type_name(tensor.type), format_shape(tensor.shape), tensor.bytes().size());
+        name, type_name(tensor.type), format_shape(tensor.shape), byte_size(tensor));
     StorageShare& share = by_type.try_emplace(constant.type, constant.type).first->second;
     share.tensors += 1;
     share.bytes += constant.bytes;

@@ -10,15 +10,16 @@ void write_tensor(const Tensor& tensor, onnx::TensorProto& proto,
                   const std::optional<ExternalPlace>& place = {}) {
   proto.set_data_type(static_cast<int>(tensor.type));
   proto.mutable_dims()->Add(tensor.shape.begin(), tensor.shape.end());
-  const std::span<const std::byte> bytes = tensor.bytes();
   if (!place) {
+    // Only here, since asking for the bytes of a derived weight computes and keeps them.
+    const std::span<const std::byte> bytes = tensor.bytes();
     proto.mutable_raw_data()->assign(reinterpret_cast<const char*>(bytes.data()), bytes.size());
     return;
   }
   proto.set_data_location(onnx::TensorProto::EXTERNAL);
   for (const auto& [key, value] : {std::pair{"location", place->file},
                                    {"offset", std::to_string(place->offset)},
-                                   {"length", std::to_string(bytes.size())}}) {
+                                   {"length", std::to_string(byte_size(tensor))}}) {
     onnx::StringStringEntryProto& entry = *proto.add_external_data();
     entry.set_key(key);
     entry.set_value(value);

@@ -10,6 +10,8 @@
 #include "fit/patches.h"
 #include "fit/solve_inputs.h"
 #include "fit/sweep.h"
+#include "graph/edit.h"
+#include "graph/schema.h"
 #include "models.h"
 #include "runtime/session.h"
 
@@ -131,6 +133,16 @@ TEST(Derived, AWeightThatIsNotStoredReadsLikeOneThatIs) {
     EXPECT_EQ(block_ranges(lazy, axis, 48), block_ranges(stored, axis, 48));
   }
   EXPECT_TRUE(is_identical(lazy, stored));
+}
+
+TEST(Derived, InferringTypesComputesNoWeight) {
+  // It is too large to stay in memory, and has no elements to compute it from.
+  const Shape shape{16'384, 8192};
+  Model model{.graph = {.name = "g"}, .opsets = {{"", 17}}, .ir_version = 8};
+  model.constants.emplace("w", derived({{DataType::float16, shape}}));
+  model.graph.nodes.push_back(make_node(model, "Relu", {"w"}, "y"));
+  infer_types(model);
+  EXPECT_EQ(model.type_of("y").shape, shape);
 }
 
 }  // namespace
