@@ -39,7 +39,7 @@ constexpr auto choices(TaskName /*tag*/) {
 }
 
 constexpr Option kTaskOption{
-    "task", "NAME", "What to score the outputs as (default: what the model's metadata says)"};
+    "task", "NAME", "What to score the outputs as (default: inferred from the model)"};
 
 /// The quantized model's score on a task, with the float model's answers as the truth.
 struct TaskScore {

@@ -46,7 +46,7 @@ class QuantizeOptions(CommonOptions, total=False):
     effort: Literal["plain", "standard", "max"] | None  # How hard to work for accuracy
     method: Literal["minmax", "percentile", "entropy", "mse"] | None  # How to choose activation ranges (default: the better of mse and minmax; minmax at --effort plain)
     percentile: float | None  # The percentage of values to keep; implies --method percentile
-    task: Literal["classification", "embedding", "segmentation", "ctc", "detection", "audio", "language-model", "ranking", "regression", "probability", "none"] | None  # What to score the outputs as (default: what the model's metadata says)
+    task: Literal["classification", "embedding", "segmentation", "ctc", "detection", "audio", "language-model", "ranking", "regression", "probability", "none"] | None  # What to score the outputs as (default: inferred from the model)
     min_score: float | None  # Give layers more precision until the task's score is this good
     max_kl: float | None  # Give layers more precision until a language model's KL divergence is this low
     min_sqnr: float | None  # Give layers more precision until the worst output has this SQNR
@@ -103,7 +103,7 @@ class CalibrateOptions(CommonOptions, total=False):
 
 class DebugOptions(CommonOptions, total=False):
     calib_data_dir: Samples | None  # Samples to run both models on; 5 of them, unless --max-samples says
-    task: Literal["classification", "embedding", "segmentation", "ctc", "detection", "audio", "language-model", "ranking", "regression", "probability", "none"] | None  # What to score the outputs as (default: what the model's metadata says)
+    task: Literal["classification", "embedding", "segmentation", "ctc", "detection", "audio", "language-model", "ranking", "regression", "probability", "none"] | None  # What to score the outputs as (default: inferred from the model)
     op_types: Sequence[str] | str | None  # Only the Q/DQ pairs next to these operators (default: all)
     top: int | None  # Print the N worst rows of each table; 0 for all
     skip_weights: bool | None  # Do not compare the weights
