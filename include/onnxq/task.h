@@ -38,8 +38,8 @@ constexpr auto choices(TaskName /*tag*/) {
                                           {"none", none}});
 }
 
-constexpr Option kTaskOption{
-    "task", "NAME", "What to score the outputs as (default: inferred from the model)"};
+constexpr Option kTaskOption{"task", "NAME",
+                             "What to score the outputs as (default: inferred from the model)"};
 
 /// The quantized model's score on a task, with the float model's answers as the truth.
 struct TaskScore {

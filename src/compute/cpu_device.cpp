@@ -15,8 +15,7 @@ std::string signature_of(const Node& node, std::span<const Tensor> inputs, int o
   for (const Tensor& input : inputs) key += fmt::format(" {}", static_cast<int>(input.type));
   for (const auto& [name, attribute] : node.attributes) {
     const auto append = [&](const auto& value) {
-      if constexpr (fmt::is_formattable<decltype(value)>::value)
-        key += fmt::format(" {}={}", name, value);
+      if constexpr (fmt::formattable<decltype(value)>) key += fmt::format(" {}={}", name, value);
     };
     std::visit(append, attribute);
   }

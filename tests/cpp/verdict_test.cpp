@@ -14,7 +14,7 @@ namespace {
 using testing::HasSubstr;
 
 /// Each of these makes the reference another model than the user's. `w` is what gets damaged.
-const char* const kModelsWithOwnReference[] = {
+constexpr std::array kModelsWithOwnReference{
     R"((float[4,8] x, float[8,8] w, float[8,8] w2) => (float[4,16] y) {
          a = MatMul(x, w)  c = MatMul(x, w2)  y = Concat<axis=1>(a, c) })",
     R"((float[16,8] x, float[8,8] w) => (int64[16,2] y) <int64[1] k = {2}> {
