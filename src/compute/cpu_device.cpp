@@ -13,11 +13,12 @@ namespace {
 std::string signature_of(const Node& node, std::span<const Tensor> inputs, int opset) {
   std::string key = fmt::format("{} {} {} {}", node.domain, node.op, opset, node.outputs.size());
   for (const Tensor& input : inputs) key += fmt::format(" {}", static_cast<int>(input.type));
-  for (const auto& [name, attribute] : node.attributes) {
+  for (const auto& attribute : node.attributes) {
     const auto append = [&](const auto& value) {
-      if constexpr (fmt::formattable<decltype(value)>) key += fmt::format(" {}={}", name, value);
+      if constexpr (fmt::formattable<decltype(value)>)
+        key += fmt::format(" {}={}", attribute.first, value);
     };
-    std::visit(append, attribute);
+    std::visit(append, attribute.second);
   }
   return key;
 }
