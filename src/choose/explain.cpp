@@ -118,12 +118,15 @@ std::vector<Alternative> list_alternatives(const Study& study, const Finals& fin
       std::ranges::contains(study.constraints.forms, Form::stored)) {
     const Allocation* safe = best_point(
         finals, [](const Allocation& point) { return !point.uses(shares_one_range); }, by_loss);
-    // That flag equalizes nothing, and the first points are those of the model as it came.
-    std::vector<Allocation> stored =
-        frontier(*finals.points().front().menu, std::array{Form::stored, Form::floating});
-    // Nor does it get the rewrites for integers, so it takes the float model's time.
-    for (Allocation& point : stored) point.figures.time = 1;
-    add(safe ? safe : &*std::ranges::min_element(stored, {}, by_loss), "--weights-only");
+    std::vector<Allocation> stored;
+    if (!safe) {
+      // That flag equalizes nothing, and the first points are those of the model as it came.
+      stored = frontier(*finals.points().front().menu, std::array{Form::stored, Form::floating});
+      // Nor does it get the rewrites for integers, so it takes the float model's time.
+      for (Allocation& point : stored) point.figures.time = 1;
+      safe = &*std::ranges::min_element(stored, {}, by_loss);
+    }
+    add(safe, "--weights-only");
   }
   return alternatives;
 }
