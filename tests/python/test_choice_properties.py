@@ -208,8 +208,9 @@ def test_an_alternatives_flags_give_a_model_of_its_kind(job, default, model):
             assert result.sqnr(result.verified_samples)["y"] >= float(flags[1])
             assert judge.integer_layers(result.path) > 0 or "integers" not in alternative["name"]
         if "sqnr_db" in alternative:
-            # The estimate takes fitting to gain 3 dB, and it may gain nothing.
-            assert mean_sqnr(result) == pytest.approx(alternative["sqnr_db"], abs=4)
+            # The estimate takes fitting to gain 3 dB, and on uneven channels it may gain nothing.
+            tolerance = 4 if model[2] == UNEVEN else 3
+            assert mean_sqnr(result) == pytest.approx(alternative["sqnr_db"], abs=tolerance)
 
 
 def one_sided(shape):
