@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "onnxq/bundle.h"
 #include "onnxq/method.h"
 #include "onnxq/monitor.h"
 #include "onnxq/runtime.h"
@@ -62,6 +63,7 @@ struct QuantizeOptions {
   std::optional<double> max_kl;
   Preference prefer = Preference::automatic;
   std::optional<double> max_size;  ///< In megabytes.
+  std::optional<Bundle> bundle;
 };
 
 void declare_options(QuantizeOptions& options, auto&& declare) {
@@ -102,6 +104,8 @@ void declare_options(QuantizeOptions& options, auto&& declare) {
   declare_options(options.scheme, declare);
   declare(options.external_data,
           Option{"external-data", "", "Write the weights to OUTPUT.data (the default past 2 GB)"});
+  declare(options.bundle,
+          Option{"bundle", "LOADER", "Write the files, names and settings that this loader reads"});
   declare(options.save_overrides, output_option("save-overrides", "FILE",
                                                 "Also write the run's decisions, for --overrides"));
   declare(options.save_float,
