@@ -104,6 +104,8 @@ struct SchemeOptions {
   bool dequantize_weights = false;
   std::optional<FloatType> float_type;
   std::vector<std::string> input_shape;
+  bool per_token = false;
+  bool no_fusion = false;
 };
 
 void declare_options(SchemeOptions& options, auto&& declare) {
@@ -120,6 +122,10 @@ void declare_options(SchemeOptions& options, auto&& declare) {
   declare(
       options.dynamic,
       Option{"dynamic", "", "Measure each product's input range at run time; needs no samples"});
+  declare(options.per_token,
+          Option{"per-token", "", "Like --dynamic, with a scale for each row of a product's input"});
+  declare(options.no_fusion,
+          Option{"no-fusion", "", "Leave a decoder's attention and norms as they were exported"});
   declare(options.float_type,
           Option{"float-type", "TYPE",
                  "The type of what is not quantized; on its own, float16 only converts the model"});

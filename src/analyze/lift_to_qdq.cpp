@@ -158,8 +158,13 @@ class Lifter {
     Node node = *product;
     node.outputs = scaling.outputs;
     node.name = model_.node_names.fresh(node.name);
-    Coded weight{product->input(1), scales->input(1), product->input(3)};
-    const bool convolves = product->is("ConvInteger");
+    lift_product(node, {product->input(0), scales->input(0), product->input(2)},
+                 {product->input(1), scales->input(1), product->input(3)});
+    return true;
+  }
+
+  void lift_product(Node node, const Coded& left, const Coded& weight) {
+    const bool convolves = node.is("ConvInteger");
     const bool is_gemm = !convolves && model_.rank_of(weight.codes) == 2 &&
                          model_.constant(weight.codes) && was_transposed(weight.codes);
     if (is_gemm) {
@@ -167,13 +172,12 @@ class Lifter {
         model_.constants[weight.codes] = transposed(*model_.constant(weight.codes));
       node.attributes["transB"] = int64_t{1};
     }
-    const std::string input = dequantize({product->input(0), scales->input(0), product->input(2)});
+    const std::string input = dequantize(left);
     finish(node,
            convolves ? "Conv"
            : is_gemm ? "Gemm"
                      : "MatMul",
            {input, dequantize(weight, convolves || is_gemm ? 0 : -1)}, {});
-    return true;
   }
 
   /// The elements of a constant, or of a Reshape of one, in the constant's shape.
@@ -319,6 +323,9 @@ class Lifter {
              {input, dequantize({node.input(1), node.input(4), node.input(7)}, 1), node.input(2),
               node.input(5), node.input(8)},
              {});
+    } else if (node.op == "MatMulIntegerToFloat" && node.input(6).empty()) {
+      lift_product(node, {node.input(0), node.input(2), node.input(4)},
+                   {node.input(1), node.input(3), node.input(5)});
     } else if (node.op == "QEmbedLayerNormalization") {
       lift_embeddings(node);
     } else if (node.is("Transpose") && codes && codes->rank() == 2 && bit_width(codes->type) == 8 &&

@@ -1,7 +1,7 @@
 // The way in which a model is quantized, if it is.
 #pragma once
 
-#include "graph/model.h"
+#include "graph/index.h"
 #include "onnxq/option.h"
 
 namespace onnxq {
@@ -15,6 +15,9 @@ constexpr auto choices(ModelForm /*tag*/) {
                                            {"dynamic", ModelForm::dynamic},
                                            {"weights-only", ModelForm::weights_only}});
 }
+
+/// Whether the node gives the codes of a product's input that has a scale for each row.
+bool rounds_rows(const Index& index, const Node& node);
 
 ModelForm form_of(const Model& model);
 

@@ -102,7 +102,9 @@ Form main_form_of(const Allocation& allocation) {
     return allocation.uses([&](Form used) { return used == form; });
   };
   if (allocation.picks.empty() || allocation.uses(is_calibrated)) return own;
-  if (uses(Form::dynamic)) return Form::dynamic;
+  for (const Form form : {Form::dynamic, Form::by_token}) {
+    if (uses(form)) return form;
+  }
   if (has_blocks(own) && allocation.uses(has_blocks)) return own;
   const auto is_not_own = [&](const Item& item) { return item.offers.front().form != own; };
   const bool had_no_choice = std::ranges::all_of(allocation.menu->items, is_not_own);

@@ -127,8 +127,9 @@ class MenuMaker {
       return std::ldexp(seen ? seen->relative : 1, -22);
     }
     if (rounding == Rounding::by_block) return seen ? seen->input_by_block : 0;
-    if (rounding != Rounding::by_run) return 0;
-    return seen && seen->input_by_run > 0 ? seen->input_by_run : kPolicy.unmeasured_noise;
+    if (!is_dynamic(form)) return 0;
+    if (!seen || !(seen->input_by_run > 0)) return kPolicy.unmeasured_noise;
+    return rounding == Rounding::by_row ? seen->input_by_row : seen->input_by_run;
   }
 
   Offer offer_of(const Item& item, Form asked, Form form, const NodePlan& decision) const {

@@ -77,11 +77,11 @@ void tune_costs(Study& study, const std::shared_ptr<const Variant>& variant) {
 
 std::string gains_too_little(const Study& study, double speedup) {
   const char* source = study.constraints.tunes ? "on this machine" : "by the target's costs";
-  const bool is_dynamic = std::ranges::contains(study.constraints.forms, Form::dynamic);
+  const bool has_dynamic = std::ranges::any_of(study.constraints.forms, is_dynamic);
   const std::string gain =
       speedup < 1.005 ? "no faster" : fmt::format("only {:.0f}% faster", 100 * (speedup - 1));
   return fmt::format("{}, {} would make this model {}, and less accurate", source,
-                     is_dynamic ? "calibrated ranges" : "integers", gain);
+                     has_dynamic ? "calibrated ranges" : "integers", gain);
 }
 
 }  // namespace

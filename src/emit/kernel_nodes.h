@@ -19,4 +19,16 @@ Node as_kernel(Model& model, Node node, std::string op, std::vector<std::string>
 void append_integer_product(Model& model, const Node& node, const Coded& left, const Coded& right,
                             const std::string& output, std::vector<Node>& nodes);
 
+/// A tensor's codes after each row was divided by its largest magnitude, which `peaks` holds.
+struct CodedRows {
+  Coded coded;
+  std::string peaks;
+};
+
+CodedRows append_row_codes(Model& model, const std::string& name, std::vector<Node>& nodes);
+
+/// Like `append_integer_product`, with a scale for each row.
+void append_row_product(Model& model, const Node& node, const CodedRows& left, const Coded& right,
+                        const std::string& output, std::vector<Node>& nodes);
+
 }  // namespace onnxq

@@ -38,6 +38,7 @@ class KernelWriter {
   void write(Graph& graph) {
     nodes_.clear();
     measured_.clear();
+    measured_rows_.clear();
     for (Node& node : graph.nodes) {
       const NodePlan& decision = plan_.of(node);
       if (decision.restore != Restore::in_kernel) {
@@ -69,6 +70,12 @@ class KernelWriter {
                       .outputs = {coded.codes, coded.scale, coded.zero_point},
                       .name = model_.node_names.fresh(name, "_QuantizeLinear")});
     return coded;
+  }
+
+  const CodedRows& measured_rows(const std::string& name) {
+    CodedRows& rows = measured_rows_[name];
+    if (rows.peaks.empty()) rows = append_row_codes(model_, name, nodes_);
+    return rows;
   }
 
   /// A weight is stored once for each way in which kernels read it.
@@ -163,7 +170,11 @@ class KernelWriter {
     if (decision.execution == Execution::dynamic) {
       const Coded weight =
           store_bytes(node, 1, decision, node.attribute<int64_t>("transB", 0) != 0);
-      append_integer_product(model_, node, measured(node.input(0)), weight, product, nodes_);
+      if (decision.scales_rows) {
+        append_row_product(model_, node, measured_rows(node.input(0)), weight, product, nodes_);
+      } else {
+        append_integer_product(model_, node, measured(node.input(0)), weight, product, nodes_);
+      }
     } else {
       append_block_product(node, decision.constants.at(1), product);
     }
@@ -230,6 +241,7 @@ class KernelWriter {
   // For the graph being written:
   std::vector<Node> nodes_;
   NameMap<Coded> measured_;
+  NameMap<CodedRows> measured_rows_;
 };
 
 }  // namespace

@@ -96,16 +96,22 @@ void add_input_rounding(const Tensor& input, const Tensor& gradient, NodeSensiti
   const auto slopes = array_of(gradient);
   const float step = measure_ranges(input).whole().width() / 255;
   sums.input_by_run = (slopes.square() * values.square().min(step * step / 12)).sum();
-  for (Eigen::Index start = 0; start + kBlock <= values.size(); start += kBlock) {
-    const auto squares = values.segment<kBlock>(start).square();
-    sums.input_by_block += (slopes.segment<kBlock>(start).square() *
-                            squares.min(squares.maxCoeff() / (127 * 127 * 12)))
-                               .sum();
-  }
+  const auto noise_in_runs_of = [&](Eigen::Index length) {
+    double noise = 0;
+    for (Eigen::Index start = 0; length > 0 && start + length <= values.size(); start += length) {
+      const auto squares = values.segment(start, length).square();
+      noise += (slopes.segment(start, length).square() *
+                squares.min(squares.maxCoeff() / (127 * 127 * 12)))
+                   .sum();
+    }
+    return noise;
+  };
+  sums.input_by_row = noise_in_runs_of(input.shape.back());
+  sums.input_by_block = noise_in_runs_of(kBlock);
 }
 
 bool is_finite(const NodeSensitivity& sums) {
-  return std::isfinite(sums.relative + sums.input_by_run + sums.input_by_block +
+  return std::isfinite(sums.relative + sums.input_by_run + sums.input_by_row + sums.input_by_block +
                        sums.outputs.sum() + sums.input_squares.sum());
 }
 
@@ -123,6 +129,7 @@ void add_share(Sensitivities& total, const Sensitivities& part, double share) {
     sums.relative += share * node.relative;
     sums.positions += share * node.positions;
     sums.input_by_run += share * node.input_by_run;
+    sums.input_by_row += share * node.input_by_row;
     sums.input_by_block += share * node.input_by_block;
     add(sums.outputs, node.outputs);
     add(sums.input_sums, node.input_sums);

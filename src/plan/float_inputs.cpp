@@ -26,16 +26,16 @@ bool has_uneven_rows(const Layer& layer) {
 NodePlan plan_on_float_inputs(const Survey& survey, const Node& node, Objection objection) {
   const Scheme& scheme = survey.scheme;
   if (objection.storage == Storage::untouched) return store_weights(survey, node, objection);
-  const bool wants_dynamic = survey.form_of(node) == Form::dynamic &&
+  const Form form = survey.form_of(node);
+  const bool wants_dynamic = is_dynamic(form) &&
                              survey.behavior(node).role != Role::table &&
                              objection.storage != Storage::by_chosen_axis;
   if (wants_dynamic) {
     objection.reason = has_weights(node)
-                           ? obstacle_to(scheme.target, Form::dynamic, survey.model, node)
+                           ? obstacle_to(scheme.target, form, survey.model, node)
                            : "it only prepares a weight";
   }
   // Where there are ranges, they show uneven inputs directly. Blocks have scales along both axes.
-  const Form form = survey.form_of(node);
   const bool looks_at_rows = !is_calibrated(form) &&
                              objection.storage == Storage::by_output_channel &&
                              !has_blocks(block_form(survey, node));
@@ -49,7 +49,8 @@ NodePlan plan_on_float_inputs(const Survey& survey, const Node& node, Objection 
     return {.execution = Execution::dynamic,
             .is_refused = objection.is_circumstantial,
             .constants = encode_dynamic_weights(survey, node),
-            .restore = Restore::in_kernel};
+            .restore = Restore::in_kernel,
+.scales_rows = form == Form::by_token};
   }
   NodePlan decision = store_weights(survey, node, objection);
   if (scheme.is_weights_only()) decision.reason.clear();

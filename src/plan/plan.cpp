@@ -297,7 +297,8 @@ Tensor Plan::codes_of(const Model& model, const std::string& constant,
 }
 
 Form form_of(const NodePlan& decision) {
-  if (decision.execution == Execution::dynamic) return Form::dynamic;
+  if (decision.execution == Execution::dynamic)
+    return decision.scales_rows ? Form::by_token : Form::dynamic;
   if (decision.execution != Execution::floating) return Form::integer;
   if (decision.constants.empty()) return Form::floating;
   const Encoding& weight = decision.constants.begin()->second;

@@ -42,6 +42,8 @@ struct NodePlan {
   std::map<size_t, Encoding> converted_inputs;
   /// Its outputs exist only as codes, so float readers get them dequantized too.
   bool writes_codes = false;
+  /// If it is dynamic: each row of its input gets a scale of its own.
+  bool scales_rows = false;
 };
 
 struct ActivationPlan {

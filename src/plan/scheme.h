@@ -59,7 +59,7 @@ struct Scheme {
   bool dequantizes_weights = false;  ///< Even blocks that a kernel could read.
 
   bool is_calibrated() const { return form == Form::integer; }
-  bool is_weights_only() const { return form != Form::integer && form != Form::dynamic; }
+  bool is_weights_only() const { return form != Form::integer && !is_dynamic(form); }
 };
 
 /// What a target gets when no option says otherwise.

@@ -118,6 +118,7 @@ SchemeOptions without_idle_pins(SchemeOptions options, const Quantization& resul
   options.strip_inner_qdq = scheme.strip_inner_pairs;
   options.fold_at_load = false;
   options.dynamic = scheme.form == Form::dynamic;
+  options.per_token = scheme.form == Form::by_token;
   options.weights_only = scheme.is_weights_only() && scheme.form != Form::half;
   const bool is_wide = std::ranges::contains(std::views::values(result.options.assigned),
                                              Form::wide, &Assignment::form);

@@ -39,7 +39,8 @@ std::vector<LayerReport> report_layers(const Model& model, const Plan& plan) {
   std::vector<LayerReport> layers;
   const Index index(model.graph);
   for (const Node* node : index.nodes()) {
-    if (!has_weights(*node)) continue;
+    // A product that a rewrite added with a fixed matrix is no layer of the user's.
+    if (!has_weights(*node) || (node->sources.empty() && plan.of(*node).constants.empty() && node->is("MatMul"))) continue;
     const NodePlan& decision = plan.of(*node);
     const bool integer =
         decision.execution != Execution::floating || keeps_its_own_pairs(plan, index, *node);
@@ -102,7 +103,7 @@ void describe_result(const Runtime& runtime, const Quantization& result, const M
   report.target = scheme.target.name;
   report.form = scheme.is_calibrated()         ? choice_name(scheme.layout.format)
                 : scheme.form == Form::half    ? choice_name(FloatType::float16)
-                : scheme.form == Form::dynamic ? choice_name(ModelForm::dynamic)
+                : is_dynamic(scheme.form) ? choice_name(ModelForm::dynamic)
                                                : choice_name(ModelForm::weights_only);
   report.form_reason = result.form_reason;
   report.float_type = scheme.layout.half_tensors ? FloatType::float16 : FloatType::float32;

@@ -35,6 +35,7 @@ bool only_converts(const QuantizeOptions& options, const Overrides& overrides) {
   rest.input_shape.clear();
   rest.overrides.clear();
   rest.float_type.reset();
+  rest.no_fusion = false;
   return options.scheme.float_type == FloatType::float16 && flags_of(rest).empty() &&
          !options.tune && !needs_calibration(options, overrides);
 }
@@ -46,6 +47,7 @@ bool allows(const Job& job, const SchemeOptions& options, Form form) {
   if (kernel == target.kernels.end() || !job.runtime.is_at_least(kernel->since)) return false;
   const int bits = bit_width(row_of(form).weights);
   if (bits == 8 && bit_width(options.weight_type.value_or(DataType::int8)) != 8) return false;
+  if (form == Form::by_token) return !options.weight_pairs;
   if (!has_blocks(form)) return true;
   return !options.per_tensor &&
          (bits < 8 || (options.weight_type != DataType::uint8 && options.channel_axis.empty() &&
@@ -78,9 +80,13 @@ UsualForm usual_form(const Job& job, const QuantizeOptions& options, const Overr
   const Target& target = target_named(scheme.target);
   if (scheme.weights_only && scheme.dynamic)
     fail_usage("--weights-only and --dynamic are two forms of model; drop one");
+  if (scheme.per_token && (scheme.weights_only || scheme.dynamic))
+    fail_usage("--per-token and {} are two forms of model; drop one",
+               scheme.dynamic ? "--dynamic" : "--weights-only");
   if (overrides.replay && overrides.replay->form)
     return {*overrides.replay->form, "the run that saved the overrides chose it"};
   if (scheme.dynamic) return {Form::dynamic};
+  if (scheme.per_token) return {Form::by_token};
   if (only_converts(options, overrides)) {
     job.note(
         "--float-type float16 on its own only converts the model; add --weights-only or --prefer "
@@ -97,7 +103,10 @@ UsualForm usual_form(const Job& job, const QuantizeOptions& options, const Overr
     return {Form::blocks4};
   if (target.form != Form::integer) return {target.form};
   if (is_free && is_decoder(model) && has_form(target, Form::dynamic)) {
-    return {allows(job, scheme, Form::blocks8) ? Form::blocks8 : Form::stored,
+    // Only samples show which layers bear a scale by token, and only costs whether it pays.
+    const bool may_round_rows = evidence.has_samples && !scheme.weights_only &&
+                                target.costs.is_measured && allows(job, scheme, Form::by_token);
+    return {may_round_rows ? Form::by_token : allows(job, scheme, Form::blocks8) ? Form::blocks8 : Form::stored,
             scheme.weights_only
                 ? ""
                 : "one range for all of a decoder's tokens would make each depend on the others"};
@@ -121,7 +130,7 @@ std::vector<Form> other_forms(const Job& job, const QuantizeOptions& options,
   if (scheme.form == Form::half || scheme.form == Form::blocks4) return {};
   std::vector<Form> forms{Form::stored, Form::floating};
   if (constraints.requires_form) return forms;
-  for (const Form form : {Form::blocks8, Form::dynamic, Form::integer}) {
+  for (const Form form : {Form::blocks8, Form::by_token, Form::dynamic, Form::integer}) {
     if (allows(job, options.scheme, form) && (scheme.is_calibrated() || !shares_one_range(form)))
       forms.push_back(form);
   }
@@ -170,7 +179,7 @@ Constraints resolve_constraints(const Job& job, const QuantizeOptions& options,
                           .replay = overrides.replay};
   select_nodes(job, options.scheme, model, constraints.scheme);
   constraints.requires_form =
-      usual.form == Form::dynamic ||
+      usual.form == Form::dynamic || options.scheme.per_token ||
       (is_calibrated(usual.form) && !options.tune &&
        (needs_calibration(options, overrides) || !allows(job, options.scheme, Form::integer)));
   const auto add = [&](std::vector<Form>& to, const std::vector<Form>& forms) {

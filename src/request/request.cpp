@@ -99,9 +99,10 @@ void validate(const QuantizeOptions& options) {
   if (!(options.max_drop >= 0))
     fail_usage("max_drop is {}; it must be 0 or more", options.max_drop);
   const SchemeOptions& scheme = options.scheme;
-  if (options.tune && (scheme.weights_only || scheme.dynamic))
-    fail_usage("--tune chooses among calibrated layers; drop it, or --weights-only and --dynamic");
-  const bool eval_serves = is_given(options.eval) && (scheme.weights_only || scheme.dynamic);
+  const bool is_uncalibrated = scheme.weights_only || scheme.dynamic || scheme.per_token;
+  if (options.tune && is_uncalibrated)
+    fail_usage("--tune chooses among calibrated layers; drop it, or --weights-only, --dynamic and --per-token");
+  const bool eval_serves = is_given(options.eval) && is_uncalibrated;
   if (((sets_a_budget(options) || options.tune) && !eval_serves) ||
       (!options.html_report.empty() && !is_given(options.eval)))
     require_samples(options.calibration);

@@ -9,12 +9,13 @@
 
 namespace onnxq {
 
-enum class Form { stored, floating, half, blocks4, blocks8, dynamic, wide, integer };
+enum class Form { stored, floating, half, blocks4, blocks8, by_token, dynamic, wide, integer };
 
 /// How a layer's input is rounded.
 enum class Rounding {
   none,
   by_block,    ///< As the layer runs, with a scale for each block of a row.
+  by_row,      ///< As the layer runs, with a scale for each row, such as a token's.
   by_run,      ///< As the layer runs, with one range.
   calibrated,  ///< With one range that was chosen beforehand.
 };
@@ -40,6 +41,7 @@ constexpr auto kForms = std::to_array<FormRow>({
     {Form::half,     "float16",     "float16",            Rounding::none,       16, DataType::float16},
     {Form::blocks4,  "int4-blocks", "4-bit blocks",       Rounding::by_block,   8,  DataType::int4},
     {Form::blocks8,  "int8-blocks", "8-bit blocks",       Rounding::by_block,   8,  DataType::int8},
+    {Form::by_token, "per-token",   "integers by token",  Rounding::by_row,     8,  DataType::int8},
     {Form::dynamic,  "dynamic",     "dynamic integers",   Rounding::by_run,     8,  DataType::int8},
     {Form::wide,     "16-bit",      "16-bit activations", Rounding::calibrated, 16, DataType::int8},
     {Form::integer,  "integer",     "integers",           Rounding::calibrated, 8,  DataType::int8},
@@ -58,7 +60,9 @@ constexpr auto choices(Form /*tag*/) {
 
 inline bool has_blocks(Form form) { return row_of(form).has_blocks(); }
 inline bool is_calibrated(Form form) { return row_of(form).input == Rounding::calibrated; }
-/// Whether one range serves the whole input, which equalization makes more even.
-inline bool shares_one_range(Form form) { return row_of(form).input >= Rounding::by_run; }
+/// Whether an integer kernel reads an input whose range is measured as it runs.
+inline bool is_dynamic(Form form) { return form == Form::by_token || form == Form::dynamic; }
+/// Whether one range serves all the channels of the input, which equalization makes more even.
+inline bool shares_one_range(Form form) { return row_of(form).input >= Rounding::by_row; }
 
 }  // namespace onnxq

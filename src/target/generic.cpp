@@ -8,7 +8,7 @@ namespace onnxq {
 Target generic_target() {
   Target target = onnx_runtime_target(TargetName::generic);
   std::erase_if(target.kernels, [](const Kernels& row) {
-    return has_blocks(row.form) ||
+    return has_blocks(row.form) || row.form == Form::by_token ||
            (row.form == Form::dynamic && !std::ranges::contains(row.operators, "MatMul"));
   });
   target.stand_in = Integers::simulated;

@@ -94,6 +94,7 @@ std::vector<Kernels> cpu_kernels() {
       {dynamic, {"LSTM"}, dynamic_lstm_obstacle},
       {dynamic, {"Attention"}, dynamic_attention_obstacle},
       {dynamic, {"EmbedLayerNormalization"}, dynamic_embedding_obstacle},
+      {by_token, block_kernels(by_token).operators, block_kernels(by_token).obstacle},
       block_kernels(blocks4),
       {blocks8, block_kernels(blocks8).operators, block_kernels(blocks8).obstacle, 23},
   };

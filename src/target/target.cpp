@@ -36,7 +36,7 @@ std::string_view obstacle_to(const Target& target, Form form, const Model& model
                              DataType codes) {
   const Kernels* row = find_kernel(target, form, node);
   if (!row)
-    return form == Form::dynamic ? "it has no dynamic kernel"
+    return is_dynamic(form) ? "it has no dynamic kernel"
                                  : "the runtime has no integer kernel for it";
   return row->obstacle ? row->obstacle(model, node, codes) : "";
 }
