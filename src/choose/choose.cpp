@@ -2,6 +2,7 @@
 
 #include "choose/explain.h"
 #include "choose/narrow.h"
+#include "choose/rotations.h"
 
 namespace onnxq {
 namespace {
@@ -37,10 +38,16 @@ Quantization choose(Job& job, const Subject& subject, Constraints constraints,
   std::optional<Observed> observed;
   std::optional<double> integer_speedup;
   const Form form = boldest(study.constraints.forms);
-  const bool needs_time = has_choice(study.constraints);
+  std::vector<RotationSite> rotations = possible_rotations(study);
+  const bool needs_time =
+      has_choice(study.constraints) || (!rotations.empty() && !study.constraints.replay);
   if (needs_time || is_calibrated(form)) observed.emplace(study, form, Variant{subject.prepared});
   job.finish_stage("session");
   if (needs_time) integer_speedup = narrow_forms(study, *observed);
+  if (!rotations.empty()) {
+    observed.reset();
+    choose_rotations(study, std::move(rotations));
+  }
   Finals finals(study, ranged_menus(study, std::exchange(observed, std::nullopt)));
   job.finish_stage("calibrate");
 

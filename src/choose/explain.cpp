@@ -62,7 +62,8 @@ std::vector<StepReport> list_finalists(const Study& study, const Finals& finals,
     if (!finalist.score) continue;
     std::string name = describe_forms(finalist.allocation);
     for (const auto& [applies, step] :
-         {std::pair{finalist.variant->replay.is_equalized, "equalization"},
+         {std::pair{!finalist.variant->replay.rotations.empty(), "rotation"},
+{finalist.variant->replay.is_equalized, "equalization"},
           {finalist.is_fitted, "fitting"},
           {study.constraints.tunes, "tuning"},
           {finalist.is_for_budget && &finalist == &winner, "budget"}}) {

@@ -20,6 +20,8 @@ struct Subject {
   Task task;
 };
 
+struct Variant;
+
 struct Study {
   Runtime runtime;
   std::shared_ptr<const Device> device;
@@ -33,6 +35,9 @@ struct Study {
   Costs costs;
   double float_time = 1;  ///< In nanoseconds.
   double float_bytes = 1;
+
+  /// For a decoder that could be rotated: where the forms that are not calibrated start from.
+  std::shared_ptr<const Variant> rotated;
 
   /// What a unit of measured noise counts for.
   double weight_of_noise() const {

@@ -29,15 +29,6 @@ void use_saved(Statistics& statistics, const Model& model, const Statistics& sav
   }
 }
 
-bool must_stay(const Model& model, const Constraints& constraints, const Node& node) {
-  const auto is_listed = [&](const std::string& name) {
-    return constraints.unscaled.contains(user_name(model, name));
-  };
-  return constraints.scheme.selection.refusal(node) ||
-         std::ranges::any_of(node.inputs, is_listed) ||
-         std::ranges::any_of(node.outputs, is_listed);
-}
-
 /// Clipping buys precision that 16 bits do not need, and that float8 does not gain.
 bool may_clip(const Study& study, Form form) {
   const DataType type = study.constraints.scheme.activation_type;
@@ -95,10 +86,19 @@ Variant with_ranges(const Study& study, Form form, Model model, Statistics stati
 
 }  // namespace
 
+bool must_stay(const Model& model, const Constraints& constraints, const Node& node) {
+  const auto is_listed = [&](const std::string& name) {
+    return constraints.unscaled.contains(user_name(model, name));
+  };
+  return constraints.scheme.selection.refusal(node) ||
+         std::ranges::any_of(node.inputs, is_listed) ||
+         std::ranges::any_of(node.outputs, is_listed);
+}
+
 Observed::Observed(const Study& study, Form form, const Variant& start)
     : study_(study),
       form_(form),
-      is_centred_(start.replay.is_centred),
+      start_{.sensitivities = start.sensitivities, .replay = start.replay},
       model_(is_calibrated(form) && study.policy.refines
                  ? apply_rewrites(start.model, study.constraints.scheme.target.rewrites)
                  : start.model) {
@@ -125,11 +125,14 @@ Variant Observed::calibrate() const {
     use_saved(statistics, model_, study_.subject.saved);
   }
   Variant variant = with_ranges(study_, form_, model_, std::move(statistics), model_);
-  variant.replay.is_centred = is_centred_;
+  variant.replay.is_centred = start_.replay.is_centred;
+  variant.replay.rotations = start_.replay.rotations;
+  if (!is_calibrated(form_)) variant.sensitivities = start_.sensitivities;
   return variant;
 }
 
 Variant with_sensitivities(const Study& study, Variant variant) {
+  if (variant.sensitivities) return variant;
   const bool may_unclip =
       !study.constraints.method && !study.constraints.replay && variant.method != Method::minmax;
   NameSet tensors;
@@ -206,6 +209,7 @@ Variant Equalizer::apply(const Study& study, Form form) const {
   Variant variant = with_ranges(study, form, std::move(scaled), std::move(statistics), base->model);
   keep_headroom(variant, base->calibration.statistics, plausible);
   variant.replay.is_centred = base->replay.is_centred;
+  variant.replay.rotations = base->replay.rotations;
   variant.replay.is_equalized = true;
   variant.replay.scaled.emplace();
   for (const FactorProposal& proposal : proposals)
@@ -216,21 +220,27 @@ Variant Equalizer::apply(const Study& study, Form form) const {
   return variant;
 }
 
-Variant weights_variant(const Study& study, bool has_blocks) {
-  const Model& prepared = study.subject.prepared;
+Variant centred(const Study& study, Variant variant, bool has_blocks) {
+  const Model& prepared = variant.model;
   const Constraints& constraints = study.constraints;
-  Variant variant{prepared};
   const bool centres =
       constraints.replay ? constraints.replay->is_centred.value_or(has_blocks) : has_blocks;
   // The tensors that may be float16 were chosen by ranges which this would change.
   if (!centres || !study.policy.refines || constraints.scheme.layout.half_tensors) return variant;
-  std::optional<Model> centred = centre_last_inputs(
+  std::optional<Model> model = centre_last_inputs(
       study.runtime, prepared, *spread_of(study.split.fit, kPolicy.mean_samples),
       [&](const Node& node) {
         return obstacle_to(constraints.scheme.target, Form::blocks4, prepared, node).empty() &&
                !must_stay(prepared, constraints, node);
       });
-  return centred ? Variant{.model = std::move(*centred), .replay = {.is_centred = true}} : variant;
+  if (!model) return variant;
+  variant.model = *std::move(model);
+  variant.replay.is_centred = true;
+  return variant;
+}
+
+Variant weights_variant(const Study& study, bool has_blocks) {
+  return study.rotated ? *study.rotated : centred(study, {study.subject.prepared}, has_blocks);
 }
 
 Variant scaled_by_inputs(const Study& study, const Variant& variant) {

@@ -29,13 +29,13 @@ class Observed {
   /// With the ranges of all the samples, or the saved ones.
   Variant calibrate() const;
   bool serves(Form form, const Variant& start) const {
-    return is_calibrated(form) == is_calibrated(form_) && start.replay.is_centred == is_centred_;
+    return is_calibrated(form) == is_calibrated(form_) && start.replay == start_.replay;
   }
 
  private:
   const Study& study_;
   Form form_;
-  std::optional<bool> is_centred_;
+  Variant start_;
   Model model_;
   std::optional<Calibrator> calibrator_;
 };
@@ -59,8 +59,13 @@ struct Equalizer {
   std::vector<FactorProposal> proposals;
 };
 
-/// The prepared model for the forms that are not calibrated. For blocks, the mean is taken out
-/// before its last layers where that holds most of their input.
+/// Whether the options name the node or its tensors, which must then not be rescaled.
+bool must_stay(const Model& model, const Constraints& constraints, const Node& node);
+
+/// For blocks, takes the mean out before the last layers where that holds most of their input.
+Variant centred(const Study& study, Variant variant, bool has_blocks);
+
+/// The model for the forms that are not calibrated: rotated, if that pays, and centred.
 Variant weights_variant(const Study& study, bool has_blocks);
 
 /// That model with each input of a layer scaled by how large it usually is, as 4-bit blocks need.

@@ -6,6 +6,7 @@
 #include "graph/index.h"
 #include "graph/layer.h"
 #include "plan/operators.h"
+#include "policy/policy.h"
 #include "task/infer.h"
 
 namespace onnxq {
@@ -31,13 +32,21 @@ double tokens_of(const Model& model, const Statistics& statistics) {
   return rows.empty() ? 1 : std::max(rows[rows.size() / 2], 1.0);
 }
 
+/// A prompt and the steps after it cost as much as their runs would with the mean number of tokens,
+/// since costs are linear. What follows an encoder has next to no prompt.
+double tokens_per_run(const Model& model) {
+  const bool follows_encoder = std::ranges::any_of(
+      model.graph.inputs, [](const Port& port) { return port.name.contains("encoder"); });
+  return follows_encoder ? 1 : (kPolicy.prompt_tokens + kPolicy.reply_tokens) / (1 + kPolicy.reply_tokens);
+}
+
 class Estimator {
  public:
   Estimator(const Model& model, const Statistics& statistics, Costs costs, Extent extent)
       : model_(model),
         index_(model.graph),
         statistics_(statistics),
-        tokens_(extent == Extent::usual_run && is_decoder(model) ? tokens_of(model, statistics)
+        tokens_(extent == Extent::usual_run && is_decoder(model) ? tokens_of(model, statistics) / tokens_per_run(model)
                                                                  : 1),
         workload_{.costs = std::move(costs), .images = channels_first_tensors(model)} {}
 

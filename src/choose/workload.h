@@ -20,7 +20,7 @@ struct Workload {
   double reference_time(const Model& model) const;
 };
 
-/// A decoder spends its time on one token after another, so its usual run is one token's.
+/// A decoder's usual run is the mean of those for a prompt and its reply.
 enum class Extent { usual_run, sample };
 
 /// `statistics` gives the sizes of the tensors that it has, and the others follow from those.

@@ -63,4 +63,26 @@ GenerationRules read_generation_rules(const std::filesystem::path& model) {
   return rules;
 }
 
+FreeText read_free_text(const std::filesystem::path& model) {
+  FreeText text;
+  // Each overrules those before it. A model that also reads images nests its decoder's settings.
+  const Settings config(find_beside(model, "config.json"));
+  for (const Settings& settings :
+       {config, config.section("text_config"), Settings(find_beside(model, "generation_config.json")),
+        Settings(find_beside(model, "genai_config.json")).section("model")}) {
+    if (const Tokens start = read_tokens(settings, "bos_token_id"); !start.empty()) text.start = start[0];
+    if (const Tokens pad = read_tokens(settings, "pad_token_id"); !pad.empty()) text.padding = pad[0];
+    if (settings.has("eos_token_id")) text.ends = read_tokens(settings, "eos_token_id");
+    for (const char* key : {"n_positions", "max_position_embeddings", "context_length"}) {
+      if (const auto length = settings.get<int64_t>(key, 0); length > 0) text.most_tokens = length;
+    }
+  }
+  return text;
+}
+
+int64_t read_genai_head_size(const std::filesystem::path& model) {
+  const Settings config(find_beside(model, "genai_config.json"));
+  return config.section("model").section("decoder").get<int64_t>("head_size", -1);
+}
+
 }  // namespace onnxq

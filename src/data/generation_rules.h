@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <vector>
 
 namespace onnxq {
@@ -21,5 +22,18 @@ struct GenerationRules {
 
 /// From the settings beside the file `model`.
 GenerationRules read_generation_rules(const std::filesystem::path& model);
+
+/// How a model that follows no encoder begins and ends a text.
+struct FreeText {
+  std::optional<int64_t> start;
+  Tokens ends;
+  std::optional<int64_t> padding;
+  size_t most_tokens = SIZE_MAX;  ///< The length of its context, if the settings say.
+};
+
+FreeText read_free_text(const std::filesystem::path& model);
+
+/// From the `genai_config.json` beside the model; -1 without one.
+int64_t read_genai_head_size(const std::filesystem::path& model);
 
 }  // namespace onnxq

@@ -11,6 +11,9 @@ namespace {
 
 constexpr auto kRoleNames = std::to_array<Choice<InputRole>>({
     {"input_ids", InputRole::tokens},
+    {"inputs_embeds", InputRole::embeddings},
+    {"num_logits_to_keep", InputRole::kept_logits},
+    {"logits_to_keep", InputRole::kept_logits},
     {"input_values", InputRole::waveform},
     {"attention_mask", InputRole::mask},
     {"decoder_attention_mask", InputRole::mask},
@@ -39,9 +42,10 @@ std::optional<size_t> length_axis(const InputSpec& cache) {
   return free.back();
 }
 
-const InputSpec* find_sequence(const InputSpecs& inputs) {
-  const InputSpec* waveform = find_role(inputs, InputRole::waveform);
-  return waveform ? waveform : find_role(inputs, InputRole::tokens);
+/// Only the batch may be free.
+bool has_fixed_size(const InputSpec& state) {
+  return state.shape && !state.shape->empty() &&
+         std::all_of(state.shape->begin() + 1, state.shape->end(), [](int64_t size) { return size >= 0; });
 }
 
 /// An unknown input, or a cache of fixed size, may hold earlier tokens. A mask or positions made
@@ -50,6 +54,7 @@ bool is_understood(const InputSpecs& inputs) {
   const InputSpec* sequence = find_sequence(inputs);
   return sequence && std::ranges::all_of(inputs, [&](const InputSpec& input) {
            if (role_of(input) == InputRole::cache) return length_axis(input).has_value();
+           if (role_of(input) == InputRole::state) return has_fixed_size(input);
            return role_of(input) != InputRole::other || &input == sequence || input.has_default ||
                   input.name == "pixel_values";
          });
@@ -60,10 +65,13 @@ bool can_fill(const InputSpec& input, const InputSpecs& inputs) {
   if (input.has_default || !is_numeric(input.type)) return false;
   switch (role_of(input)) {
     case mask:
-    case positions:
     case token_types: return has_rank(input, 2);
+    // A model that also reads images has positions along several axes, which text makes alike.
+    case positions: return has_rank(input, 2) || (has_rank(input, 3) && input.shape->front() > 0);
     case cache_positions: return has_rank(input, 1);
     case cache:
+    case state:
+    case kept_logits:
     case cache_switch: return true;
     case encoder_cache: return length_axis(input) && find_role(inputs, encoder_states);
     case encoder_mask: return has_rank(input, 2) && find_role(inputs, encoder_states);
@@ -106,12 +114,23 @@ Tensor make_input(const InputSpec& input, const Shape& sequence, const Sample& s
     case positions: {
       const Tensor* given = tensor_of_role(sample, inputs, mask);
       const bool covers = given && given->shape == Shape{batch, past + length};
-      return count_positions(covers ? *given : repeated({batch, past + length}, 1), length);
+      Tensor counted = count_positions(covers ? *given : repeated({batch, past + length}, 1), length);
+      if (has_rank(input, 2)) return counted;
+      std::vector<int64_t> all;
+      for (int64_t axis = 0; axis < input.shape->front(); ++axis) all.append_range(counted.values<int64_t>());
+      return make_tensor({input.shape->front(), batch, length}, std::move(all));
     }
     case cache_positions:
       return make_vector<int64_t>({std::from_range, std::views::iota(past, past + length)});
+    case kept_logits:
     case cache_switch:
-      return repeated(input.shape && input.shape->empty() ? Shape{} : Shape{1}, past > 0 ? 1 : 0);
+      return repeated(input.shape && input.shape->empty() ? Shape{} : Shape{1},
+                      role_of(input) == cache_switch && past > 0 ? 1 : 0);
+    case state: {
+      Shape shape = *input.shape;
+      if (shape[0] < 0) shape[0] = batch;
+      return repeated(shape, 0);
+    }
     case encoder_mask: {
       const Tensor* states = tensor_of_role(sample, inputs, encoder_states);
       return repeated({batch, states && states->rank() > 1 ? states->shape[1] : 0}, 1);
@@ -119,10 +138,7 @@ Tensor make_input(const InputSpec& input, const Shape& sequence, const Sample& s
     case cache:
     case encoder_cache: {
       if (past > 0) fail("it is missing; give all of a cache's tensors, or none");
-      Shape shape = *input.shape;
-      shape[*length_axis(input)] = 0;
-      std::ranges::replace_if(shape, [](int64_t size) { return size < 0; }, batch);
-      return repeated(shape, 0);
+      return repeated(cache_shape(input, batch, 0), 0);
     }
     default: return repeated({batch, length}, 0);
   }
@@ -134,6 +150,9 @@ InputRole role_of(const InputSpec& input) {
   const auto known = std::ranges::find(kRoleNames, input.name, &Choice<InputRole>::first);
   if (known != kRoleNames.end()) return known->second;
   if (!input.name.starts_with("past") || !is_floating(input.type)) return InputRole::other;
+  if (std::ranges::any_of(std::array{"conv", "recurrent", "ssm"},
+                          [&](const char* kind) { return input.name.contains(kind); }))
+    return InputRole::state;
   const bool is_cross = input.name.contains(".encoder.") || input.name.contains("_cross_");
   return is_cross ? InputRole::encoder_cache : InputRole::cache;
 }
@@ -148,6 +167,21 @@ const InputSpec* find_role(const InputSpecs& inputs, InputRole role) {
   };
   if (std::ranges::count_if(inputs, may_be_tokens) != 1) return nullptr;
   return &*std::ranges::find_if(inputs, may_be_tokens);
+}
+
+const InputSpec* find_sequence(const InputSpecs& inputs) {
+  for (const InputRole role : {InputRole::waveform, InputRole::tokens}) {
+    if (const InputSpec* input = find_role(inputs, role)) return input;
+  }
+  const InputSpec* rows = find_role(inputs, InputRole::embeddings);
+  return rows && rows->shape && has_rank(*rows, 3) && rows->shape->back() > 0 ? rows : nullptr;
+}
+
+Shape cache_shape(const InputSpec& cache, int64_t batch, int64_t length) {
+  Shape shape = *cache.shape;
+  shape[*length_axis(cache)] = length;
+  std::ranges::replace_if(shape, [](int64_t size) { return size < 0; }, batch);
+  return shape;
 }
 
 const Tensor* find_tensor(const Sample& sample, std::string_view name) {
@@ -184,7 +218,8 @@ InputSpecs with_fillable_optional(const InputSpecs& inputs) {
 Sample fill_inputs(Sample sample, const InputSpecs& inputs) {
   if (!is_understood(inputs)) return sample;
   const Tensor* given = find_tensor(sample, find_sequence(inputs)->name);
-  const Shape sequence = given ? given->shape : Shape{};
+  Shape sequence = given ? given->shape : Shape{};
+  if (role_of(*find_sequence(inputs)) == InputRole::embeddings && sequence.size() == 3) sequence.pop_back();
   const size_t given_count = sample.size();
   for (const InputSpec& input : inputs) {
     if (!can_fill(input, inputs) || find_tensor(sample, input.name)) continue;

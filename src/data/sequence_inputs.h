@@ -9,6 +9,7 @@ namespace onnxq {
 enum class InputRole {
   other,
   tokens,
+  embeddings,  ///< The tokens, once another model has looked them up.
   waveform,
   mask,
   positions,
@@ -16,6 +17,8 @@ enum class InputRole {
   token_types,
   cache,          ///< The keys or values of earlier tokens.
   encoder_cache,  ///< Those of the encoder's output, which stay the same from step to step.
+  state,          ///< What a convolutional or recurrent layer keeps, in a fixed size.
+  kept_logits,    ///< For how many of the last tokens logits are wanted; 0 for all.
   cache_switch,   ///< Picks the branch of a merged decoder.
   encoder_states,
   encoder_mask,
@@ -26,6 +29,12 @@ InputRole role_of(const InputSpec& input);
 /// The first input with the role, or null. Failing a known name, the tokens are the only
 /// [batch, position] input of integers that has no other role.
 const InputSpec* find_role(const InputSpecs& inputs, InputRole role);
+
+/// The input whose first two axes are the batch and the positions, or null.
+const InputSpec* find_sequence(const InputSpecs& inputs);
+
+/// For a cache whose size is not fixed.
+Shape cache_shape(const InputSpec& cache, int64_t batch, int64_t length);
 
 /// The inputs that `fill_inputs` can make.
 std::vector<std::string> fillable_names(const InputSpecs& inputs);

@@ -24,4 +24,11 @@ Settings::Settings(fs::path path) : path_(std::move(path)) {
     fail("{} is not a JSON object; copy the file from the model again", quote_path(path_));
 }
 
+Settings Settings::section(const char* key) const {
+  Settings inner({});
+  inner.path_ = path_;
+  if (has_section(key)) inner.values_ = values_[key];
+  return inner;
+}
+
 }  // namespace onnxq

@@ -20,6 +20,11 @@ class Settings {
   bool has(const char* key) const { return values_.contains(key) && !values_[key].is_null(); }
   bool has_list(const char* key) const { return has(key) && values_[key].is_array(); }
 
+  bool has_section(const char* key) const { return has(key) && values_[key].is_object(); }
+  /// The object under `key`. It is empty if there is none.
+  Settings section(const char* key) const;
+  const nlohmann::json& values() const { return values_; }
+
   template <class T>
   T get(const char* key, const T& fallback) const {
     try {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -52,6 +53,8 @@ struct Node {
     return value ? *value : fallback;
   }
 };
+
+using NodeTest = std::function<bool(const Node&)>;
 
 struct ValueType {
   DataType element = DataType::undefined;  ///< Undefined if unknown or not a tensor.

@@ -44,6 +44,10 @@ struct GradientRule {
 
 const GradientRule* find_gradient_rule(const Node& node);
 
+/// For GroupQueryAttention with an empty cache, and for ONNX Runtime's RotaryEmbedding.
+std::vector<Tensor> through_attention(const BackwardStep& step);
+std::vector<Tensor> through_rotary(const BackwardStep& step);
+
 inline Eigen::Map<const Eigen::ArrayXf> array_of(const Tensor& tensor) {
   return {tensor.values<float>().data(), static_cast<Eigen::Index>(tensor.size())};
 }

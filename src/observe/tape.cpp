@@ -17,7 +17,7 @@ bool writes_tensors(const Node& node) {
 Recorder::Recorder(const Runtime& runtime, Model model, const NameSet& tensors, NameSet kept)
     : kept_(std::move(kept)) {
   const auto add = [&](const std::string& name, bool is_tensor) {
-    if (tensors.contains(name) && (is_tensor || is_numeric(model.type_of(name).element)))
+    if (!name.empty() && tensors.contains(name) && (is_tensor || is_numeric(model.type_of(name).element)))
       probes_.push_back({name});
   };
   for_each_graph(model.graph, [&](const Graph& graph) {
@@ -30,11 +30,11 @@ Recorder::Recorder(const Runtime& runtime, Model model, const NameSet& tensors, 
   session_.emplace(runtime, model);
 }
 
-std::vector<Tensor> Recorder::run(const Sample& sample, Tape& tape) const {
+std::vector<Tensor> Recorder::run(const Sample& sample, Tape& tape, const NameSet* only) const {
   return session_->run(sample, [&](size_t probe, std::span<const Tensor> seen) {
     const Tensor& tensor = seen[0];
-    if (!is_numeric(tensor.type)) return;
     const std::string& name = probes_[probe].front();
+    if (!is_numeric(tensor.type) || (only && !only->contains(name))) return;
     Recorded& entry = tape[name] = {tensor.shape};
     if (tensor.type == DataType::float32)
       entry.energy = sum_errors(tensor.values<float>(), tensor.values<float>()).signal;

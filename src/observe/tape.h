@@ -23,8 +23,8 @@ class Recorder {
   /// Records the shapes of `tensors`, and the values of those among `kept`.
   Recorder(const Runtime& runtime, Model model, const NameSet& tensors, NameSet kept);
 
-  /// Returns the model's outputs.
-  std::vector<Tensor> run(const Sample& sample, Tape& tape) const;
+  /// Returns the model's outputs. With `only`, nothing else is recorded.
+  std::vector<Tensor> run(const Sample& sample, Tape& tape, const NameSet* only = nullptr) const;
 
  private:
   NameSet kept_;

@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "analyze/contract.h"
+#include "bundle/genai_model.h"
 #include "choose/menus.h"
 #include "emit/emit.h"
 #include "emit/finish.h"
@@ -15,6 +16,7 @@
 #include "report/advice.h"
 #include "report/describe.h"
 #include "request/float_type.h"
+#include "request/fusion.h"
 #include "request/request.h"
 #include "request/unrunnable.h"
 #include "runtime/state.h"
@@ -24,7 +26,7 @@ namespace {
 
 Model rewrite(const Job& job, const QuantizeOptions& options, Request& request) {
   const Scheme& scheme = request.constraints.scheme;
-  Model prepared = prepare(request.original, job.runtime);
+  Model prepared = fuse_if_wanted(job, options, request, prepare(request.original, job.runtime));
   if (scheme.coverage == Coverage::everything) prepared = prepare_for_every_operator(prepared);
   use_float16(request.constraints,
               choose_half_tensors(job, options.scheme.float_type, scheme, request.original,
@@ -42,15 +44,24 @@ Samples samples_to_choose_on(const Request& request) {
   return needs_samples ? request.samples : nullptr;
 }
 
+/// `model` is the result's float model, or that with the outputs that a bundle asks for.
 Model emit_result(const QuantizeOptions& options, const Request& request,
-                  const Quantization& result) {
-  Model quantized = emit(result.model(), result.plan);
+                  const Quantization& result, const Model& model) {
+  Model quantized = emit(model, result.plan);
   quantized.run = record_run(options, request.effort, result, request.samples.get());
   const std::optional<Replay>& replay = request.overrides.replay;
   if (replay && replay->flags) quantized.run.flags = *replay->flags;
-  quantized = finish(std::move(quantized), request.effort);
-  check_contract(interface_of(request.original), quantized);
-  return quantized;
+  return finish(std::move(quantized), request.effort);
+}
+
+/// What is written. Errors are measured on `quantized`, which has the logits of every token.
+Model emit_to_ship(const QuantizeOptions& options, const Request& request,
+                   const Quantization& result, const Model& quantized) {
+  if (options.bundle != Bundle::genai) return quantized;
+  Model shipped = emit_result(options, request, result, with_last_logits(result.model()));
+  trim_ports(shipped);
+  check_contract(interface_of(shipped), shipped);
+  return shipped;
 }
 
 void write_result(const Job& job, QuantizeFiles& files, const QuantizeOptions& options,
@@ -63,6 +74,7 @@ void write_result(const Job& job, QuantizeFiles& files, const QuantizeOptions& o
     files.write_float_model(finish(variant.exact ? variant.exact() : variant.model, Effort::plain));
   if (!files.overrides) return;
   Overrides decisions = overrides_of(result, request.effort, request.overrides);
+  decisions.replay->is_fused = request.is_fused;
   decisions.replay->flags = quantized.run.flags;
   files.overrides->write(format_overrides(decisions));
 }
@@ -134,13 +146,15 @@ QuantizeReport run_quantization(Job& job, QuantizeFiles& files, const QuantizeOp
   const Quantization result = choose(job, subject, request.constraints, policy_for(request.effort));
   warn_of_idle_overrides(job, request.overrides, result.model(), result.plan);
 
-  const Model quantized = emit_result(options, request, result);
+  const Model quantized = emit_result(options, request, result, result.model());
+  check_contract(interface_of(request.original), quantized);
+  const Model shipped = emit_to_ship(options, request, result, quantized);
   describe_result(job.runtime, result, quantized, report);
   report.pruned_initializers = static_cast<size_t>(std::ranges::count_if(
       initializers, [&](const std::string& name) { return !quantized.constant(name); }));
   job.finish_stage("emit");
 
-  write_result(job, files, options, request, result, quantized, report);
+  write_result(job, files, options, request, result, shipped, report);
   job.finish_stage("save");
 
   if (!options.no_verify) verify_result(job, options, request, prepared, result, quantized, report);

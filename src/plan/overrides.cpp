@@ -100,7 +100,7 @@ TensorOverride read_tensor(const Json& entry) {
 
 Replay read_replay(const Json& entry) {
   require_keys(entry, {"effort", "equalized", "unclipped", "fitted", "form", "unscaled", "flags",
-                       "steps", "scaled_tensors", "unclipped_tensors", "centred", "fit_samples"});
+                       "steps", "scaled_tensors", "unclipped_tensors", "centred", "fit_samples", "fused", "rotations"});
   const auto read_names = [&](const char* key) {
     const Json names = entry.value(key, Json::array());
     if (!names.is_array() || !std::ranges::all_of(names, &Json::is_string))
@@ -129,7 +129,8 @@ Replay read_replay(const Json& entry) {
           ? std::optional(
                 read_numbers<size_t>("fit_samples", entry["fit_samples"], 1, 1e9, "a count")
                     .front())
-          : std::nullopt};
+          : std::nullopt,
+      read_switch(entry, "fused").value_or(false), read_names("rotations")};
 }
 
 /// JSON itself lets the last of two equal keys win, which would hide an edit.
@@ -224,6 +225,8 @@ std::string format_overrides(const Overrides& overrides) {
     if (replay->scaled) entry["scaled_tensors"] = *replay->scaled;
     if (replay->fit_samples) entry["fit_samples"] = *replay->fit_samples;
     if (replay->is_centred) entry["centred"] = *replay->is_centred;
+    if (replay->is_fused) entry["fused"] = true;
+    if (!replay->rotations.empty()) entry["rotations"] = replay->rotations;
     if (replay->flags) entry["flags"] = *replay->flags;
     text += fmt::format("  \"replay\": {},\n",
                         entry.dump(-1, ' ', true, Json::error_handler_t::replace));

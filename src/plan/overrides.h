@@ -41,6 +41,8 @@ struct Replay {
   /// Whether the last layers' inputs were centred. Before version 3, they were for blocks.
   std::optional<bool> is_centred;
   std::optional<size_t> fit_samples;  ///< If the model's time limited them.
+  bool is_fused = false;  ///< A decoder's attention was.
+  std::vector<std::string> rotations;
 
   bool operator==(const Replay&) const = default;
 };

@@ -1,4 +1,5 @@
 //   LayerNormalization(x) = d / Sqrt(mean(d^2) + epsilon) * gamma + beta, with d = x - mean(x)
+//   RMSNormalization(x)   = x / Sqrt(mean(x^2) + epsilon) * gamma
 //   LpNormalization(x)    = x / Expand(Clip(ReduceL2(x), tiny))
 #include "graph/edit.h"
 #include "match/rule.h"
@@ -40,11 +41,26 @@ int64_t norm_width(const Match& found) {
   return gamma && gamma->size() > 1 ? static_cast<int64_t>(gamma->size()) : -1;
 }
 
+Pattern over_its_rms(const Pattern& values) {
+  const Pattern square = either({op("Pow", {values, number(2)}), op("Mul", {values, values})});
+  const Pattern deviation = op("Sqrt", {op("Add", {mean_of(square), scalar("epsilon")})});
+  return quotient(values, deviation).as("norm");
+}
+
+Rule rms_norm_rule() {
+  return {op("Mul", {over_its_rms(any("x")), constant("gamma")}),
+          [](const Match& found) {
+            return found.model.type_of(found["gamma"]).shape == Shape{norm_width(found)};
+          },
+          [](Edit& edit) {
+            edit.turn(edit.match.node("norm"), "RMSNormalization", {edit["x"], edit["gamma"]},
+                      {{"axis", int64_t{-1}}, {"epsilon", *edit.model.scalar(edit["epsilon"])}});
+          }};
+}
+
 Rule layer_norm_rule() {
   const Pattern centred = op("Sub", {any("x"), mean_of(any("x"))}).shared();
-  const Pattern square = either({op("Pow", {centred, number(2)}), op("Mul", {centred, centred})});
-  const Pattern deviation = op("Sqrt", {op("Add", {mean_of(square), scalar("epsilon")})});
-  const Pattern norm = quotient(centred, deviation).as("norm");
+  const Pattern norm = over_its_rms(centred);
   const Pattern scaled = either({op("Mul", {norm, constant("gamma")}), norm});
   return {either({op("Add", {scaled, constant("beta")}), scaled}),
           [](const Match& found) {
@@ -92,6 +108,16 @@ Rule l2_norm_rule() {
 }
 
 }  // namespace
+
+void fuse_rms_norms(Model& model) {
+  // No operator changed its meaning for a decoder between these opsets.
+  constexpr int kRmsNormOpset = 23;
+  raise_opset(model, kWideCodesOpset);
+  model.opsets[""] = std::max(model.opset(), kRmsNormOpset);
+  model.ir_version = std::max<int64_t>(model.ir_version, 11);
+  infer_types(model);
+  apply_rules(model, {rms_norm_rule()});
+}
 
 void fuse_norms(Model& model) { apply_rules(model, {layer_norm_rule(), l2_norm_rule()}); }
 

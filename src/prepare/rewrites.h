@@ -57,6 +57,9 @@ void fold_into_producers(Model& model);
 void fuse_gelus(Model& model);
 void fuse_norms(Model& model);
 
+/// The same for RMSNorm, for which it raises the opset to 23.
+void fuse_rms_norms(Model& model);
+
 /// Enough to silence an attention score, and small enough for a range of codes.
 constexpr float kMaskMagnitude = 1000;
 

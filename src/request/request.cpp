@@ -5,9 +5,11 @@
 #include "calibrate/shards.h"
 #include "core/text.h"
 #include "feed/model_samples.h"
+#include "feed/own_samples.h"
 #include "graph/provenance.h"
 #include "graph/schema.h"
 #include "replay/decisions.h"
+#include "request/fusion.h"
 #include "request/input_shapes.h"
 #include "request/method_options.h"
 #include "request/scheme.h"
@@ -17,11 +19,10 @@
 namespace onnxq {
 namespace {
 
-void note_idle_options(const Job& job, const QuantizeOptions& options, const Scheme& scheme) {
+void note_idle_options(const Job& job, const QuantizeOptions& options, const Scheme& scheme, bool has_samples) {
   const auto note_if = [&](bool is_idle, std::string_view flags, std::string_view reason) {
     if (is_idle) job.note(fmt::format("{} has no effect {}", flags, reason));
   };
-  const bool has_samples = is_given(options.calibration);
   const bool has_ranges = scheme.is_calibrated();
   const bool chooses_ranges = has_ranges && (has_samples || !options.stats.empty());
   constexpr std::string_view kNoRanges = "where no activation is calibrated";
@@ -79,6 +80,25 @@ Effort possible_effort(const Job& job, const QuantizeOptions& options, const Req
   return Effort::plain;
 }
 
+/// Rounding only the weights to 8 bits has no use for samples, and they take a while to write.
+bool writes_own_samples(const QuantizeOptions& options, const Model& model, Effort effort) {
+  const SchemeOptions& scheme = options.scheme;
+  const bool is_fine = (scheme.weights_only || scheme.float_type == FloatType::float16) &&
+                       bit_width(scheme.weight_type.value_or(DataType::int8)) >= 8;
+  return !is_given(options.calibration) && options.stats.empty() && effort != Effort::plain &&
+         (!is_fine || (sets_a_budget(options) && !is_given(options.eval))) &&
+         can_write_samples(model, options.samples);
+}
+
+void require_needed_samples(const QuantizeOptions& options) {
+  const SchemeOptions& scheme = options.scheme;
+  const bool eval_serves =
+      is_given(options.eval) && (scheme.weights_only || scheme.dynamic || scheme.per_token);
+  if (((sets_a_budget(options) || options.tune) && !eval_serves) ||
+      (!options.html_report.empty() && !is_given(options.eval)))
+    require_samples(options.calibration);
+}
+
 }  // namespace
 
 void validate(const QuantizeOptions& options) {
@@ -99,13 +119,9 @@ void validate(const QuantizeOptions& options) {
   if (!(options.max_drop >= 0))
     fail_usage("max_drop is {}; it must be 0 or more", options.max_drop);
   const SchemeOptions& scheme = options.scheme;
-  const bool is_uncalibrated = scheme.weights_only || scheme.dynamic || scheme.per_token;
-  if (options.tune && is_uncalibrated)
+  if (options.tune && (scheme.weights_only || scheme.dynamic || scheme.per_token))
     fail_usage("--tune chooses among calibrated layers; drop it, or --weights-only, --dynamic and --per-token");
-  const bool eval_serves = is_given(options.eval) && is_uncalibrated;
-  if (((sets_a_budget(options) || options.tune) && !eval_serves) ||
-      (!options.html_report.empty() && !is_given(options.eval)))
-    require_samples(options.calibration);
+
 }
 
 Request load_request(Job& job, QuantizeFiles& files, const QuantizeOptions& options) {
@@ -120,13 +136,17 @@ Request load_request(Job& job, QuantizeFiles& files, const QuantizeOptions& opti
   mention_doubts(job, model);
 
   const Effort wanted = overrides.replay ? overrides.replay->effort : options.effort;
-  const bool has_samples = is_given(options.calibration);
+  const bool writes_samples = writes_own_samples(options, model, wanted);
+  if (!writes_samples) require_needed_samples(options);
+  const bool has_samples = is_given(options.calibration) || writes_samples;
   const bool has_ranges = has_samples || !options.stats.empty() ||
                           !statistics_of(overrides).empty() || replays_calibration(overrides);
   request.constraints =
       resolve_constraints(job, options, overrides, model, wanted, {has_samples, has_ranges});
   const Scheme& scheme = request.constraints.scheme;
-  note_idle_options(job, options, scheme);
+  check_genai_request(options, model, scheme);
+  request.constraints.owns_cache = options.bundle == Bundle::genai;
+  note_idle_options(job, options, scheme, has_samples);
   job.runtime.integers = integers_for(scheme.target, job.runtime);
   if (options.tune && job.runtime.integers != Integers::native) {
     fail_usage("--tune times this machine, which is not --target {}; run it there, or drop it",
@@ -136,7 +156,9 @@ Request load_request(Job& job, QuantizeFiles& files, const QuantizeOptions& opti
   if (!options.stats.empty() && scheme.is_calibrated())
     request.saved = merge_shards(options.stats, model_fingerprint(files.model_path, model),
                                  job.runtime.monitor);
-  request.samples = open_model_samples(options.calibration, options.samples, model, job.runtime);
+  request.samples = open_model_samples(
+      writes_samples ? write_own_samples(job.runtime, model, options.samples) : options.calibration,
+      options.samples, model, job.runtime);
   request.eval = open_model_samples(options.eval, options.samples, model, job.runtime);
   if (scheme.target.static_graph) fix_shapes_as_seen(job, {request.samples, request.eval}, model);
   files.open();

@@ -16,6 +16,7 @@ struct Request {
   Samples eval;                   ///< Those of `--eval`; may be null.
   std::optional<SavedStatistics> saved;
   Task task;
+  bool is_fused = false;  ///< A decoder's attention was.
 };
 
 /// Throws for values that no model would make right.

@@ -39,13 +39,19 @@ Sample Decoder::first_inputs(const Tokens& tokens, Sample context) const {
 }
 
 Sample Decoder::next_inputs(int64_t token, const DecoderStep& before) const {
+  const Tensor* earlier = find_tensor(before.inputs, find_role(inputs_, InputRole::tokens)->name);
+  return next_inputs(Tokens(earlier && earlier->rank() == 2 ? earlier->shape[0] : 1, token), before);
+}
+
+Sample Decoder::next_inputs(const Tokens& batch, const DecoderStep& before) const {
   using enum InputRole;
   Sample sample;
   for (const InputSpec& input : inputs_) {
+    if (before.inputs.empty()) break;
     const InputRole role = role_of(input);
     const Tensor* value = find_tensor(before.inputs, input.name);
     // After its first step, a merged decoder gives only placeholders for the encoder's cache.
-    if (role == cache || (role == encoder_cache && (!value || value->size() == 0))) {
+    if (role == cache || role == state || (role == encoder_cache && (!value || value->size() == 0))) {
       value = find_present(before.outputs, input.name);
       if (!value) {
         fail("no `present` output feeds the input {}; export the model with its cache",
@@ -56,9 +62,7 @@ Sample Decoder::next_inputs(int64_t token, const DecoderStep& before) const {
     }
     if (value) sample.push_back({input.name, *value});
   }
-  const Tensor* earlier = find_tensor(before.inputs, find_role(inputs_, tokens)->name);
-  const int64_t batch = earlier && earlier->rank() == 2 ? earlier->shape[0] : 1;
-  return complete(std::move(sample), make_tensor({batch, 1}, Tokens(batch, token)));
+  return complete(std::move(sample), make_tensor({std::ssize(batch), 1}, batch));
 }
 
 DecoderStep Decoder::run(Sample inputs) const {

@@ -21,6 +21,8 @@ class Decoder {
   Sample first_inputs(const Tokens& tokens, Sample context) const;
   /// The inputs for the token after `before`, which another decoder of the model may have run.
   Sample next_inputs(int64_t token, const DecoderStep& before) const;
+  /// With a token for each sequence of a batch. An empty `before` starts them.
+  Sample next_inputs(const Tokens& batch, const DecoderStep& before) const;
 
   DecoderStep run(Sample inputs) const;
 

@@ -1,5 +1,7 @@
 #include "runtime/sample_loop.h"
 
+#include "data/generation_rules.h"
+#include "data/sequence_inputs.h"
 #include "core/resources.h"
 #include "core/text.h"
 #include "runtime/session.h"
@@ -8,10 +10,19 @@ namespace onnxq {
 
 std::vector<InputSpec> input_specs(const Model& model) {
   std::vector<InputSpec> specs;
+  std::optional<int64_t> head_size;
   specs.reserve(model.graph.inputs.size());
   for (const Port& port : model.graph.inputs) {
     const ValueType type = port.optional_of.value_or(port.type);
     specs.push_back({port.name, type.element, type.shape, port.default_value || port.optional_of});
+  }
+  // onnxruntime-genai's builder leaves a cache's head size free, and gives it in the settings.
+  for (InputSpec& spec : specs) {
+    if (role_of(spec) != InputRole::cache || !spec.shape || spec.shape->size() != 4 ||
+        (*spec.shape)[2] >= 0 || spec.shape->back() >= 0)
+      continue;
+    if (!head_size) head_size = read_genai_head_size(model.file);
+    spec.shape->back() = *head_size;
   }
   return specs;
 }

@@ -13,6 +13,7 @@ Target generic_target() {
   });
   target.stand_in = Integers::simulated;
   target.has_contrib_operators = false;
+  target.fuses_decoders = false;
   target.has_contrib_pairs = false;
   target.rereads_codes = false;
   target.folds_constants = false;

@@ -141,6 +141,7 @@ Target onnx_runtime_target(TargetName name) {
           .stand_in = std::nullopt,
           .has_integer_operators = true,
           .has_contrib_operators = true,
+          .fuses_decoders = true,
           .has_contrib_pairs = true,
           .fuses_between_pairs = true,
           .rereads_codes = true,

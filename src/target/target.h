@@ -48,6 +48,8 @@ struct Target {
   bool has_integer_operators = false;
   /// It has those of com.microsoft, such as QLinearAdd and MatMulNBits.
   bool has_contrib_operators = false;
+  /// It runs GroupQueryAttention with a mask, and the norms that go with it.
+  bool fuses_decoders = false;
   /// It has the Q and DQ of com.microsoft.
   bool has_contrib_pairs = false;
   /// It gives an integer kernel to whatever lies between a DQ and a Q, even if that was meant to

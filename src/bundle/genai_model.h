@@ -1,0 +1,26 @@
+// A decoder as onnxruntime-genai runs it best.
+#pragma once
+
+#include "graph/model.h"
+
+namespace onnxq {
+
+constexpr const char* kGenaiConfig = "genai_config.json";
+
+/// Throws unless that library can feed the model, and the settings beside it say what it must know.
+void require_genai_decoder(const Model& model);
+
+/// The float model with logits for each sequence's last token only, so that a prompt does not pay
+/// for the others. It is unchanged if its last layer cannot be found.
+Model with_last_logits(Model model);
+
+/// Drops the inputs that nothing reads any more, and gives a cache the type that it is computed in,
+/// so that it can be written in place.
+void trim_ports(Model& model);
+
+/// The text of genai_config.json for `written`, which is `name` in its folder. The other settings
+/// lie beside `source`.
+std::string genai_config(const Model& written, const std::filesystem::path& name,
+                         const std::filesystem::path& source);
+
+}  // namespace onnxq

@@ -1,0 +1,15 @@
+// Whether a run fuses a decoder's attention, and what it then tells the user.
+#pragma once
+
+#include "request/request.h"
+
+namespace onnxq {
+
+/// Throws if `--bundle genai` contradicts another option or cannot serve the model.
+void check_genai_request(const QuantizeOptions& options, const Model& model, const Scheme& scheme);
+
+/// Sets `request.is_fused`.
+Model fuse_if_wanted(const Job& job, const QuantizeOptions& options, Request& request,
+                     Model prepared);
+
+}  // namespace onnxq
