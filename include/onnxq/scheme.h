@@ -122,8 +122,9 @@ void declare_options(SchemeOptions& options, auto&& declare) {
   declare(
       options.dynamic,
       Option{"dynamic", "", "Measure each product's input range at run time; needs no samples"});
-  declare(options.per_token,
-          Option{"per-token", "", "Like --dynamic, with a scale for each row of a product's input"});
+  declare(
+      options.per_token,
+      Option{"per-token", "", "Like --dynamic, with a scale for each row of a product's input"});
   declare(options.no_fusion,
           Option{"no-fusion", "", "Leave a decoder's attention and norms as they were exported"});
   declare(options.float_type,

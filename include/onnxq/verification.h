@@ -80,8 +80,7 @@ struct Verification {
   std::vector<ChoiceAgreement> choices;
   /// Quantized layers on which nothing that was compared depends, with these samples.
   std::vector<std::string> unchecked_layers;
-  /// For a decoder with a cache: one token after the first sample, or that sample itself if it is
-  /// such a step.
+  /// For a decoder with a cache: one token after `decoding_context` others.
   std::optional<Speed> decoding_speed;
   /// If `speed` is such a decoder's on a whole sequence: how many tokens that has.
   std::optional<size_t> prefill_tokens;
@@ -91,6 +90,7 @@ struct Verification {
   bool chose_the_model = false;
   /// The runtime cannot load the user's model, so onnxq's float rewrite of it stood in.
   bool rewrites_unchecked = false;
+  std::optional<size_t> decoding_context;  ///< The tokens in the cache for `decoding_speed`.
 };
 
 /// A rule of a target, and the nodes or tensors of a model that break it.

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "core/text.h"
+#include "graph/index.h"
 
 namespace onnxq {
 namespace {
@@ -49,7 +50,7 @@ Demand demand_of(const Model& model, const Node& node) {
     return constant && std::ranges::contains(types, constant->type);
   };
   if (node.op == "MatMulNBits") return demand_of_blocks(node);
-  if (node.op == "GroupQueryAttention") return {18, node.op};
+  if (node.op == "GroupQueryAttention") return {node.input(10).empty() ? 18 : 23, node.op};
   if (node.op == "GatherBlockQuantized") {
     const bool has_bytes = has_constant(0, {DataType::uint8});
     if (node.attributes.contains("bits") || (has_bytes && !node.input(3).empty()))
@@ -71,6 +72,9 @@ RuntimeNeed oldest_runtime(const Model& model, const std::string& running) {
   const std::string format = by_opset >= by_ir ? fmt::format("opset {}", model.opset())
                                                : fmt::format("IR version {}", model.ir_version);
   if (std::max(by_opset, by_ir) == kReleases.end()) return {running, format};
+  // No older release was tried with its blocks.
+  const Index index(model.graph);
+  if (std::ranges::contains(index.nodes(), "QMoE", &Node::op)) return {running, "QMoE"};
   Demand most{std::max(by_opset, by_ir)->minor, format};
   for_each_node(model.graph, [&](const Node& node) {
     if (Demand demand = demand_of(model, node); demand.minor > most.minor) most = std::move(demand);

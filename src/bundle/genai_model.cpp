@@ -49,25 +49,29 @@ void require_genai_decoder(const Model& model) {
   const InputSpec* keys = first_keys(inputs);
   const auto is_fed = [](const InputSpec& input) {
     return input.has_default ||
-           std::ranges::contains(std::array{tokens, mask, positions, cache, kept_logits}, role_of(input));
+           std::ranges::contains(std::array{tokens, mask, positions, cache, kept_logits},
+                                 role_of(input));
   };
   if (const auto other = std::ranges::find_if_not(inputs, is_fed); other != inputs.end()) {
-    fail("--bundle genai cannot feed the input {} of {}; export it with `optimum-cli export onnx "
-         "--task text-generation-with-past`, or with onnxruntime-genai's builder",
-         quote(other->name), quote_path(model.file));
+    fail(
+        "--bundle genai cannot feed the input {} of {}; export it with `optimum-cli export onnx "
+        "--task text-generation-with-past`, or with onnxruntime-genai's builder",
+        quote(other->name), quote_path(model.file));
   }
   if (!keys || !keys->shape || keys->shape->size() != 4 || !find_role(inputs, mask) ||
       fillable_names(inputs).empty() ||
       !std::ranges::contains(model.graph.outputs, "logits", &Port::name)) {
-    fail("--bundle genai needs a decoder with `logits`, an `attention_mask` and a cache, and {} is "
-         "none; export it with `optimum-cli export onnx --task text-generation-with-past`",
-         quote_path(model.file));
+    fail(
+        "--bundle genai needs a decoder with `logits`, an `attention_mask` and a cache, and {} is "
+        "none; export it with `optimum-cli export onnx --task text-generation-with-past`",
+        quote_path(model.file));
   }
   const FreeText text = read_free_text(model.file);
   if (text.ends.empty() || text.most_tokens == SIZE_MAX) {
-    fail("--bundle genai needs `eos_token_id` and `max_position_embeddings` in a config.json beside "
-         "{}; copy that file there from the model",
-         quote_path(model.file));
+    fail(
+        "--bundle genai needs `eos_token_id` and `max_position_embeddings` in a config.json beside "
+        "{}; copy that file there from the model",
+        quote_path(model.file));
   }
   for (const char* name : {"tokenizer.json", "tokenizer_config.json"}) {
     if (find_beside(model.file, name).empty())
@@ -98,11 +102,13 @@ Model with_last_logits(Model model) {
     if (read != node.inputs.end()) {
       // Shorter prompts of a batch are padded on the right. A later step has only one token.
       const std::string real = add(
-          "ReduceSum", {add("Cast", {mask->name}, {{"to", static_cast<int64_t>(DataType::int64)}}), integer(1)});
+          "ReduceSum",
+          {add("Cast", {mask->name}, {{"to", static_cast<int64_t>(DataType::int64)}}), integer(1)});
       const std::string padding = add("Sub", {length_of(mask->name), real});
       const std::string last = add("Sub", {add("Sub", {length_of(*hidden), integer(1)}), padding});
-      *read = add("GatherND", {*hidden, add("Unsqueeze", {add("Max", {last, integer(0)}), integer(2)})},
-                  {{"batch_dims", int64_t{1}}});
+      *read =
+          add("GatherND", {*hidden, add("Unsqueeze", {add("Max", {last, integer(0)}), integer(2)})},
+              {{"batch_dims", int64_t{1}}});
     }
     nodes.push_back(std::move(node));
   });
@@ -135,7 +141,8 @@ void trim_ports(Model& model) {
   // The library gives no count of logits, and now needs none.
   for (const Port& port : model.graph.inputs) {
     if (role_of({port.name}) == InputRole::kept_logits)
-      model.constants[port.name] = make_tensor(port.type.shape.value_or(Shape()), std::vector<int64_t>{0});
+      model.constants[port.name] =
+          make_tensor(port.type.shape.value_or(Shape()), std::vector<int64_t>{0});
   }
   std::erase_if(model.graph.inputs, [&](const Port& port) { return model.constant(port.name); });
   erase_marked_nodes(model);
@@ -167,19 +174,18 @@ std::string genai_config(const Model& written, const std::filesystem::path& name
   const Settings config(find_beside(source, "config.json"));
   const Settings generation(find_beside(source, "generation_config.json"));
   const auto heads = config.get("num_attention_heads", config.get("n_head", cache[1]));
-  const Json decoder = {
-      {"filename", name.generic_string()},
-      {"head_size", cache[3]},
-      {"hidden_size", config.get("hidden_size", heads * cache[3])},
-      {"num_attention_heads", heads},
-      {"num_key_value_heads", cache[1]},
-      {"num_hidden_layers", layers},
-      {"inputs", names},
-      {"outputs",
-       {{"logits", "logits"},
-        {"present_key_names", "present.%d.key"},
-        {"present_value_names", "present.%d.value"}}},
-      {"session_options", {{"provider_options", Json::array()}}}};
+  const Json decoder = {{"filename", name.generic_string()},
+                        {"head_size", cache[3]},
+                        {"hidden_size", config.get("hidden_size", heads * cache[3])},
+                        {"num_attention_heads", heads},
+                        {"num_key_value_heads", cache[1]},
+                        {"num_hidden_layers", layers},
+                        {"inputs", names},
+                        {"outputs",
+                         {{"logits", "logits"},
+                          {"present_key_names", "present.%d.key"},
+                          {"present_value_names", "present.%d.value"}}},
+                        {"session_options", {{"provider_options", Json::array()}}}};
   const int64_t vocabulary = written.type_of("logits").shape.value_or(Shape{-1}).back();
   const Json settings = {
       {"model",

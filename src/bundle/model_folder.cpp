@@ -96,13 +96,14 @@ std::vector<fs::path> settings_beside(const fs::path& file) {
   std::vector<fs::path> files;
   for (const char* name :
        {"config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json",
-        "special_tokens_map.json", "chat_template.jinja", kAudioConfig})
+        "special_tokens_map.json", "chat_template.jinja", kAudioConfig, kProcessorConfig})
     files.push_back(find_beside(file, name));
   return files;
 }
 
 std::vector<fs::path> files_beside(const Model& model) {
   std::vector<fs::path> files = settings_beside(model.file);
+  files.push_back(find_beside(model.file, "embed_tokens.onnx"));
   if (part_named(model.file).value_or(ModelPart::encoder) != ModelPart::encoder) {
     for (const auto& [name, part] : kPartNames) files.push_back(find_part(model.file, part));
   }

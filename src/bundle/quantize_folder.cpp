@@ -10,8 +10,6 @@
 #include "bundle/replacing.h"
 #include "core/pending_folder.h"
 #include "data/folder.h"
-#include "data/settings.h"
-#include "bundle/genai_model.h"
 
 namespace onnxq {
 namespace fs = std::filesystem;
@@ -114,11 +112,6 @@ std::vector<QuantizeReport> quantize_folder(const fs::path& folder, const fs::pa
     PendingFile copy(pending.stage(file.name));
     copy.write(map_file(file.source).bytes);
     copy.commit();
-  }
-  if (options.bundle == Bundle::genai && find_beside(folder / names[0], kGenaiConfig).empty()) {
-    PendingFile config(pending.stage(kGenaiConfig));
-    config.write(genai_config(load_model(pending.stage(names[0])), names[0], folder / names[0]));
-    config.commit();
   }
   describe_companions(folder, companions, monitor);
   const auto uninterrupted = defer_interrupts();

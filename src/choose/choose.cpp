@@ -38,15 +38,14 @@ Quantization choose(Job& job, const Subject& subject, Constraints constraints,
   std::optional<Observed> observed;
   std::optional<double> integer_speedup;
   const Form form = boldest(study.constraints.forms);
-  std::vector<RotationSite> rotations = possible_rotations(study);
-  const bool needs_time =
-      has_choice(study.constraints) || (!rotations.empty() && !study.constraints.replay);
+  const bool rotates = may_rotate(study);
+  const bool needs_time = has_choice(study.constraints) || (rotates && !study.constraints.replay);
   if (needs_time || is_calibrated(form)) observed.emplace(study, form, Variant{subject.prepared});
   job.finish_stage("session");
   if (needs_time) integer_speedup = narrow_forms(study, *observed);
-  if (!rotations.empty()) {
+  if (rotates) {
     observed.reset();
-    choose_rotations(study, std::move(rotations));
+    choose_rotations(study);
   }
   Finals finals(study, ranged_menus(study, std::exchange(observed, std::nullopt)));
   job.finish_stage("calibrate");

@@ -21,7 +21,7 @@ struct Constraints {
   bool requires_form = false;            ///< Some layer must have the scheme's form.
   bool ignores_costs = false;            ///< The model is for other hardware than the target's.
   bool tunes = false;                    ///< Times are this machine's, by the clock.
-  bool owns_cache = false;  ///< Only the result will read what it writes to its cache.
+  bool owns_cache = false;               ///< Only the result will read what it writes to its cache.
   std::string form_reason;               ///< Why the scheme's form is not calibrated, if unasked.
 
   /// If the user chose none, each tensor gets the better of `mse` and `minmax`.

@@ -63,7 +63,8 @@ std::vector<StepReport> list_finalists(const Study& study, const Finals& finals,
     std::string name = describe_forms(finalist.allocation);
     for (const auto& [applies, step] :
          {std::pair{!finalist.variant->replay.rotations.empty(), "rotation"},
-{finalist.variant->replay.is_equalized, "equalization"},
+          {finalist.variant->replay.is_equalized || finalist.variant->replay.is_scaled_first,
+           "equalization"},
           {finalist.is_fitted, "fitting"},
           {study.constraints.tunes, "tuning"},
           {finalist.is_for_budget && &finalist == &winner, "budget"}}) {

@@ -38,6 +38,10 @@ double headroom_when_far_off(const Evaluation& score) {
   return missing_db > 0 ? kPolicy.aim * std::pow(10, -missing_db / 10) : kPolicy.aim_when_far_off;
 }
 
+bool is_scaled(const Variant& variant) {
+  return variant.replay.is_equalized || variant.replay.is_scaled_first;
+}
+
 template <class Range>
 auto* least_by(Range&& candidates, const auto& key) {
   const auto found = std::ranges::min_element(candidates, {}, key);
@@ -97,7 +101,7 @@ bool Finals::add_weights_menu() {
 /// Rounding the weights alone ruins a layer whose small weights meet large inputs.
 bool Finals::add_scaled_menu(const Finalist& far_off) {
   const Menu& unscaled = *far_off.allocation.menu;
-  if (shares_one_range(unscaled.options.scheme.form) || far_off.variant->replay.is_equalized ||
+  if (shares_one_range(unscaled.options.scheme.form) || is_scaled(*far_off.variant) ||
       !study_.policy.refines || study_.constraints.replay || std::exchange(has_scaled_menu_, true))
     return false;
   std::optional<Menu> menu = scaled_weights_menu(study_, unscaled);
@@ -156,7 +160,7 @@ Finalist Finals::sketch(const Allocation& point, bool is_for_budget) {
           ? constraints.replay->is_equalized
           : study_.policy.refines && point.uses([](Form form) { return form == Form::blocks4; });
   if (scales && !shares_one_range(point.menu->options.scheme.form) &&
-      !finalist.variant->replay.is_equalized) {
+      !is_scaled(*finalist.variant)) {
     if (!scaled_) scaled_ = std::make_shared<Variant>(scaled_by_inputs(study_, *finalist.variant));
     finalist.variant = scaled_;
   }

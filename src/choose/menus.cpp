@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "rotate/rotate.h"
+
 namespace onnxq {
 namespace {
 
@@ -106,7 +108,11 @@ std::deque<Menu> ranged_menus(const Study& study, std::optional<Observed> observ
   const std::optional<Replay>& replay = study.constraints.replay;
   std::deque<Menu> menus;
   if (!shares_one_range(main)) return menus;
-  const bool equalizes = replay ? replay->is_equalized : study.policy.refines;
+  // Factors could not even out a rotated stream, or what is scaled already.
+  const bool is_even =
+      study.rotated && (study.rotated->replay.is_scaled_first ||
+                        std::ranges::contains(study.rotated->replay.rotations, kStreamRotation));
+  const bool equalizes = replay ? replay->is_equalized : study.policy.refines && !is_even;
   Variant variant =
       is_calibrated(main)
           ? Variant{study.subject.prepared}

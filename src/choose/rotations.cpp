@@ -3,6 +3,7 @@
 #include "choose/allocate.h"
 #include "choose/menus.h"
 #include "data/sequence_inputs.h"
+#include "rotate/rotate.h"
 #include "runtime/sample_loop.h"
 
 namespace onnxq {
@@ -25,96 +26,129 @@ std::vector<Form> likely_forms(const Constraints& constraints) {
   return constraints.budget.max_bytes ? all_forms(constraints) : constraints.forms;
 }
 
-std::shared_ptr<const Variant> rotated_by(Study& study, std::span<const RotationSite> sites,
-                                          bool measures) {
-  Variant variant{sites.empty() ? study.subject.prepared
-                                : rotate(study.subject.prepared, sites, rotation_options(study))};
-  for (const RotationSite& site : sites) variant.replay.rotations.push_back(site.name);
-  for (const Node& node : study.subject.prepared.graph.nodes) {
+/// Scaling for 4-bit blocks comes first, since a rotation leaves no loud channel to protect.
+Variant unrotated(const Study& study) {
+  const Constraints& constraints = study.constraints;
+  const bool scales = constraints.replay
+                          ? constraints.replay->is_scaled_first
+                          : std::ranges::contains(likely_forms(constraints), Form::blocks4);
+  Variant variant{study.subject.prepared};
+  if (scales) variant.model = scaled_by_inputs(study, variant).model;
+  variant.replay.is_scaled_first = scales;
+  return variant;
+}
+
+void add_sizes_of_rotated(const Model& model, Statistics& sizes) {
+  for (const Node& node : model.graph.nodes) {
     for (const std::string& name : node.outputs) {
-      if (const TensorStatistics* seen = lookup(study.sizes, name))
-        study.sizes[name + std::string(kRotatedSuffix)] = {.runs = seen->runs, .count = seen->count};
+      if (const TensorStatistics* seen = lookup(sizes, user_name(model, name)))
+        sizes[name + std::string(kRotatedSuffix)] = {.runs = seen->runs, .count = seen->count};
     }
   }
-  variant = centred(study, std::move(variant), true);
-  return std::make_shared<Variant>(measures ? with_sensitivities(study, std::move(variant))
-                                            : std::move(variant));
 }
 
 Allocation most_promising(const Study& study, const Menu& menu, std::span<const Form> forms) {
-  const std::optional<uint64_t> bytes = study.constraints.budget.max_bytes;
-  const auto most_size = bytes.transform(
+  const auto most_size = study.constraints.budget.max_bytes.transform(
       [&](uint64_t limit) { return static_cast<double>(limit) / study.float_bytes; });
-  return std::ranges::min(frontier(menu, forms, kHighestUsualPrice, most_size), {},
-                          [&](const Allocation& point) { return loss_of(study, point, point.figures); });
+  return std::ranges::min(
+      frontier(menu, forms, kHighestUsualPrice, most_size), {},
+      [&](const Allocation& point) { return loss_of(study, point, point.figures); });
+}
+
+/// What each node saves by the rotations, in time and in priced noise. It is compared in the form
+/// that it has in `best`, an allocation of the rotated model.
+std::map<std::string, double> gains_by_node(const Study& study, const Menu& plain,
+                                            const Allocation& best) {
+  const double price = price_of_noise(study, best.figures);
+  const auto cost = [&](const Offer& offer) {
+    return offer.figures.time + price * offer.figures.noise;
+  };
+  NameMap<const Item*> before;
+  for (const Item& item : plain.items) before[item.node->name] = &item;
+  std::map<std::string, double> gains;
+  for (size_t i = 0; i < best.picks.size(); ++i) {
+    const std::string& name = best.menu->items[i].node->name;
+    double& gain = gains[name] = -cost(best.offer(i));
+    if (!before.contains(name)) continue;
+    const std::vector<Offer>& offers = before.at(name)->offers;
+    const auto alike = std::ranges::find(offers, best.offer(i).asked, &Offer::asked);
+    gain += cost(alike == offers.end() ? offers.front() : *alike);
+  }
+  return gains;
+}
+
+/// The stream answers for all that no other rotation does: also for the layers that write to it,
+/// its table, and the products that it adds.
+std::vector<double> gains_by_site(const Study& study, const Model& model,
+                                  std::span<const RotationSite> sites,
+                                  std::map<std::string, double> by_node) {
+  const Workload workload = estimate_workload(model, study.sizes, study.costs);
+  std::vector<double> gains(sites.size());
+  for (const auto& [site, gain] : std::views::zip(sites, gains)) {
+    if (site.kind == RotationSite::Kind::stream) continue;
+    for (const std::string& layer : site.layers) gain += std::exchange(by_node[layer], 0);
+    const double* size = site.width > 0 ? lookup(workload.sizes, site.input) : nullptr;
+    if (!size) continue;
+    const Load product{Work::dense, *size * static_cast<double>(site.width), *size};
+    gain -= study.costs.time(product, Form::floating) / study.float_time;
+  }
+  if (sites[0].kind == RotationSite::Kind::stream) {
+    for (const double rest : std::views::values(by_node)) gains[0] += rest;
+  }
+  return gains;
 }
 
 }  // namespace
 
-std::vector<RotationSite> possible_rotations(const Study& study) {
+bool may_rotate(const Study& study) {
   const Constraints& constraints = study.constraints;
+  if (const std::optional<Replay>& replay = constraints.replay)
+    return study.subject.samples && (replay->is_scaled_first || !replay->rotations.empty());
   const auto is_coarse = [](Form form) { return !row_of(form).is_safe(); };
   // The tensors that may be float16 were chosen by ranges which this would change.
-  if (!study.policy.refines || !study.subject.samples || constraints.scheme.is_calibrated() ||
-      constraints.scheme.layout.half_tensors ||
-      (!constraints.replay && std::ranges::none_of(likely_forms(constraints), is_coarse)))
-    return {};
-  std::vector<RotationSite> sites = find_rotations(study.subject.prepared, rotation_options(study));
-  std::erase_if(sites, [&](const RotationSite& site) {
-    return constraints.replay && !std::ranges::contains(constraints.replay->rotations, site.name);
-  });
-  return sites;
+  return study.policy.refines && study.subject.samples && !constraints.scheme.is_calibrated() &&
+         !constraints.scheme.layout.half_tensors &&
+         std::ranges::any_of(likely_forms(constraints), is_coarse) &&
+         !find_rotations(study.subject.prepared, rotation_options(study)).empty();
 }
 
-void choose_rotations(Study& study, std::vector<RotationSite> sites) {
-  if (study.constraints.replay) {
-    study.rotated = rotated_by(study, sites, false);
+void choose_rotations(Study& study) {
+  const Variant start = unrotated(study);
+  const RotationOptions options = rotation_options(study);
+  add_sizes_of_rotated(start.model, study.sizes);
+  bool may_centre = true;
+  const auto rotated_by = [&](std::span<const RotationSite> sites, bool measures) {
+    Variant variant = start;
+    if (!sites.empty()) variant.model = rotate(start.model, sites, options);
+    for (const RotationSite& site : sites) variant.replay.rotations.push_back(site.name);
+    variant = centred(study, std::move(variant), may_centre);
+    may_centre = variant.replay.is_centred.value_or(false);  // No rotation changes that.
+    return std::make_shared<const Variant>(measures ? with_sensitivities(study, std::move(variant))
+                                                    : std::move(variant));
+  };
+  std::vector<RotationSite> sites = find_rotations(start.model, options);
+  if (const std::optional<Replay>& replay = study.constraints.replay; replay || sites.empty()) {
+    std::erase_if(sites, [&](const RotationSite& site) {
+      return !std::ranges::contains(replay->rotations, site.name);
+    });
+    study.rotated = rotated_by(sites, false);
     return;
   }
   const std::vector<Form> forms = likely_forms(study.constraints);
-  const Menu plain = make_menu(study, rotated_by(study, {}, true), boldest(forms), forms);
-  const Menu turned = make_menu(study, rotated_by(study, sites, true), boldest(forms), forms);
-  // Each layer is compared in the form that it would get in the rotated model.
-  const Allocation best = most_promising(study, turned, forms);
-  const double price = price_of_noise(study, best.figures);
-  const auto cost_of_offer = [&](const Offer& offer) {
-    return offer.figures.time + price * offer.figures.noise;
-  };
-  NameMap<double> gains;
-  for (size_t i = 0; i < turned.items.size(); ++i)
-    gains[turned.items[i].node->name] = -cost_of_offer(best.offer(i));
-  for (const Item& item : plain.items) {
-    const auto twin = std::ranges::find(turned.items, item.node->name,
-                                        [](const Item& other) { return other.node->name; });
-    if (twin == turned.items.end()) continue;
-    const auto offer = std::ranges::find(item.offers, best.offer(twin - turned.items.begin()).asked, &Offer::asked);
-    gains[item.node->name] += cost_of_offer(offer == item.offers.end() ? item.offers[0] : *offer);
+  const Menu plain = make_menu(study, rotated_by({}, true), boldest(forms), forms);
+  const Menu turned = make_menu(study, rotated_by(sites, true), boldest(forms), forms);
+  const std::vector<double> gains = gains_by_site(
+      study, start.model, sites, gains_by_node(study, plain, most_promising(study, turned, forms)));
+  std::vector<RotationSite> kept;
+  double waste = 0;
+  for (const auto& [site, gain] : std::views::zip(sites, gains)) {
+    if (gain > 0) kept.push_back(site);
+    waste -= std::min(gain, 0.0);
   }
-  // The stream also answers for the layers that write to it, its table, and the products it adds.
-  NameSet claimed;
-  for (const RotationSite& site : sites) {
-    if (site.kind != RotationSite::Kind::stream) claimed.insert_range(site.layers);
-  }
-  const Workload workload = estimate_workload(study.subject.prepared, study.sizes, study.costs);
-  const size_t dropped = std::erase_if(sites, [&](const RotationSite& site) {
-    double gain = 0;
-    for (const Item& item : turned.items) {
-      const std::string& name = item.node->name;
-      const bool counts = site.kind == RotationSite::Kind::stream ? !claimed.contains(name)
-                                                                  : std::ranges::contains(site.layers, name);
-      gain += counts ? gains.at(name) : 0;
-    }
-    if (const double* size = lookup(workload.sizes, site.input); size && site.width > 0) {
-      const auto width = static_cast<double>(site.width);
-      gain -= study.costs.time({Work::dense, *size * width, *size}, Form::floating) / study.float_time;
-    }
-    if (getenv("ROT")) fmt::print(stderr, "{} {}\n", site.name, gain);
-    if (const char* force = getenv("ROTF")) return !std::string_view(force).contains("svi"[static_cast<int>(site.kind)]);
-    return gain <= 0;
-  });
-  study.rotated = sites.empty() ? plain.variant
-                  : dropped == 0 ? turned.variant
-                                 : rotated_by(study, sites, has_choice(study.constraints));
+  // Measuring a third model is not worth a difference that no user would notice.
+  study.rotated = kept.empty()                 ? plain.variant
+                  : waste < kPolicy.alike_cost ? turned.variant
+                                               : rotated_by(kept, has_choice(study.constraints));
 }
 
 }  // namespace onnxq

@@ -2,14 +2,13 @@
 #pragma once
 
 #include "choose/variants.h"
-#include "rotate/rotate.h"
 
 namespace onnxq {
 
-/// Those that the model and the constraints allow, and that some open form could gain by.
-std::vector<RotationSite> possible_rotations(const Study& study);
+/// Whether the model has any, the constraints allow them, and some open form could gain by them.
+bool may_rotate(const Study& study);
 
 /// Sets `study.rotated`, and gives its new tensors their sizes.
-void choose_rotations(Study& study, std::vector<RotationSite> sites);
+void choose_rotations(Study& study);
 
 }  // namespace onnxq

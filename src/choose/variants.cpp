@@ -69,6 +69,12 @@ void keep_headroom(Variant& variant, const Statistics& seen, const Statistics& p
   }
 }
 
+void inherit_rewrites(const Replay& from, Replay& to) {
+  to.is_centred = from.is_centred;
+  to.rotations = from.rotations;
+  to.is_scaled_first = from.is_scaled_first;
+}
+
 /// `unscaled` is the model before equalization.
 Variant with_ranges(const Study& study, Form form, Model model, Statistics statistics,
                     const Model& unscaled) {
@@ -125,8 +131,7 @@ Variant Observed::calibrate() const {
     use_saved(statistics, model_, study_.subject.saved);
   }
   Variant variant = with_ranges(study_, form_, model_, std::move(statistics), model_);
-  variant.replay.is_centred = start_.replay.is_centred;
-  variant.replay.rotations = start_.replay.rotations;
+  inherit_rewrites(start_.replay, variant.replay);
   if (!is_calibrated(form_)) variant.sensitivities = start_.sensitivities;
   return variant;
 }
@@ -208,8 +213,7 @@ Variant Equalizer::apply(const Study& study, Form form) const {
   }
   Variant variant = with_ranges(study, form, std::move(scaled), std::move(statistics), base->model);
   keep_headroom(variant, base->calibration.statistics, plausible);
-  variant.replay.is_centred = base->replay.is_centred;
-  variant.replay.rotations = base->replay.rotations;
+  inherit_rewrites(base->replay, variant.replay);
   variant.replay.is_equalized = true;
   variant.replay.scaled.emplace();
   for (const FactorProposal& proposal : proposals)

@@ -37,7 +37,9 @@ double tokens_of(const Model& model, const Statistics& statistics) {
 double tokens_per_run(const Model& model) {
   const bool follows_encoder = std::ranges::any_of(
       model.graph.inputs, [](const Port& port) { return port.name.contains("encoder"); });
-  return follows_encoder ? 1 : (kPolicy.prompt_tokens + kPolicy.reply_tokens) / (1 + kPolicy.reply_tokens);
+  return follows_encoder
+             ? 1
+             : (kPolicy.prompt_tokens + kPolicy.reply_tokens) / (1 + kPolicy.reply_tokens);
 }
 
 class Estimator {
@@ -46,8 +48,9 @@ class Estimator {
       : model_(model),
         index_(model.graph),
         statistics_(statistics),
-        tokens_(extent == Extent::usual_run && is_decoder(model) ? tokens_of(model, statistics) / tokens_per_run(model)
-                                                                 : 1),
+        tokens_(extent == Extent::usual_run && is_decoder(model)
+                    ? tokens_of(model, statistics) / tokens_per_run(model)
+                    : 1),
         workload_{.costs = std::move(costs), .images = channels_first_tensors(model)} {}
 
   Workload estimate() && {
@@ -173,7 +176,19 @@ class Estimator {
                                                                                  : Work::function;
   }
 
+  /// Each row goes to `k` of the experts, and only their weights are read.
+  std::optional<Load> load_of_experts(const Node& node) const {
+    const Tensor* first = node.op == "MoE" ? model_.constant(node.input(2)) : nullptr;
+    if (!first || first->rank() != 3 || first->size() == 0) return std::nullopt;
+    const double visits = size_of(node.input(0)) / static_cast<double>(first->shape[2]) *
+                          static_cast<double>(node.attribute<int64_t>("k", 1)) /
+                          static_cast<double>(first->shape[0]);
+    return Load{Work::product, weights_of(node) * visits, size_of(node.output()),
+                weights_of(node) * std::min(visits, 1.0)};
+  }
+
   Load load_of(const Node& node) const {
+    if (const std::optional<Load> load = load_of_experts(node)) return *load;
     if (!reads_values(node) || node.is_any({"Flatten", "Reshape", "Squeeze", "Unsqueeze"}))
       return {.calls = 0};
     const Work work = work_of(node);

@@ -12,8 +12,11 @@ namespace fs = std::filesystem;
 namespace {
 
 fs::path require_audio_config(const fs::path& named, const fs::path& model, const fs::path& place) {
-  if (!named.empty()) return is_folder(named) ? named / kAudioConfig : named;
-  fs::path config = find_beside(model, kAudioConfig);
+  if (!named.empty() && !is_folder(named)) return named;
+  const fs::path neighbour = named.empty() ? model : named / "model";
+  fs::path config = find_beside(neighbour, kAudioConfig);
+  if (config.empty()) config = find_beside(neighbour, kProcessorConfig);
+  if (config.empty() && !named.empty()) return named / kAudioConfig;
   if (config.empty()) {
     fail(
         "{} holds audio, but no {} lies beside the model to say how it is prepared; give one "

@@ -6,6 +6,7 @@
 namespace onnxq {
 
 constexpr const char* kAudioConfig = "preprocessor_config.json";
+constexpr const char* kProcessorConfig = "processor_config.json";
 
 /// One sample a clip, decoded when it is loaded. `place` is what the user gave.
 Reader read_clips(std::vector<std::filesystem::path> files, const std::filesystem::path& place,

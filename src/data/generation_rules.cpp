@@ -5,6 +5,7 @@
 
 #include "core/containers.h"
 #include "data/settings.h"
+#include "data/whisper_languages.h"
 
 namespace onnxq {
 namespace {
@@ -21,12 +22,38 @@ Tokens read_tokens(const Settings& settings, const char* key) {
 void add_whisper_prompt(const Settings& settings, std::vector<Tokens>& prompt) {
   const TokensByName languages = settings.get("lang_to_id", TokensByName());
   const TokensByName tasks = settings.get("task_to_id", TokensByName());
+  // Older settings give the tokens of the prompt by their places, with null for a free one.
+  const auto forced_at = [&](int place) -> Tokens {
+    for (const auto& entry :
+         settings.get("forced_decoder_ids", std::vector<std::vector<nlohmann::json>>())) {
+      if (entry.size() == 2 && entry[0] == place && entry[1].is_number_integer())
+        return {entry[1].get<int64_t>()};
+    }
+    return {};
+  };
   if (!languages.empty() && settings.get("is_multilingual", true)) {
-    const int64_t* named = lookup(languages, settings.get<std::string>("language", ""));
-    prompt.push_back(named ? Tokens{*named}
-                           : Tokens(std::from_range, std::views::values(languages)));
-    if (const int64_t* task = lookup(tasks, settings.get<std::string>("task", "transcribe")))
+    Tokens allowed = forced_at(1);
+    if (settings.has("language")) {
+      allowed.clear();
+      for (const std::string& language :
+           settings.has_list("language") ? settings.get("language", std::vector<std::string>())
+                                         : std::vector{settings.get<std::string>("language", "")}) {
+        const int64_t* token = lookup(languages, whisper_language_token(language));
+        if (!token) {
+          fail("{}: `language` is {}, which is not in `lang_to_id`; write a code such as \"en\"",
+               quote_path(settings.path()), quote(language));
+        }
+        allowed.push_back(*token);
+      }
+    }
+    prompt.push_back(allowed.empty() ? Tokens(std::from_range, std::views::values(languages))
+                                     : allowed);
+    const int64_t* task = lookup(tasks, settings.get<std::string>("task", "transcribe"));
+    if (!settings.has("task") && !settings.has("language") && !forced_at(2).empty()) {
+      prompt.push_back(forced_at(2));
+    } else if (task) {
       prompt.push_back({*task});
+    }
   }
   prompt.push_back(read_tokens(settings, "no_timestamps_token_id"));
 }
@@ -68,10 +95,13 @@ FreeText read_free_text(const std::filesystem::path& model) {
   // Each overrules those before it. A model that also reads images nests its decoder's settings.
   const Settings config(find_beside(model, "config.json"));
   for (const Settings& settings :
-       {config, config.section("text_config"), Settings(find_beside(model, "generation_config.json")),
+       {config, config.section("text_config"),
+        Settings(find_beside(model, "generation_config.json")),
         Settings(find_beside(model, "genai_config.json")).section("model")}) {
-    if (const Tokens start = read_tokens(settings, "bos_token_id"); !start.empty()) text.start = start[0];
-    if (const Tokens pad = read_tokens(settings, "pad_token_id"); !pad.empty()) text.padding = pad[0];
+    if (const Tokens start = read_tokens(settings, "bos_token_id"); !start.empty())
+      text.start = start[0];
+    if (const Tokens pad = read_tokens(settings, "pad_token_id"); !pad.empty())
+      text.padding = pad[0];
     if (settings.has("eos_token_id")) text.ends = read_tokens(settings, "eos_token_id");
     for (const char* key : {"n_positions", "max_position_embeddings", "context_length"}) {
       if (const auto length = settings.get<int64_t>(key, 0); length > 0) text.most_tokens = length;

@@ -45,7 +45,8 @@ std::optional<size_t> length_axis(const InputSpec& cache) {
 /// Only the batch may be free.
 bool has_fixed_size(const InputSpec& state) {
   return state.shape && !state.shape->empty() &&
-         std::all_of(state.shape->begin() + 1, state.shape->end(), [](int64_t size) { return size >= 0; });
+         std::all_of(state.shape->begin() + 1, state.shape->end(),
+                     [](int64_t size) { return size >= 0; });
 }
 
 /// An unknown input, or a cache of fixed size, may hold earlier tokens. A mask or positions made
@@ -114,10 +115,12 @@ Tensor make_input(const InputSpec& input, const Shape& sequence, const Sample& s
     case positions: {
       const Tensor* given = tensor_of_role(sample, inputs, mask);
       const bool covers = given && given->shape == Shape{batch, past + length};
-      Tensor counted = count_positions(covers ? *given : repeated({batch, past + length}, 1), length);
+      Tensor counted =
+          count_positions(covers ? *given : repeated({batch, past + length}, 1), length);
       if (has_rank(input, 2)) return counted;
       std::vector<int64_t> all;
-      for (int64_t axis = 0; axis < input.shape->front(); ++axis) all.append_range(counted.values<int64_t>());
+      for (int64_t axis = 0; axis < input.shape->front(); ++axis)
+        all.append_range(counted.values<int64_t>());
       return make_tensor({input.shape->front(), batch, length}, std::move(all));
     }
     case cache_positions:
@@ -219,7 +222,8 @@ Sample fill_inputs(Sample sample, const InputSpecs& inputs) {
   if (!is_understood(inputs)) return sample;
   const Tensor* given = find_tensor(sample, find_sequence(inputs)->name);
   Shape sequence = given ? given->shape : Shape{};
-  if (role_of(*find_sequence(inputs)) == InputRole::embeddings && sequence.size() == 3) sequence.pop_back();
+  if (role_of(*find_sequence(inputs)) == InputRole::embeddings && sequence.size() == 3)
+    sequence.pop_back();
   const size_t given_count = sample.size();
   for (const InputSpec& input : inputs) {
     if (!can_fill(input, inputs) || find_tensor(sample, input.name)) continue;

@@ -26,7 +26,7 @@ void append_integer_product(Model& model, const Node& node, const Coded& left, c
 }
 
 CodedRows append_row_codes(Model& model, const std::string& name, std::vector<Node>& nodes) {
-  // Keeps a row of zeros from being divided by zero. 
+  // Keeps a row of zeros from being divided by zero.
   constexpr float kLeast = 1e-30F;
   constexpr int kAxesAreInputsOpset = 18;
   const auto constant = [&](std::string_view suffix, Tensor value) {
@@ -44,8 +44,9 @@ CodedRows append_row_codes(Model& model, const std::string& name, std::vector<No
   rows.peaks = append_node(model, nodes, "Add", {most, constant("_least", make_scalar(kLeast))},
                            name + "_peak");
   const std::string unit = append_node(model, nodes, "Div", {name, rows.peaks}, name + "_unit");
-  rows.coded.codes = append_node(model, nodes, "QuantizeLinear",
-                                 {unit, rows.coded.scale, rows.coded.zero_point}, unit + "_quantized");
+  rows.coded.codes =
+      append_node(model, nodes, "QuantizeLinear", {unit, rows.coded.scale, rows.coded.zero_point},
+                  unit + "_quantized");
   return rows;
 }
 

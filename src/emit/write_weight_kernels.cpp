@@ -48,6 +48,7 @@ class KernelWriter {
       } else {
         Node kernel = node.is("LSTM")          ? lstm(node, decision)
                       : node.is("Gather")      ? block_lookup(node, decision.constants.at(0))
+                      : node.op == "MoE"       ? experts(node, decision)
                       : node.op == "Attention" ? attention(node, decision)
                                                : embeddings(node, decision);
         move_to_contrib_domain(model_, kernel);
@@ -201,6 +202,32 @@ class KernelWriter {
     }
     Node kernel = as_kernel(model_, node, "DynamicQuantizeLSTM", inputs);
     kernel.attributes.erase("layout");
+    return kernel;
+  }
+
+  /// The kernel takes the middle code for zero, and each bias after its weight's scales.
+  Node experts(const Node& node, const NodePlan& decision) {
+    std::vector<std::string> inputs{node.input(0), node.input(1)};
+    for (const auto& [slot, encoding] : decision.constants) {
+      const std::string& name = node.input(slot);
+      const Shape shape = model_.constant(name)->shape;
+      const Tensor bytes = pack_rows(
+          reshaped(plan_.codes_of(model_, name, encoding), {shape[0] * shape[1], shape[2]}),
+          encoding.codes.type, encoding.block_size);
+      const int64_t row_bytes = shape[2] * bit_width(encoding.codes.type) / 8;
+      inputs.insert(inputs.end(),
+                    {add_constant(model_, name, "_quantized",
+                                  reshaped(bytes, {shape[0], shape[1], row_bytes})),
+                     add_constant(model_, name, "_scale",
+                                  make_tensor(parameter_shape(shape, encoding), encoding.scales)),
+                     node.input(slot + 1)});
+    }
+    const Encoding& first = decision.constants.begin()->second;
+    Node kernel = as_kernel(model_, node, "QMoE", inputs);
+    kernel.attributes["expert_weight_bits"] = int64_t{bit_width(first.codes.type)};
+    kernel.attributes["block_size"] = first.block_size;
+    // Without it, 4 bits are slower than float.
+    if (bit_width(first.codes.type) == 4) kernel.attributes["accuracy_level"] = int64_t{4};
     return kernel;
   }
 

@@ -40,7 +40,6 @@ struct ChannelTies {
   NameMap<Adjustment> adjustments;  ///< By node name.
 };
 
-
 /// The nodes that `is_kept` accepts are left exactly as they are, and so are their tensors.
 ChannelTies find_channel_ties(const Model& model, const NodeTest& is_kept = {});
 

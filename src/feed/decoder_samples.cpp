@@ -4,6 +4,7 @@
 
 #include "bundle/model_folder.h"
 #include "data/sequence_inputs.h"
+#include "data/settings.h"
 #include "data/step_log.h"
 #include "graph/io.h"
 #include "runtime/generation.h"
@@ -41,7 +42,8 @@ bool feeds_directly(const SampleInput& input, SampleOptions options, InputSpecs 
       const Sample first = open_samples(input, options, inputs, {})->load(0);
       return std::ranges::any_of(inputs, [&](const InputSpec& spec) {
         const InputRole role = role_of(spec);
-        return (role == encoder_states || role == cache) && find_tensor(first, spec.name);
+        return (role == encoder_states || role == cache || role == embeddings) &&
+               find_tensor(first, spec.name);
       });
     } catch (const Error&) {
       return false;
@@ -169,11 +171,57 @@ Tokens real_tokens(const InputSpecs& inputs, const Sample& source) {
   return tokens;
 }
 
+/// transformers.js and onnxruntime-genai keep the table of a model that also reads images in a file
+/// of its own. Empty if there is none.
+fs::path find_embedder(const Model& model) {
+  const Settings config(find_beside(model.file, "genai_config.json"));
+  const auto named = config.section("model").section("embedding").get<std::string>("filename", "");
+  return named.empty() ? find_beside(model.file, "embed_tokens.onnx")
+                       : find_beside(model.file, named);
+}
+
+/// Reads samples for a decoder that takes tokens, and looks those up.
+Samples open_embedded_samples(const SampleInput& input, const SampleOptions& options,
+                              const Model& model, const Model& embedder, const Runtime& runtime) {
+  InputSpecs inputs = input_specs(model);
+  const InputSpecs own_inputs = input_specs(embedder);
+  const InputSpec* tokens = find_role(own_inputs, InputRole::tokens);
+  if (!tokens) fail("{} takes no `input_ids`; export it again", quote_path(embedder.file));
+  const InputSpec rows =
+      std::exchange(*std::ranges::find(inputs, InputRole::embeddings, role_of), *tokens);
+  // Its other inputs are what images or sounds put in the place of tokens, and text has none.
+  Sample nothing;
+  for (const InputSpec& other : own_inputs) {
+    Shape shape = other.shape.value_or(Shape{0});
+    std::ranges::replace_if(shape, [](int64_t size) { return size < 0; }, 0);
+    if (&other != tokens && checked_size(shape) == 0U)
+      nothing.push_back({other.name, allocate_tensor(other.type, shape).tensor});
+  }
+  const Samples texts = open_filled_samples(input, options, inputs, runtime.monitor, model.file);
+  note(runtime.monitor, fmt::format("looking the tokens up with {}", quote_path(embedder.file)));
+  const auto embed = [=, name = tokens->name, session = Session(runtime, embedder)](size_t i) {
+    Sample sample = texts->load(i);
+    NamedTensor& ids = *std::ranges::find(sample, name, &NamedTensor::name);
+    Sample fed = nothing;
+    fed.push_back(ids);
+    ids = {rows.name, convert(detached_copy(session.run(fed).at(0)), rows.type)};
+    return sample;
+  };
+  return as_samples({texts->size(), embed, [texts](size_t i) { return texts->describe(i); }});
+}
+
 }  // namespace
 
 Samples open_decoder_samples(const SampleInput& input, const SampleOptions& options,
                              const Model& model, const Runtime& runtime) {
   const InputSpecs inputs = input_specs(model);
+  if (find_role(inputs, InputRole::embeddings) && !find_role(inputs, InputRole::tokens) &&
+      !follows_encoder(inputs)) {
+    const fs::path embedder = find_embedder(model);
+    return embedder.empty() || feeds_directly(input, options, inputs)
+               ? nullptr
+               : open_embedded_samples(input, options, model, load_model(embedder), runtime);
+  }
   const std::optional<ModelPart> part = decoder_part(model, inputs);
   if (!part || feeds_directly(input, options, inputs)) return nullptr;
   const std::optional<Model> first =

@@ -13,7 +13,8 @@ namespace onnxq {
 namespace {
 
 /// The standard library's distributions differ from one library to another.
-int64_t draw_token(std::span<const float> logits, const Tokens& forbidden, std::mt19937_64& random) {
+int64_t draw_token(std::span<const float> logits, const Tokens& forbidden,
+                   std::mt19937_64& random) {
   const float highest = std::ranges::max(logits);
   std::vector<double> sums(logits.size());
   for (size_t i = 0; i < sums.size(); ++i) sums[i] = std::exp(logits[i] - highest);
@@ -44,7 +45,8 @@ std::vector<Tokens> write_batch(const Decoder& decoder, const FreeText& text, si
     step = decoder.run(decoder.next_inputs(last, step));
     const Tensor logits = convert(*find_tensor(step.outputs, "logits"), DataType::float32);
     for (size_t i = 0; i < batch; ++i)
-      last[i] = draw_token(logits.values<float>().subspan(i * vocabulary, vocabulary), text.ends, random);
+      last[i] =
+          draw_token(logits.values<float>().subspan(i * vocabulary, vocabulary), text.ends, random);
   }
   return passages;
 }
@@ -63,7 +65,8 @@ bool can_write_samples(const Model& model, const SampleOptions& options) {
          std::filesystem::is_regular_file(find_tokenizer(options.text, model.file), ignored);
 }
 
-Samples write_own_samples(const Runtime& runtime, const Model& model, const SampleOptions& options) {
+Samples write_own_samples(const Runtime& runtime, const Model& model,
+                          const SampleOptions& options) {
   // A step reads all the weights once, however many passages it continues.
   constexpr size_t kBatch = 12;
   constexpr size_t kPassages = 48;
@@ -85,11 +88,13 @@ Samples write_own_samples(const Runtime& runtime, const Model& model, const Samp
   std::vector<Sample> samples;
   parallel_ordered(batches, runtime.threads, [&](size_t i) -> Commit {
     std::seed_seq seeds{static_cast<uint64_t>(options.seed), uint64_t{i}};
-    return [&, i, passages = write_batch(decoder, text, batch, length, vocabulary, std::mt19937_64(seeds))] {
-      for (const Tokens& passage : passages)
-        samples.push_back({{ids.name, make_tensor({1, std::ssize(passage)}, passage)}});
-      if (runtime.monitor.progress) runtime.monitor.progress("writing", i + 1, batches);
-    };
+    return
+        [&, i,
+         passages = write_batch(decoder, text, batch, length, vocabulary, std::mt19937_64(seeds))] {
+          for (const Tokens& passage : passages)
+            samples.push_back({{ids.name, make_tensor({1, std::ssize(passage)}, passage)}});
+          if (runtime.monitor.progress) runtime.monitor.progress("writing", i + 1, batches);
+        };
   });
   samples.resize(count);
   return make_samples(std::move(samples));

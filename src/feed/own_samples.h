@@ -1,4 +1,5 @@
-// Text that a language model writes by itself, for a user who gives none (Liu et al., LLM-QAT, 2023).
+// Text that a language model writes by itself, for a user who gives none (Liu et al., LLM-QAT,
+// 2023).
 #pragma once
 
 #include "graph/model.h"

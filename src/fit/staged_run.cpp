@@ -6,6 +6,7 @@
 
 #include "core/spill.h"
 #include "core/text.h"
+#include "graph/cut.h"
 #include "runtime/sample_loop.h"
 
 namespace onnxq {
@@ -94,28 +95,17 @@ std::vector<const Node*> StagedRun::pending_ancestors(const std::string& tensor)
 }
 
 Model StagedRun::cut_stretch(const std::vector<const Node*>& nodes) {
-  Model stretch{.graph = {.name = "stretch"},
-                .opsets = model_.opsets,
-                .ir_version = model_.ir_version,
-                .header = model_.header};
-  NameSet fed;
   for (const Node* node : nodes) {
     done_.insert(node);
-    stretch.graph.nodes.push_back(*node);
-    for (const std::string& name : all_reads(*node)) {
-      --waiting_readers_[name];
-      if (const Tensor* constant = model_.constant(name))
-        stretch.constants.emplace(name, *constant);
-      if (!live_.contains(name) || !fed.insert(name).second) continue;
-      stretch.graph.inputs.push_back({name, {live_[name].front().tensor.type}});
-    }
+    for (const std::string& name : all_reads(*node)) --waiting_readers_[name];
   }
-  for (const Node* node : nodes) {
-    for (const std::string& name : node->outputs) {
-      if (!name.empty() && is_still_read(name)) stretch.graph.outputs.push_back({name});
-    }
-  }
-  return stretch;
+  return cut_out(
+      model_, nodes,
+      [&](const std::string& name) {
+        const std::vector<Held>* values = lookup(live_, name);
+        return values ? std::optional(values->front().tensor.type) : std::nullopt;
+      },
+      [&](const std::string& name) { return is_still_read(name); });
 }
 
 void StagedRun::advance_to(const std::string& tensor) {

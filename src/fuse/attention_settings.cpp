@@ -63,7 +63,8 @@ void read_scale(const Tape& tape, AttentionSite& site) {
   site.scale = snapped(scale, usual);
 }
 
-bool turns_so(const Rotary& rotary, const Tensor& plain, const Tensor& turned, int64_t first_position) {
+bool turns_so(const Rotary& rotary, const Tensor& plain, const Tensor& turned,
+              int64_t first_position) {
   const auto pairs = std::ssize(rotary.frequencies);
   const int64_t size = turned.shape.back();
   if (plain.shape != turned.shape || 2 * pairs > size) return false;
@@ -102,7 +103,8 @@ std::optional<Rotary> read_rotary(const Tape& tape, const AttentionSite& site) {
   for (const bool is_interleaved : {false, true}) {
     rotary.is_interleaved = is_interleaved;
     if (std::ranges::all_of(std::array{&site.query, &site.key}, [&](const RotaryOperand* operand) {
-          return turns_so(rotary, recorded(tape, operand->plain), recorded(tape, operand->turned), kShortTrial.past);
+          return turns_so(rotary, recorded(tape, operand->plain), recorded(tape, operand->turned),
+                          kShortTrial.past);
         }))
       return rotary;
   }
@@ -153,8 +155,8 @@ void read_window(const Tape& tape, AttentionSite& site) {
   const Tensor& masked = recorded(tape, site.masked());
   const Tensor values = convert(masked, DataType::float32);
   const auto last_row = array_of(values).tail(masked.shape.back());
-  const int64_t seen = masked.type == DataType::boolean ? (last_row > 0).count()
-                                                        : (last_row > kMaskedScore).count();
+  const int64_t seen =
+      masked.type == DataType::boolean ? (last_row > 0).count() : (last_row > kMaskedScore).count();
   if (seen < last_row.size()) site.window = seen;
 }
 

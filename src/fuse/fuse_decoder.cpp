@@ -53,7 +53,8 @@ std::vector<TrialResult> study_attention(const Runtime& runtime, const Model& mo
   for (const Trial& trial : trials) run(trial, {});
   if (std::ranges::none_of(sites, has_rotary)) return results;
   Trial far = kShortTrial;
-  far.position_offset = std::max<int64_t>(context.value_or(kLongestTrial) - far.past - far.length, 0);
+  far.position_offset =
+      std::max<int64_t>(context.value_or(kLongestTrial) - far.past - far.length, 0);
   Tape far_run;
   recorder.run(make_trial(inputs, far), far_run);
   for (AttentionSite& site : sites) {
@@ -99,8 +100,10 @@ Fusion fuse_decoder(const Runtime& runtime, const Model& given, const FusionOpti
     const NameSet signals = find_signals(model, inputs);
     std::vector<AttentionSite> sites = find_attention(model, index, inputs, signals);
     if (sites.empty()) fail("no Softmax weighs a cache that a Concat extends");
-    const std::vector<TrialResult> wanted = study_attention(runtime, model, options, signals, sites);
-    if (std::ranges::any_of(sites, [](const auto& site) { return site.key.cosine && !site.rotary; }))
+    const std::vector<TrialResult> wanted =
+        study_attention(runtime, model, options, signals, sites);
+    if (std::ranges::any_of(sites,
+                            [](const auto& site) { return site.key.cosine && !site.rotary; }))
       result.obstacle = "they do not turn each pair of channels at one fixed frequency";
     // A second try leaves the rotary embeddings as they are.
     while (true) {

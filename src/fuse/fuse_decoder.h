@@ -20,8 +20,8 @@ struct Fusion {
   std::string obstacle;
 };
 
-/// `model` is a prepared one. Each result was compared with it on padded batches, a filled cache and
-/// a sequence beyond any window.
+/// `model` is a prepared one. Each result was compared with it on padded batches, a filled cache
+/// and a sequence beyond any window.
 Fusion fuse_decoder(const Runtime& runtime, const Model& model, const FusionOptions& options);
 
 /// The most tokens that the settings beside the model allow, if they say.

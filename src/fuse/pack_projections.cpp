@@ -64,9 +64,10 @@ std::optional<std::string> append_packed(Model& model, const Index& index, const
   const Node& first = *parts[0].product;
   const std::string weight =
       add_constant(model, user_name(model, first.input(1)), "_packed", side_by_side(parts));
-  std::string packed =
-      append_node(model, nodes, "MatMul", {first.input(0), weight}, first.output() + "_packed", &first);
-  for (const Projection& part : std::span(parts).subspan(1)) add_sources(nodes.back(), *part.product);
+  std::string packed = append_node(model, nodes, "MatMul", {first.input(0), weight},
+                                   first.output() + "_packed", &first);
+  for (const Projection& part : std::span(parts).subspan(1))
+    add_sources(nodes.back(), *part.product);
   if (std::ranges::none_of(parts, &Projection::sum)) return packed;
   const Node product = nodes.back();
   return append_node(model, nodes, "Add",

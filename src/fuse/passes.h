@@ -14,7 +14,8 @@ Model write_attention(const Model& model, std::span<const AttentionSite> sites,
 /// two of them becomes a MatMul.
 void tidy_reshapes(Model& model, const Runtime& runtime);
 
-/// Makes one product of those for the queries, keys and values, where attention reads them directly.
+/// Makes one product of those for the queries, keys and values, where attention reads them
+/// directly.
 void pack_projections(Model& model, const NodeTest& is_kept);
 
 /// Joins each RMSNormalization with the Add of the residual stream before it.

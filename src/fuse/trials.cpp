@@ -118,7 +118,8 @@ std::string find_difference(const Runtime& runtime, const Model& model,
     const TrialResult got = keep_result(model, trial, session.run(make_trial(inputs, trial)));
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (!is_close(outputs[i], got.outputs[i], trial))
-        return fmt::format("{} changes for {}", quote(model.graph.outputs[i].name), describe(trial));
+        return fmt::format("{} changes for {}", quote(model.graph.outputs[i].name),
+                           describe(trial));
     }
   }
   return "";

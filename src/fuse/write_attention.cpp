@@ -133,11 +133,13 @@ class AttentionWriter {
     } else {
       positions = rotary.reads_positions ? find_role(inputs_, InputRole::positions)->name
                                          : count(past_, end_);
-      const std::string rows = add("Reshape", {count(zero, add("Size", {positions})),
-                                               add("Shape", {positions})});
-      tables.rows = add("Expand", {rows, add("Concat", {batch_, integers({1})}, {{"axis", int64_t{0}}})});
+      const std::string rows =
+          add("Reshape", {count(zero, add("Size", {positions})), add("Shape", {positions})});
+      tables.rows =
+          add("Expand", {rows, add("Concat", {batch_, integers({1})}, {{"axis", int64_t{0}}})});
     }
-    const std::string column = add("Reshape", {cast(positions, DataType::float32), integers({-1, 1})});
+    const std::string column =
+        add("Reshape", {cast(positions, DataType::float32), integers({-1, 1})});
     const std::string angles = add("Mul", {column, constant(make_vector(rotary.frequencies))});
     const auto table = [&](const char* op) {
       const std::string values = add(op, {angles});

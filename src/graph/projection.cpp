@@ -11,8 +11,8 @@ std::optional<Projection> projection_of(const Model& model, const Index& index,
     sum = product;
     const size_t slot = model.constant(sum->input(0)) ? 1 : 0;
     bias = model.float_constant(sum->input(1 - slot));
-    product = bias && index.sole_consumer(sum->input(slot)) ? index.producer(sum->input(slot))
-                                                            : nullptr;
+    product =
+        bias && index.sole_consumer(sum->input(slot)) ? index.producer(sum->input(slot)) : nullptr;
   }
   std::optional<Layer> layer =
       product && product->is("MatMul") ? as_layer(model, *product) : std::nullopt;

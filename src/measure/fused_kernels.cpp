@@ -19,7 +19,9 @@ KernelCount count_kernels(const Model& model, const Model& optimized) {
   KernelCount count;
   for_each_node(model.graph, [&](const Node& node) {
     count.weighted +=
-        has_weights(node) || is_integer_layer(node) || node.op == "MatMulNBits" ? 1 : 0;
+        has_weights(node) || is_integer_layer(node) || is_one_of(node.op, {"MatMulNBits", "QMoE"})
+            ? 1
+            : 0;
   });
   for_each_node(optimized.graph,
                 [&](const Node& node) { count.integer += is_integer_layer(node) ? 1 : 0; });

@@ -42,28 +42,42 @@ Verification verify(const Runtime& runtime, const VerificationInputs& inputs) {
     }
   }
 
-  std::optional<Session> original;
-  try {
-    original = load_original(runtime, inputs.original);
-  } catch (const RuntimeFailure&) {
-    result.rewrites_unchecked = true;
-  }
-  const Evaluator evaluator(runtime, inputs.prepared, inputs.samples, inputs.task,
-                            original ? Original{&inputs.original, &*original} : Original());
-  const Contestant contestant = evaluator.load(device, quantized);
-  result.placement = contestant.as_shipped().placement();
-  Evaluation evaluation = evaluator.evaluate(contestant, "verifying", inputs.own_state.get());
-  result.unchecked_layers = unchecked_among(inputs.quantized_nodes, evaluation);
-  result.outputs = std::move(evaluation.outputs);
-  result.choices = std::move(evaluation.choices);
-  result.task = std::move(evaluation.task);
+  std::vector<Sample> timed;
+  const Model& shipped = inputs.shipped ? *inputs.shipped : quantized;
+  const bool can_be_timed = !result.simulated && !(kEmulatesNpus && !runtime.npu.empty());
+  {
+    std::optional<Session> original;
+    try {
+      original = load_original(runtime, inputs.original);
+    } catch (const RuntimeFailure&) {
+      result.rewrites_unchecked = true;
+    }
+    const Evaluator evaluator(runtime, inputs.prepared, inputs.samples, inputs.task,
+                              original ? Original{&inputs.original, &*original} : Original());
+    const Contestant contestant = evaluator.load(device, quantized);
+    result.placement = contestant.as_shipped().placement();
+    Evaluation evaluation = evaluator.evaluate(contestant, "verifying", inputs.own_state.get());
+    result.unchecked_layers = unchecked_among(inputs.quantized_nodes, evaluation);
+    result.outputs = std::move(evaluation.outputs);
+    result.choices = std::move(evaluation.choices);
+    result.task = std::move(evaluation.task);
+    if (!original || !can_be_timed) return result;
 
-  // A huge model is loaded without optimizations, so its time would mislead.
-  if (!original || is_huge(inputs.original) || result.simulated ||
-      (kEmulatesNpus && !runtime.npu.empty()))
-    return result;
-  measure_speed(device, inputs.original, {*original, contestant.as_shipped()}, *inputs.samples,
-                result);
+    timed = samples_to_time(inputs.original, *original, *inputs.samples);
+    if (!is_huge(inputs.original)) {
+      const Session ours = inputs.shipped ? Session(device, shipped) : contestant.as_shipped();
+      record_speeds(inputs.original, timed, time_together(device, {*original, ours}, timed),
+                    result);
+      return result;
+    }
+  }
+  // A huge model was loaded without optimizations, so that session's time would mislead.
+  try {
+    record_speeds(inputs.original, timed, time_apart(device, inputs.original, shipped, timed),
+                  result);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+    // Its pieces pass something other than tensors. The report says that it was not timed.
+  }
   return result;
 }
 

@@ -15,6 +15,8 @@ struct VerificationInputs {
   std::vector<std::string> quantized_nodes;
   /// The samples as the quantized model gets them, if it carries state from one to the next.
   Samples own_state;
+  /// What is timed, if a bundle gave the written model other inputs or outputs than `quantized`.
+  const Model* shipped = nullptr;
 };
 
 Verification verify(const Runtime& runtime, const VerificationInputs& inputs);

@@ -15,7 +15,8 @@ class Rotation {
   explicit Rotation(Eigen::Index size)
       : block_(size & -size), signs_(size), hartley_(size / block_, size / block_) {
     std::mt19937 random(static_cast<uint32_t>(size));
-    for (float& sign : signs_) sign = (random() % 2 == 0 ? 1 : -1) / std::sqrt(static_cast<float>(size));
+    for (float& sign : signs_)
+      sign = (random() % 2 == 0 ? 1 : -1) / std::sqrt(static_cast<float>(size));
     const Eigen::Index blocks = hartley_.rows();
     for (Eigen::Index i = 0; i < hartley_.size(); ++i) {
       const double angle = 2 * std::numbers::pi * static_cast<double>(i / blocks * (i % blocks)) /

@@ -13,8 +13,9 @@ struct Runs {
 };
 
 /// The float matrix with each vector v along `axis` replaced by v R. Here R is random signs times
-/// the Kronecker product of a Hartley matrix with a Hadamard matrix, whose size is the largest power
-/// of two in `runs.size`. It is never formed, so an entry costs only some dozens of additions.
+/// the Kronecker product of a Hartley matrix with a Hadamard matrix, whose size is the largest
+/// power of two in `runs.size`. It is never formed, so an entry costs only some dozens of
+/// additions.
 Tensor rotated(const Tensor& matrix, int axis, Runs runs, int threads = 1);
 
 /// R itself.

@@ -14,7 +14,8 @@ RowMatrix rows_of(const Tensor& tensor) {
 }
 
 Tensor tensor_of_rows(const RowMatrix& rows, int64_t batch) {
-  return tensor_of({batch, rows.rows() / batch, rows.cols()}, rows.reshaped<Eigen::RowMajor>().array());
+  return tensor_of({batch, rows.rows() / batch, rows.cols()},
+                   rows.reshaped<Eigen::RowMajor>().array());
 }
 
 Tensor negated(const Tensor& tensor) { return tensor_of(tensor.shape, -array_of(tensor)); }
@@ -23,13 +24,15 @@ Tensor negated(const Tensor& tensor) { return tensor_of(tensor.shape, -array_of(
 void turn(const BackwardStep& step, int64_t heads, bool undoes, Eigen::Ref<RowMatrix> rows) {
   if (step.node.attribute<int64_t>("do_rotary", 0) == 0) return;
   const Tensor cosines = step.input(7);
-  Node node{"RotaryEmbedding", {}, {"y"},
+  Node node{"RotaryEmbedding",
+            {},
+            {"y"},
             {{"num_heads", heads},
              {"rotary_embedding_dim", 2 * cosines.shape.back()},
              {"interleaved", step.node.attribute<int64_t>("rotary_interleaved", 0)}}};
   node.domain = step.node.domain;
-  const std::array inputs{tensor_of_rows(rows, step.shape(0)[0]), make_vector<int64_t>({0}), cosines,
-                          undoes ? negated(step.input(8)) : step.input(8)};
+  const std::array inputs{tensor_of_rows(rows, step.shape(0)[0]), make_vector<int64_t>({0}),
+                          cosines, undoes ? negated(step.input(8)) : step.input(8)};
   rows = rows_of(step.device.run(node, inputs, step.model.opsets).front());
 }
 
@@ -58,7 +61,8 @@ std::vector<Tensor> through_attention(const BackwardStep& step) {
   if (scale == 0) scale = 1 / std::sqrt(static_cast<float>(size));
   const size_t operands = node.input(1).empty() ? 1 : 3;
   RowMatrix packed(batch * length, (heads + 2 * key_heads) * size);
-  for (int64_t slot = 0, column = 0; std::cmp_less(slot, operands); column += step.shape(slot++).back())
+  for (int64_t slot = 0, column = 0; std::cmp_less(slot, operands);
+       column += step.shape(slot++).back())
     packed.middleCols(column, step.shape(slot).back()) = rows_of(step.input(slot));
   turn(step, heads + key_heads, false, packed.leftCols((heads + key_heads) * size));
   const RowMatrix bias = node.input(10).empty() ? RowMatrix() : rows_of(step.input(10));
@@ -93,7 +97,8 @@ std::vector<Tensor> through_attention(const BackwardStep& step) {
   }
   turn(step, heads + key_heads, true, of_packed.leftCols((heads + key_heads) * size));
   std::vector<Tensor> parts;
-  for (int64_t slot = 0, column = 0; std::cmp_less(slot, operands); column += step.shape(slot++).back())
+  for (int64_t slot = 0, column = 0; std::cmp_less(slot, operands);
+       column += step.shape(slot++).back())
     parts.push_back(tensor_of_rows(of_packed.middleCols(column, step.shape(slot).back()), batch));
   return parts;
 }

@@ -28,7 +28,8 @@ struct NodeSensitivity {
   Eigen::ArrayXd input_sums;
   Eigen::ArrayXd input_squares;
   double positions = 0;
-  /// The noise from rounding its input to 8 bits as it runs: with one range, or with a scale for each row or block.
+  /// The noise from rounding its input to 8 bits as it runs: with one range, or with a scale for
+  /// each row or block.
   double input_by_run = 0;
   double input_by_row = 0;
   double input_by_block = 0;

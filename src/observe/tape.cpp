@@ -17,7 +17,8 @@ bool writes_tensors(const Node& node) {
 Recorder::Recorder(const Runtime& runtime, Model model, const NameSet& tensors, NameSet kept)
     : kept_(std::move(kept)) {
   const auto add = [&](const std::string& name, bool is_tensor) {
-    if (!name.empty() && tensors.contains(name) && (is_tensor || is_numeric(model.type_of(name).element)))
+    if (!name.empty() && tensors.contains(name) &&
+        (is_tensor || is_numeric(model.type_of(name).element)))
       probes_.push_back({name});
   };
   for_each_graph(model.graph, [&](const Graph& graph) {

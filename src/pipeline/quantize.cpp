@@ -81,7 +81,7 @@ void write_result(const Job& job, QuantizeFiles& files, const QuantizeOptions& o
 
 void verify_result(const Job& job, const QuantizeOptions& options, const Request& request,
                    const Model& prepared, const Quantization& result, const Model& quantized,
-                   QuantizeReport& report) {
+                   const Model& shipped, QuantizeReport& report) {
   const Runtime& runtime = job.runtime;
   if (!request.samples && !request.eval) {
     const bool is_large = report.input_bytes > kMostInlineBytes;
@@ -106,7 +106,8 @@ void verify_result(const Job& job, const QuantizeOptions& options, const Request
   Verification& verification = report.verification.emplace(
       verify(runtime, {request.original, prepared, measured, checked, request.task,
                        nodes_in_forms(result.model(), result.plan, is_quantized),
-                       drifting == checked ? nullptr : drifting}));
+                       drifting == checked ? nullptr : drifting,
+                       options.bundle == Bundle::genai ? &shipped : nullptr}));
   verification.on_eval_samples = request.eval != nullptr;
   verification.on_held_out_samples =
       !request.eval && (!samples_to_choose_on(request) || checked == result.held_out);
@@ -157,7 +158,8 @@ QuantizeReport run_quantization(Job& job, QuantizeFiles& files, const QuantizeOp
   write_result(job, files, options, request, result, shipped, report);
   job.finish_stage("save");
 
-  if (!options.no_verify) verify_result(job, options, request, prepared, result, quantized, report);
+  if (!options.no_verify)
+    verify_result(job, options, request, prepared, result, quantized, shipped, report);
   if (report.verification) job.finish_stage("verify");
 
   for (const std::string& message : advise(report, options.scheme)) job.warn(message);

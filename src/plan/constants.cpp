@@ -129,13 +129,14 @@ int block_size_of(const Scheme& scheme) {
   return scheme.block_size != 0 ? scheme.block_size : scheme.target.block_sizes.front();
 }
 
-Demands block_demands(const Scheme& scheme, Form form, const Layer& layer) {
-  Demands demands{.axis = 1 - layer.out_axis, .block_size = block_size_of(scheme)};
+/// Without a `layer`, for experts, whose weights are [experts, out, in].
+Demands block_demands(const Scheme& scheme, Form form, const std::optional<Layer>& layer) {
+  Demands demands{.axis = layer ? 1 - layer->out_axis : 2, .block_size = block_size_of(scheme)};
   const DataType usual = row_of(form).weights;
   demands.type = bit_width(usual) == bit_width(scheme.weight_type) && bit_width(usual) < 8
                      ? scheme.weight_type
                      : usual;
-  if (bit_width(usual) == 8) demands.symmetric = true;
+  if (bit_width(usual) == 8 || !layer) demands.symmetric = true;
   return demands;
 }
 
@@ -150,6 +151,13 @@ Form block_form(const Survey& survey, const Node& node) {
     form = Form::blocks8;
   if (!has_blocks(form) || !obstacle_to(target, form, survey.model, node).empty())
     return Form::stored;
+  if (!is_weighted(node)) {
+    const auto has_whole_blocks = [&](size_t slot) {
+      return survey.model.constant(node.input(slot))->shape.back() % block_size_of(survey.scheme) ==
+             0;
+    };
+    return std::ranges::all_of(survey.behavior(node).data, has_whole_blocks) ? form : Form::stored;
+  }
   const Layer layer = *as_layer(survey.model, node);
   const bool is_ragged =
       layer.in_channels % block_size_of(survey.scheme) != 0 || layer.out_channels % 2 != 0;
@@ -253,7 +261,7 @@ NodePlan store_weights(const Survey& survey, const Node& node, const Objection& 
   for (const size_t slot : weight_slots(survey, node)) {
     Demands demands{.axis = storage_axis(survey, node, slot, objection.storage)};
     if (has_blocks(form)) {
-      demands = block_demands(scheme, form, *as_layer(survey.model, node));
+      demands = block_demands(scheme, form, as_layer(survey.model, node));
     } else if (scheme.block_size != 0 ||
                (bit_width(scheme.weight_type) == 4 && scheme.is_calibrated())) {
       demands = {.axis = demands.axis, .type = DataType::int8, .symmetric = true};

@@ -27,13 +27,11 @@ NodePlan plan_on_float_inputs(const Survey& survey, const Node& node, Objection 
   const Scheme& scheme = survey.scheme;
   if (objection.storage == Storage::untouched) return store_weights(survey, node, objection);
   const Form form = survey.form_of(node);
-  const bool wants_dynamic = is_dynamic(form) &&
-                             survey.behavior(node).role != Role::table &&
+  const bool wants_dynamic = is_dynamic(form) && survey.behavior(node).role != Role::table &&
                              objection.storage != Storage::by_chosen_axis;
   if (wants_dynamic) {
-    objection.reason = has_weights(node)
-                           ? obstacle_to(scheme.target, form, survey.model, node)
-                           : "it only prepares a weight";
+    objection.reason = has_weights(node) ? obstacle_to(scheme.target, form, survey.model, node)
+                                         : "it only prepares a weight";
   }
   // Where there are ranges, they show uneven inputs directly. Blocks have scales along both axes.
   const bool looks_at_rows = !is_calibrated(form) &&
@@ -50,7 +48,7 @@ NodePlan plan_on_float_inputs(const Survey& survey, const Node& node, Objection 
             .is_refused = objection.is_circumstantial,
             .constants = encode_dynamic_weights(survey, node),
             .restore = Restore::in_kernel,
-.scales_rows = form == Form::by_token};
+            .scales_rows = form == Form::by_token};
   }
   NodePlan decision = store_weights(survey, node, objection);
   if (scheme.is_weights_only()) decision.reason.clear();

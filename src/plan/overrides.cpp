@@ -100,7 +100,8 @@ TensorOverride read_tensor(const Json& entry) {
 
 Replay read_replay(const Json& entry) {
   require_keys(entry, {"effort", "equalized", "unclipped", "fitted", "form", "unscaled", "flags",
-                       "steps", "scaled_tensors", "unclipped_tensors", "centred", "fit_samples", "fused", "rotations"});
+                       "steps", "scaled_tensors", "unclipped_tensors", "centred", "fit_samples",
+                       "fused", "rotations", "scaled_first"});
   const auto read_names = [&](const char* key) {
     const Json names = entry.value(key, Json::array());
     if (!names.is_array() || !std::ranges::all_of(names, &Json::is_string))
@@ -130,7 +131,9 @@ Replay read_replay(const Json& entry) {
                 read_numbers<size_t>("fit_samples", entry["fit_samples"], 1, 1e9, "a count")
                     .front())
           : std::nullopt,
-      read_switch(entry, "fused").value_or(false), read_names("rotations")};
+      read_switch(entry, "fused").value_or(false),
+      read_names("rotations"),
+      read_switch(entry, "scaled_first").value_or(false)};
 }
 
 /// JSON itself lets the last of two equal keys win, which would hide an edit.
@@ -227,6 +230,7 @@ std::string format_overrides(const Overrides& overrides) {
     if (replay->is_centred) entry["centred"] = *replay->is_centred;
     if (replay->is_fused) entry["fused"] = true;
     if (!replay->rotations.empty()) entry["rotations"] = replay->rotations;
+    if (replay->is_scaled_first) entry["scaled_first"] = true;
     if (replay->flags) entry["flags"] = *replay->flags;
     text += fmt::format("  \"replay\": {},\n",
                         entry.dump(-1, ' ', true, Json::error_handler_t::replace));

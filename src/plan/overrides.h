@@ -41,8 +41,9 @@ struct Replay {
   /// Whether the last layers' inputs were centred. Before version 3, they were for blocks.
   std::optional<bool> is_centred;
   std::optional<size_t> fit_samples;  ///< If the model's time limited them.
-  bool is_fused = false;  ///< A decoder's attention was.
+  bool is_fused = false;              ///< A decoder's attention was.
   std::vector<std::string> rotations;
+  bool is_scaled_first = false;  ///< Its inputs were scaled for 4-bit blocks, before any rotation.
 
   bool operator==(const Replay&) const = default;
 };

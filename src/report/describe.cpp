@@ -40,7 +40,9 @@ std::vector<LayerReport> report_layers(const Model& model, const Plan& plan) {
   const Index index(model.graph);
   for (const Node* node : index.nodes()) {
     // A product that a rewrite added with a fixed matrix is no layer of the user's.
-    if (!has_weights(*node) || (node->sources.empty() && plan.of(*node).constants.empty() && node->is("MatMul"))) continue;
+    if (!has_weights(*node) ||
+        (node->sources.empty() && plan.of(*node).constants.empty() && node->is("MatMul")))
+      continue;
     const NodePlan& decision = plan.of(*node);
     const bool integer =
         decision.execution != Execution::floating || keeps_its_own_pairs(plan, index, *node);
@@ -69,7 +71,7 @@ std::vector<FloatConstant> report_float_constants(const Model& quantized) {
     total += byte_size(tensor);
     // Scales have one long axis, or are read by a kernel along with codes.
     const auto reads_scales = [&](const Node* reader) {
-      return reader->op == "MatMulNBits" || is_dequantize(*reader);
+      return is_one_of(reader->op, {"MatMulNBits", "QMoE"}) || is_dequantize(*reader);
     };
     const bool is_flat =
         std::ranges::count_if(tensor.shape, [](int64_t size) { return size > 1; }) < 2;
@@ -101,10 +103,10 @@ void describe_result(const Runtime& runtime, const Quantization& result, const M
   report.ir_version = quantized.ir_version;
   report.oldest_runtime = oldest_runtime(quantized, runtime.version);
   report.target = scheme.target.name;
-  report.form = scheme.is_calibrated()         ? choice_name(scheme.layout.format)
-                : scheme.form == Form::half    ? choice_name(FloatType::float16)
-                : is_dynamic(scheme.form) ? choice_name(ModelForm::dynamic)
-                                               : choice_name(ModelForm::weights_only);
+  report.form = scheme.is_calibrated()      ? choice_name(scheme.layout.format)
+                : scheme.form == Form::half ? choice_name(FloatType::float16)
+                : is_dynamic(scheme.form)   ? choice_name(ModelForm::dynamic)
+                                            : choice_name(ModelForm::weights_only);
   report.form_reason = result.form_reason;
   report.float_type = scheme.layout.half_tensors ? FloatType::float16 : FloatType::float32;
   report.method = result.variant->method;

@@ -24,6 +24,7 @@ Json json_of(const Verification& verification) {
   result["unchecked_layers"] = verification.unchecked_layers;
   if (verification.speed) result["speed"] = onnxq::json_of(*verification.speed);
   set_if_present(result, "prefill_tokens", verification.prefill_tokens);
+  set_if_present(result, "decoding_context", verification.decoding_context);
   if (verification.decoding_speed)
     result["decoding_speed"] = onnxq::json_of(*verification.decoding_speed);
   if (const std::optional<KernelCount>& kernels = verification.kernels) {

@@ -116,7 +116,8 @@ std::string speed_line(const QuantizeReport& report) {
   const std::optional<size_t> tokens = report.verification->prefill_tokens;
   return (tokens ? line("prefill", *speed, fmt::format("for {} ", count_of(*tokens, "token")))
                  : "") +
-         line("decoding", *decoding, "a token ");
+         line("decoding", *decoding,
+              fmt::format("a token after {}, ", report.verification->decoding_context.value_or(0)));
 }
 
 std::string verification_lines(const Verification& checked) {

@@ -106,7 +106,9 @@ UsualForm usual_form(const Job& job, const QuantizeOptions& options, const Overr
     // Only samples show which layers bear a scale by token, and only costs whether it pays.
     const bool may_round_rows = evidence.has_samples && !scheme.weights_only &&
                                 target.costs.is_measured && allows(job, scheme, Form::by_token);
-    return {may_round_rows ? Form::by_token : allows(job, scheme, Form::blocks8) ? Form::blocks8 : Form::stored,
+    return {may_round_rows                       ? Form::by_token
+            : allows(job, scheme, Form::blocks8) ? Form::blocks8
+                                                 : Form::stored,
             scheme.weights_only
                 ? ""
                 : "one range for all of a decoder's tokens would make each depend on the others"};

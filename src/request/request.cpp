@@ -19,7 +19,8 @@
 namespace onnxq {
 namespace {
 
-void note_idle_options(const Job& job, const QuantizeOptions& options, const Scheme& scheme, bool has_samples) {
+void note_idle_options(const Job& job, const QuantizeOptions& options, const Scheme& scheme,
+                       bool has_samples) {
   const auto note_if = [&](bool is_idle, std::string_view flags, std::string_view reason) {
     if (is_idle) job.note(fmt::format("{} has no effect {}", flags, reason));
   };
@@ -120,8 +121,9 @@ void validate(const QuantizeOptions& options) {
     fail_usage("max_drop is {}; it must be 0 or more", options.max_drop);
   const SchemeOptions& scheme = options.scheme;
   if (options.tune && (scheme.weights_only || scheme.dynamic || scheme.per_token))
-    fail_usage("--tune chooses among calibrated layers; drop it, or --weights-only, --dynamic and --per-token");
-
+    fail_usage(
+        "--tune chooses among calibrated layers; drop it, or --weights-only, --dynamic and "
+        "--per-token");
 }
 
 Request load_request(Job& job, QuantizeFiles& files, const QuantizeOptions& options) {

@@ -21,8 +21,9 @@ void require_type(std::string_view what, DataType type, const std::vector<DataTy
 
 /// Options that the form has no use for are dropped with a notice, so that old command lines work.
 void drop_idle_options(const Job& job, const Scheme& scheme, SchemeOptions& options) {
-  const std::string_view form = scheme.form == Form::dynamic ? "--dynamic"
-  : scheme.form == Form::by_token ? "--per-token" : "--weights-only";
+  const std::string_view form = scheme.form == Form::dynamic    ? "--dynamic"
+                                : scheme.form == Form::by_token ? "--per-token"
+                                                                : "--weights-only";
   if (options.format == Format::qlinear && options.strip_inner_qdq) {
     job.note("--strip-inner-qdq is ignored with --format qlinear, which has no inner pairs");
     options.strip_inner_qdq = false;
@@ -107,7 +108,8 @@ void check_form(const SchemeOptions& options, const Scheme& scheme) {
     fail_usage("--fold-at-load is for --weights-only with 8 or 16 bits; drop it");
   if (options.dequantize_weights && (!scheme.is_weights_only() || options.fold_at_load))
     fail_usage("--dequantize-weights is for --weights-only without --fold-at-load; drop it");
-  if (options.weight_pairs && (options.fold_at_load || is_dynamic(scheme.form) || scheme.block_size != 0))
+  if (options.weight_pairs &&
+      (options.fold_at_load || is_dynamic(scheme.form) || scheme.block_size != 0))
     fail_usage("--weight-pairs needs DequantizeLinear, which this form does not use; drop it");
   if (options.block_size && scheme.block_size == 0)
     fail_usage(
@@ -125,7 +127,9 @@ void check_form(const SchemeOptions& options, const Scheme& scheme) {
     has_only_bytes &= !tensor.type || bit_width(*tensor.type) == 8;
   if ((is_qlinear || options.dynamic || options.per_token) && !has_only_bytes) {
     fail_usage("{} has only 8-bit operators; for 4 or 16 bits use --format qdq or --weights-only",
-               is_qlinear ? "--format qlinear" : options.dynamic ? "--dynamic" : "--per-token");
+               is_qlinear        ? "--format qlinear"
+               : options.dynamic ? "--dynamic"
+                                 : "--per-token");
   }
   for (const auto& [flag, is_given] : {std::pair{"float-bias", options.float_bias},
                                        {"weight-pairs", options.weight_pairs},

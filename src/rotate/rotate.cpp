@@ -61,8 +61,10 @@ class Rotator {
     for (const std::string& name : stream.entries) {
       // Every reader of a tensor of the stream belongs to it.
       const Node& first = *index_.consumers(name).front();
-      const std::string turned = append_product(before_node_[first.name], name, rotation_matrix(stream.width));
-      for (const Node* reader : index_.consumers(name)) std::ranges::replace(own(*reader).inputs, name, turned);
+      const std::string turned =
+          append_product(before_node_[first.name], name, rotation_matrix(stream.width));
+      for (const Node* reader : index_.consumers(name))
+        std::ranges::replace(own(*reader).inputs, name, turned);
     }
     for (const Projection& writer : stream.writers) turn_outputs(writer, all);
     std::string tied_table;
@@ -81,7 +83,8 @@ class Rotator {
       rename(path.attention->output());
       const Tensor weight = constant(*path.after, 1);
       replace(*path.after, 1,
-              rotated(weight, 0, {0, static_cast<size_t>(weight.shape[0]), path.values.size}, threads_));
+              rotated(weight, 0, {0, static_cast<size_t>(weight.shape[0]), path.values.size},
+                      threads_));
     }
   }
 
@@ -97,7 +100,8 @@ class Rotator {
       const Tensor exact = rotation_matrix(width);
       std::vector<int8_t> signs;
       for (const float entry : exact.values<float>()) signs.push_back(entry > 0 ? 1 : -1);
-      const std::string stored = add_constant(model_, "hadamard", "_signs", make_tensor(exact.shape, signs));
+      const std::string stored =
+          add_constant(model_, "hadamard", "_signs", make_tensor(exact.shape, signs));
       matrix = append_cast_to_float(model_, nodes, stored, "hadamard");
     }
     const auto reshape = [&](const std::string& name, const Shape& shape, const std::string& stem) {
@@ -172,24 +176,27 @@ class Rotator {
     const Tensor gain = constant(*norm.node, norm.gain_slot);
     replace(*norm.node, norm.gain_slot, make_vector(std::vector(all.size, 1.0F)));
     const auto with_gain = [&](const Tensor& weight) {
-      return rotated(compute({weight, {std::vector(std::from_range, gain.values<float>())}}), 0, all,
-                     threads_);
+      return rotated(compute({weight, {std::vector(std::from_range, gain.values<float>())}}), 0,
+                     all, threads_);
     };
     const bool has_product = norm.layers.empty() || norm.feeds_tied_layer;
     for (const std::string& name : norm.tensors) rename(name);
     for (const Node* layer : norm.layers) {
       const bool is_tied = tied_.contains(layer->input(1));
       const Tensor weight = constant(*layer, 1);
-      replace(*layer, 1, !has_product ? with_gain(weight)
-                         : is_tied    ? transposed(*model_.constant(tied_table))
-                                      : rotated(weight, 0, all, threads_));
+      replace(*layer, 1,
+              !has_product ? with_gain(weight)
+              : is_tied    ? transposed(*model_.constant(tied_table))
+                           : rotated(weight, 0, all, threads_));
       if (has_product && is_tied) model_.transposed_from[own(*layer).input(1)] = tied_table;
     }
     if (!has_product) return;
     const Tensor turn = rotation_matrix(all.size);
-    const Tensor last = norm.layers.empty() ? rotated(transposed(turn), 1, all) : turn;  // R^T R = 1
+    const Tensor last =
+        norm.layers.empty() ? rotated(transposed(turn), 1, all) : turn;  // R^T R = 1
     const std::string output = norm.node->output();
-    const std::string& plain = own(*norm.node).outputs[0] = model_.tensor_names.fresh(output, "_plain");
+    const std::string& plain = own(*norm.node).outputs[0] =
+        model_.tensor_names.fresh(output, "_plain");
     model_.types[plain] = model_.type_of(output);
     std::vector<Node>& nodes = after_node_[norm.node->name];
     append_product(nodes, plain, with_gain(last));
@@ -216,7 +223,7 @@ std::vector<RotationSite> find_rotations(const Model& model, const RotationOptio
   if (!std::ranges::contains(model.graph.nodes, "GroupQueryAttention", &Node::op)) return sites;
   const Index index(model.graph);
   if (const std::optional<ResidualStream> stream = find_stream(model, index, options.is_kept)) {
-    RotationSite& site = sites.emplace_back(Kind::stream, "stream");
+    RotationSite& site = sites.emplace_back(Kind::stream, std::string(kStreamRotation));
     for (const StreamNorm& norm : stream->norms) {
       for (const Node* layer : norm.layers) site.layers.push_back(layer->name);
     }

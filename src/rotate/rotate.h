@@ -24,6 +24,8 @@ struct RotationSite {
   size_t width = 0;
 };
 
+constexpr std::string_view kStreamRotation = "stream";
+
 struct RotationOptions {
   bool may_change_cache = false;
   NodeTest is_kept;  ///< The nodes whose weights must stay as they are.

@@ -64,7 +64,8 @@ class StreamFinder {
   void follow_writer(const std::string& name) {
     const Node* node = index_.producer(name);
     const std::optional<Projection> projection = projection_of(model_, index_, name);
-    const Tensor* table = node && node->is("Gather") ? model_.float_constant(node->input(0)) : nullptr;
+    const Tensor* table =
+        node && node->is("Gather") ? model_.float_constant(node->input(0)) : nullptr;
     if (projection && !is_kept(*projection->product) &&
         !tied_.contains(projection->product->input(1))) {
       stream_.writers.push_back(*projection);
@@ -128,7 +129,8 @@ class StreamFinder {
 
 }  // namespace
 
-std::optional<ResidualStream> find_stream(const Model& model, const Index& index, const NodeTest& is_kept) {
+std::optional<ResidualStream> find_stream(const Model& model, const Index& index,
+                                          const NodeTest& is_kept) {
   const auto first = std::ranges::find_if(model.graph.nodes, is_skip_norm);
   if (first == model.graph.nodes.end()) return std::nullopt;
   return StreamFinder(model, index, is_kept).find(*first);

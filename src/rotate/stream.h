@@ -24,6 +24,7 @@ struct ResidualStream {
 };
 
 /// Nothing if there is none, or if rotating it would take more than two further products.
-std::optional<ResidualStream> find_stream(const Model& model, const Index& index, const NodeTest& is_kept);
+std::optional<ResidualStream> find_stream(const Model& model, const Index& index,
+                                          const NodeTest& is_kept);
 
 }  // namespace onnxq

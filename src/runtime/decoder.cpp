@@ -40,7 +40,8 @@ Sample Decoder::first_inputs(const Tokens& tokens, Sample context) const {
 
 Sample Decoder::next_inputs(int64_t token, const DecoderStep& before) const {
   const Tensor* earlier = find_tensor(before.inputs, find_role(inputs_, InputRole::tokens)->name);
-  return next_inputs(Tokens(earlier && earlier->rank() == 2 ? earlier->shape[0] : 1, token), before);
+  return next_inputs(Tokens(earlier && earlier->rank() == 2 ? earlier->shape[0] : 1, token),
+                     before);
 }
 
 Sample Decoder::next_inputs(const Tokens& batch, const DecoderStep& before) const {
@@ -51,16 +52,19 @@ Sample Decoder::next_inputs(const Tokens& batch, const DecoderStep& before) cons
     const InputRole role = role_of(input);
     const Tensor* value = find_tensor(before.inputs, input.name);
     // After its first step, a merged decoder gives only placeholders for the encoder's cache.
-    if (role == cache || role == state || (role == encoder_cache && (!value || value->size() == 0))) {
+    if (role == cache || role == state ||
+        (role == encoder_cache && (!value || value->size() == 0))) {
       value = find_present(before.outputs, input.name);
       if (!value) {
         fail("no `present` output feeds the input {}; export the model with its cache",
              quote(input.name));
       }
-    } else if (role != encoder_cache && role != encoder_states && role != encoder_mask) {
+      // An output keeps its run's inputs alive, and so would each step all those before it.
+      sample.push_back({input.name, detached_copy(*value)});
       continue;
     }
-    if (value) sample.push_back({input.name, *value});
+    if (value && (role == encoder_cache || role == encoder_states || role == encoder_mask))
+      sample.push_back({input.name, *value});
   }
   return complete(std::move(sample), make_tensor({std::ssize(batch), 1}, batch));
 }

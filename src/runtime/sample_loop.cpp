@@ -1,9 +1,9 @@
 #include "runtime/sample_loop.h"
 
-#include "data/generation_rules.h"
-#include "data/sequence_inputs.h"
 #include "core/resources.h"
 #include "core/text.h"
+#include "data/generation_rules.h"
+#include "data/sequence_inputs.h"
 #include "runtime/session.h"
 
 namespace onnxq {

@@ -73,6 +73,13 @@ std::string_view dynamic_embedding_obstacle(const Model& model, const Node& node
   return is_unusual ? kUnusual : "";
 }
 
+std::string_view experts_obstacle(const Model& model, const Node& node, DataType /*codes*/) {
+  const bool has_weights = std::ranges::all_of(std::array{2, 4}, [&](size_t slot) {
+    return model.float_constant(node.input(slot)) && model.rank_of(node.input(slot)) == 3;
+  });
+  return has_weights && node.input(6).empty() ? "" : "QMoE takes two stacks of constant weights";
+}
+
 /// The first row that names an operator counts.
 std::vector<Kernels> cpu_kernels() {
   using enum Form;
@@ -97,6 +104,8 @@ std::vector<Kernels> cpu_kernels() {
       {by_token, block_kernels(by_token).operators, block_kernels(by_token).obstacle},
       block_kernels(blocks4),
       {blocks8, block_kernels(blocks8).operators, block_kernels(blocks8).obstacle, 23},
+      {blocks4, {"MoE"}, experts_obstacle},
+      {blocks8, {"MoE"}, experts_obstacle},
   };
 }
 

@@ -37,7 +37,7 @@ std::string_view obstacle_to(const Target& target, Form form, const Model& model
   const Kernels* row = find_kernel(target, form, node);
   if (!row)
     return is_dynamic(form) ? "it has no dynamic kernel"
-                                 : "the runtime has no integer kernel for it";
+                            : "the runtime has no integer kernel for it";
   return row->obstacle ? row->obstacle(model, node, codes) : "";
 }
 

@@ -32,7 +32,12 @@ void standardize(std::vector<float>& wave) {
 }  // namespace
 
 AudioRecipe read_audio_recipe(const std::filesystem::path& config, const InputSpec& input) {
-  const Settings settings(config);
+  // From transformers 5, a processor's one file has a section for each of its parts.
+  const Settings whole(config);
+  const Settings settings =
+      whole.has_section("feature_extractor") ? whole.section("feature_extractor")
+      : whole.has_section("audio_processor") ? whole.section("audio_processor")
+                                             : whole;
   AudioRecipe recipe{.rate = bounded(settings, "sampling_rate", 16'000, 1000, 384'000),
                      .padding = settings.get("padding_value", 0.0F)};
   // The oldest wav2vec2 files do not name their kind.

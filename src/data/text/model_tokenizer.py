@@ -53,13 +53,17 @@ def special_tokens(folder: Path) -> dict[str, str]:
     return {k: v for k, v in tokens.items() if k.endswith("_token") and isinstance(v, str)}
 
 
-def find_template(folder: Path) -> str:
+def find_template(folder: Path, has_tools: bool) -> str:
+    """As in transformers, a chat with tools gets the template `tool_use` if there is one."""
+    if has_tools and (file := folder / "additional_chat_templates/tool_use.jinja").is_file():
+        return read_setting_file(file)
     if (file := folder / "chat_template.jinja").is_file():
         return read_setting_file(file)
     template = read_settings(folder / "tokenizer_config.json").get("chat_template")
     if isinstance(template, list):
-        named = {e.get("name"): e.get("template") for e in template if isinstance(e, dict)}
-        template = named.get("default")
+        template = {e.get("name"): e.get("template") for e in template if isinstance(e, dict)}
+    if isinstance(template, dict):
+        template = template.get("tool_use" if has_tools and "tool_use" in template else "default")
     if not isinstance(template, str):
         raise Refusal(
             f"`messages` need a chat template, and `{folder}` has none in chat_template.jinja or "
@@ -69,7 +73,7 @@ def find_template(folder: Path) -> str:
 
 
 @cache
-def load_template(folder: Path) -> Callable[[Json], str]:
+def load_template(folder: Path, has_tools: bool) -> Callable[[Json], str]:
     """A model's template is written for the settings and functions that transformers gives it."""
     import jinja2.ext
     import jinja2.nodes
@@ -89,7 +93,7 @@ def load_template(folder: Path) -> Callable[[Json], str]:
         raise jinja2.TemplateError(message)
 
     def to_json(value: object, **options: Any) -> str:
-        return json.dumps(value, **{"ensure_ascii": False, **options})
+        return json.dumps(value, **{"ensure_ascii": False, **options})  # Keys keep their order.
 
     sandbox = jinja2.sandbox.ImmutableSandboxedEnvironment(
         trim_blocks=True, lstrip_blocks=True, extensions=[jinja2.ext.loopcontrols, Generation]
@@ -97,7 +101,9 @@ def load_template(folder: Path) -> Callable[[Json], str]:
     sandbox.filters["tojson"] = to_json
     names: Json = {"raise_exception": refuse, "strftime_now": TODAY.strftime}
     try:
-        template = sandbox.from_string(find_template(folder), names | special_tokens(folder))
+        template = sandbox.from_string(
+            find_template(folder, has_tools), names | special_tokens(folder)
+        )
     except jinja2.TemplateError as error:
         raise Refusal(f"the chat template in `{folder}` is damaged: {error}") from error
     return lambda chat: template.render(chat, add_generation_prompt=False)
@@ -125,7 +131,8 @@ def load_tokenizer(path: Path, most_tokens: int | None) -> Any:
 def encode(path: Path, limits: Json, passage: Json) -> Json:
     most_tokens, vocabulary = limits["most_tokens"], limits["vocabulary"]
     whole = load_tokenizer(path, None)
-    render = load_template(path.parent) if "messages" in passage else None
+    has_tools = passage.get("tools") is not None
+    render = load_template(path.parent, has_tools) if "messages" in passage else None
     try:
         texts = [render(passage)] if render else passage["texts"]
         starts = tuple(text[: most_tokens * MOST_LETTERS_OF_A_TOKEN] for text in texts)
