@@ -12,7 +12,7 @@ import onnxq.ort
 MODULES = [""] + [
     module.name.removeprefix("onnxq.ort")
     for module in pkgutil.walk_packages(onnxq.ort.__path__, "onnxq.ort.")
-    if "._" not in module.name
+    if "._" not in module.name and module.name != "onnxq.ort.alias"
 ]
 # docs/migrating.md gives the same list.
 MISSING_NAMES = {
@@ -31,7 +31,7 @@ MISSING_METHODS = {
     "select_tensors_to_calibrate",
 }
 # Their other methods are the inner workings of ONNX Runtime's quantizer.
-PARTIAL_CLASSES = {"MatMulNBitsQuantizer", "ONNXModel", "QDQQuantizer"}
+PARTIAL_CLASSES = {"MatMulNBitsQuantizer", "ONNXModel", "ONNXQuantizer", "QDQQuantizer"}
 
 
 def both(module):
@@ -96,3 +96,9 @@ def test_signatures_and_defaults_are_the_same(module, name):
 def test_types_have_onnxs_numbers():
     ours, theirs = ([kind.tensor_type for kind in package.QuantType] for package in both(""))
     assert ours == theirs
+
+
+@pytest.mark.parametrize("name", ["IntegerOpsRegistry", "QDQRegistry", "QLinearOpsRegistry"])
+def test_a_registry_names_the_same_operators(name):
+    ours, theirs = (getattr(package, name) for package in both(".registry"))
+    assert ours.keys() == theirs.keys()

@@ -5,7 +5,7 @@ from enum import Enum
 from typing import TYPE_CHECKING, Any
 
 from onnxq._inputs import Model, Reader
-from onnxq.ort._extra_options import Providers
+from onnxq.ort._extra_options import EVERY_OPERATOR, CodeType, Providers
 from onnxq.ort._tensors_data import CalibrationMethod
 from onnxq.ort.quant_utils import QuantFormat, QuantType
 
@@ -17,6 +17,7 @@ _EXTRA_OPTION_OF_CALIBRATE_ARG = {
     "symmetric": "CalibTensorRangeSymmetric",
     "moving_average": "CalibMovingAverage",
     "averaging_constant": "CalibMovingAverageConstant",
+    "max_intermediate_outputs": "CalibMaxIntermediateOutputs",
     "percentile": "CalibPercentile",
 }
 
@@ -24,8 +25,8 @@ _EXTRA_OPTION_OF_CALIBRATE_ARG = {
 class QuantConfig:
     def __init__(
         self,
-        activation_type: Enum = QuantType.QUInt8,
-        weight_type: Enum = QuantType.QInt8,
+        activation_type: CodeType = QuantType.QUInt8,
+        weight_type: CodeType = QuantType.QInt8,
         op_types_to_quantize: Sequence[str] | None = None,
         nodes_to_quantize: Sequence[str] | None = None,
         nodes_to_exclude: Sequence[str] | None = None,
@@ -47,8 +48,8 @@ class StaticQuantConfig(QuantConfig):
         calibration_data_reader: Reader,
         calibrate_method: Enum = CalibrationMethod.MinMax,
         quant_format: Enum = QuantFormat.QDQ,
-        activation_type: Enum = QuantType.QInt8,
-        weight_type: Enum = QuantType.QInt8,
+        activation_type: CodeType = QuantType.QInt8,
+        weight_type: CodeType = QuantType.QInt8,
         op_types_to_quantize: Sequence[str] | None = None,
         nodes_to_quantize: Sequence[str] | None = None,
         nodes_to_exclude: Sequence[str] | None = None,
@@ -70,7 +71,7 @@ class StaticQuantConfig(QuantConfig):
 class DynamicQuantConfig(QuantConfig):
     def __init__(
         self,
-        weight_type: Enum = QuantType.QInt8,
+        weight_type: CodeType = QuantType.QInt8,
         op_types_to_quantize: Sequence[str] | None = None,
         nodes_to_quantize: Sequence[str] | None = None,
         nodes_to_exclude: Sequence[str] | None = None,
@@ -90,8 +91,8 @@ def get_qdq_config(
     calibration_data_reader: Reader,
     calibrate_method: Enum = CalibrationMethod.MinMax,
     calibrate_args: Mapping[str, Any] | None = None,
-    activation_type: Enum = QuantType.QUInt8,
-    weight_type: Enum = QuantType.QInt8,
+    activation_type: CodeType = QuantType.QUInt8,
+    weight_type: CodeType = QuantType.QInt8,
     activation_symmetric: bool = False,
     weight_symmetric: bool | None = None,
     per_channel: bool = False,
@@ -105,12 +106,12 @@ def get_qdq_config(
     extra_options: Mapping[str, Any] | None = None,
 ) -> StaticQuantConfig:
     """The settings that put Q/DQ pairs around every operator, or around those named."""
-    from onnxq.ort._messages import all_nodes, has_external_data, load_structure
+    from onnxq.ort._messages import all_nodes, has_external_data, is_too_large, load_structure
 
     model = load_structure(model_input)
     if callable(nodes_to_exclude):
         nodes_to_exclude = [n.name for n in all_nodes(model.graph) if nodes_to_exclude(model, n)]
-    extra = {
+    extra: dict[str, Any] = {
         "ForceQuantizeNoInputCheck": True,
         "ActivationSymmetric": activation_symmetric,
         "WeightSymmetric": weight_symmetric,
@@ -118,6 +119,11 @@ def get_qdq_config(
         "QDQKeepRemovableActivations": keep_removable_activations,
         "TensorQuantOverrides": dict(tensor_quant_overrides or {}),
     }
+    if not op_types_to_quantize:
+        excluded = set(nodes_to_exclude or [])
+        found = {node.op_type for node in all_nodes(model.graph) if node.name not in excluded}
+        op_types_to_quantize = sorted(found - {"Cast", "DequantizeLinear", "QuantizeLinear"})
+        extra[EVERY_OPERATOR] = tuple(op_types_to_quantize)
     for name, value in (calibrate_args or {}).items():
         if name in _EXTRA_OPTION_OF_CALIBRATE_ARG:
             extra[_EXTRA_OPTION_OF_CALIBRATE_ARG[name]] = value
@@ -131,7 +137,7 @@ def get_qdq_config(
         nodes_to_exclude=nodes_to_exclude,
         per_channel=per_channel,
         reduce_range=reduce_range,
-        use_external_data_format=has_external_data(model),
+        use_external_data_format=has_external_data(model) or is_too_large(model),
         calibration_providers=calibration_providers,
         extra_options={**extra, **(extra_options or {})},
     )

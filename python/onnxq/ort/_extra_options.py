@@ -10,18 +10,40 @@ from onnxq._errors import UsageError
 
 Options = dict[str, Any]
 Providers = Sequence[str | tuple[str, object]]
+CodeType = Enum | int
+# The number in `onnx.TensorProto` of each `QuantType`.
+TENSOR_TYPES = {
+    "QInt8": 3,
+    "QUInt8": 2,
+    "QFLOAT8E4M3FN": 17,
+    "QInt16": 5,
+    "QUInt16": 4,
+    "QInt4": 22,
+    "QUInt4": 21,
+}
 
 
 def refuse(what: str) -> NoReturn:
     raise UsageError(f"onnxq does not support {what}; remove it")
 
 
-def code_type(quant_type: Enum) -> str:
-    if quant_type.name == "QFLOAT8E4M3FN":
-        return "float8"
-    if "Int" not in quant_type.name:
-        refuse(f"QuantType.{quant_type.name}")
-    return quant_type.name.removeprefix("Q").lower()
+def type_name(quant_type: CodeType) -> str:
+    """The name in `QuantType`."""
+    if isinstance(quant_type, Enum):
+        return quant_type.name
+    for name, number in TENSOR_TYPES.items():
+        if number == quant_type:
+            return name
+    raise UsageError(
+        f"{quant_type!r} is no type of codes; give a QuantType, or its number in onnx.TensorProto"
+    )
+
+
+def code_type(quant_type: CodeType) -> str:
+    name = type_name(quant_type)
+    if name not in TENSOR_TYPES:
+        refuse(f"QuantType.{name}")
+    return "float8" if name == "QFLOAT8E4M3FN" else name.removeprefix("Q").lower()
 
 
 def method_name(method: Enum) -> str:
@@ -44,6 +66,7 @@ def _tensor_override(name: str, channels: Sequence[Mapping[str, Any]]) -> Option
     """One dict is for the whole tensor, unless it has an axis; several are one a channel."""
     first = channels[0] if channels else {}
     known = {"quant_type", "scale", "zero_point", "symmetric", "reduce_range", "axis"}
+    known |= {"convert"} if len(channels) == 1 else set()
     known |= {"rmin", "rmax"} if len(channels) == 1 and {"rmin", "rmax"} <= first.keys() else set()
     for key in {key for channel in channels for key in channel} - known:
         refuse(f"this use of {key!r} in the TensorQuantOverrides of {name!r}")
@@ -57,6 +80,12 @@ def _tensor_override(name: str, channels: Sequence[Mapping[str, Any]]) -> Option
         entry["range"] = [np.asarray(first[key]).item() for key in ("rmin", "rmax")]
     for key in first.keys() & {"scale", "zero_point"}:
         entry[key] = [np.asarray(channel[key]).item() for channel in channels]
+    if "convert" in first:
+        second = dict(first["convert"])
+        receivers = second.pop("recv_nodes", None)
+        if "quant_type" not in second or "convert" in second:
+            refuse(f"a 'convert' of {name!r} without a 'quant_type', or inside another")
+        entry["convert"] = _tensor_override(name, [second]) | {"recv_nodes": receivers}
     return entry
 
 
@@ -84,6 +113,8 @@ _TRANSLATED: dict[str, Callable[[Any], Options]] = {
     # This one is onnxq's own. get_qnn_qdq_config sets it.
     "OnnxqTarget": lambda name: {"target": name},
 }
+# onnxq's own key, under which get_qdq_config notes that its list of operators is all of the model's.
+EVERY_OPERATOR = "OnnxqEveryOperator"
 # onnxq always enters subgraphs, infers types and streams its samples. quantize_static itself reads
 # those of the moving average.
 _NEEDLESS = {
@@ -93,6 +124,8 @@ _NEEDLESS = {
     "CalibStridedMinMax",
     "DefaultTensorType",
     "EnableSubgraph",
+    "ForceSymmetric",  # optimum passes it, and ONNX Runtime does not read it either.
+    EVERY_OPERATOR,
 }
 # Each is supported with this value alone.
 _FIXED = {
@@ -110,7 +143,8 @@ def translate_extra_options(extra: Mapping[str, Any], given: Options) -> Options
     """`given` are the options from the other arguments, which decide where some of these apply."""
     is_qdq = given.get("format") == "qdq"
     fixed = _FIXED | {"MatMulConstBOnly": "dynamic" in given}
-    options: Options = {}
+    names_all = EVERY_OPERATOR in extra and set(given["op_types"] or []) == {*extra[EVERY_OPERATOR]}
+    options: Options = {"op_types": None} if names_all else {}
     for name, value in extra.items():
         if name in _TRANSLATED:
             options |= _TRANSLATED[name](value)
@@ -123,5 +157,5 @@ def translate_extra_options(extra: Mapping[str, Any], given: Options) -> Options
     idle = [] if is_qdq else [*_ONLY_FOR_QDQ, "channel_axis", "contrib_ops"]
     idle += ["channel_axis"] if given["per_tensor"] else []
     idle += ["weight_symmetry"] if not given["per_tensor"] and "format" in given else []
-    idle += ["all_operators"] if not is_qdq or given["op_types"] else []
+    idle += ["all_operators"] if not is_qdq or (given["op_types"] and not names_all) else []
     return {name: value for name, value in options.items() if name not in idle}

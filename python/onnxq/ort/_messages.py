@@ -43,12 +43,23 @@ def copy_of(model: onnx.ModelProto) -> onnx.ModelProto:
     return copy
 
 
-def all_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
+def all_graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
+    yield graph
     for node in graph.node:
-        yield node
         for attribute in node.attribute:
             for subgraph in [attribute.g] if attribute.HasField("g") else attribute.graphs:
-                yield from all_nodes(subgraph)
+                yield from all_graphs(subgraph)
+
+
+def all_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
+    return (node for inner in all_graphs(graph) for node in inner.node)
+
+
+def opset_of(model: onnx.ModelProto) -> int:
+    for opset in model.opset_import:
+        if opset.domain in ("", "ai.onnx"):
+            return int(opset.version)
+    raise Error("the model imports no opset of ONNX's own operators; export it again")
 
 
 def tensors_around(model: onnx.ModelProto, op_types: Sequence[str] | None) -> set[str]:

@@ -1,12 +1,12 @@
 """Quantizing with ranges that a calibrator gave."""
 
 from collections.abc import Mapping, Sequence
-from enum import Enum
 from typing import TYPE_CHECKING, Any
 
-from onnxq.ort._extra_options import code_type
-from onnxq.ort._run import load_output, plain_options, run, temporary_output
-from onnxq.ort._tensors_data import TensorsData, ranges_of
+from onnxq.ort._extra_options import CodeType, code_type
+from onnxq.ort._quantizer import Quantizer
+from onnxq.ort._run import plain_options
+from onnxq.ort._tensors_data import TensorsData
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -14,27 +14,21 @@ if TYPE_CHECKING:
 __all__ = ["QDQQuantizer"]
 
 
-class QDQQuantizer:
-    """Call `quantize_model`, and then `model.save_model_to_file`."""
-
+class QDQQuantizer(Quantizer):
     def __init__(
         self,
         model: "ModelProto",
         per_channel: bool,
         reduce_range: bool,
-        weight_qType: Enum,
-        activation_qType: Enum,
+        weight_qType: CodeType,
+        activation_qType: CodeType,
         tensors_range: TensorsData,
         nodes_to_quantize: Sequence[str] | None,
         nodes_to_exclude: Sequence[str] | None,
         op_types_to_quantize: Sequence[str] | None,
         extra_options: Mapping[str, Any] | None = None,
     ) -> None:
-        from onnxq.ort.onnx_model import ONNXModel
-
-        self.model = ONNXModel(model)
-        self._ranges = ranges_of(tensors_range)
-        self._options = plain_options(
+        options = plain_options(
             extra_options,
             format="qdq",
             op_types=op_types_to_quantize,
@@ -45,9 +39,4 @@ class QDQQuantizer:
             nodes=nodes_to_quantize,
             exclude_nodes=nodes_to_exclude,
         )
-
-    def quantize_model(self) -> "ModelProto":
-        with temporary_output() as output:
-            run(self.model.model, output, self._options, self._ranges)
-            self.model.model = load_output(output)
-        return self.model.model
+        super().__init__(model, tensors_range, options)

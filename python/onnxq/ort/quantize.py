@@ -9,8 +9,15 @@ from onnxq._api import calibrate
 from onnxq._errors import UsageError
 from onnxq._inputs import Model, Reader, StrPath
 from onnxq.ort._configs import DynamicQuantConfig, QuantConfig, StaticQuantConfig, get_qdq_config
-from onnxq.ort._extra_options import Options, Providers, code_type, method_name, provider_name
-from onnxq.ort._run import as_file, plain_options, run
+from onnxq.ort._extra_options import (
+    CodeType,
+    Options,
+    Providers,
+    code_type,
+    method_name,
+    provider_name,
+)
+from onnxq.ort._run import dynamic_op_types, plain_options, run, with_conversions
 from onnxq.ort._tensors_data import (
     CalibrationMethod,
     TensorsData,
@@ -49,8 +56,8 @@ def quantize_static(
     op_types_to_quantize: Sequence[str] | None = None,
     per_channel: bool = False,
     reduce_range: bool = False,
-    activation_type: Enum = QuantType.QInt8,
-    weight_type: Enum = QuantType.QInt8,
+    activation_type: CodeType = QuantType.QInt8,
+    weight_type: CodeType = QuantType.QInt8,
     nodes_to_quantize: Sequence[str] | None = None,
     nodes_to_exclude: Sequence[str] | None = None,
     use_external_data_format: bool = False,
@@ -82,7 +89,7 @@ def quantize_static(
     )
     cache = None if calibration_cache_path is None else Path(calibration_cache_path)
     ranges = None
-    with as_file(model_input) as model:
+    with with_conversions(model_input, options) as model:
         if cache and holds_tensors_data(cache):
             ranges = _cached_ranges(cache, calibrate_method)
         elif cache and cache.exists():
@@ -139,19 +146,17 @@ def quantize_dynamic(
     op_types_to_quantize: Sequence[str] | None = None,
     per_channel: bool = False,
     reduce_range: bool = False,
-    weight_type: Enum = QuantType.QInt8,
+    weight_type: CodeType = QuantType.QInt8,
     nodes_to_quantize: Sequence[str] | None = None,
     nodes_to_exclude: Sequence[str] | None = None,
     use_external_data_format: bool = False,
     extra_options: Mapping[str, Any] | None = None,
 ) -> None:
     """Write a model whose products measure their inputs' ranges at run time."""
-    op_types = list(op_types_to_quantize or [])
     options = plain_options(
         extra_options,
         dynamic=True,
-        # ONNX Runtime turns Gemm into MatMul first.
-        op_types=[*op_types, "Gemm"] if "MatMul" in op_types else op_types,
+        op_types=dynamic_op_types(op_types_to_quantize),
         per_tensor=not per_channel,
         reduce_range=bool(reduce_range),
         weight_type=code_type(weight_type),

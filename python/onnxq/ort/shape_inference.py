@@ -9,6 +9,9 @@ from onnxq.ort._run import as_file, temporary_output
 
 __all__ = ["quant_pre_process"]
 
+# Before it, Upsample had not yet become Resize.
+_OLDEST_OPSET = 11
+
 
 def quant_pre_process(
     input_model: Model | None = None,
@@ -31,7 +34,9 @@ def quant_pre_process(
     Quantizing does the same by itself. The file is for `qdq_loss_debug`, which compares weights by
     name. Shapes come from ONNX's inference, so the arguments for symbolic shapes do nothing.
     """
-    from onnxq.ort._messages import load, load_with_shapes, save
+    from onnx.version_converter import convert_version
+
+    from onnxq.ort._messages import load, load_with_shapes, opset_of, save
 
     if input_model is None:
         input_model = deprecated_kwargs.get("input_model_path")
@@ -42,5 +47,7 @@ def quant_pre_process(
             prepare(source, prepared)
         path = source if skip_optimization else prepared
         model = load(path) if skip_onnx_shape else load_with_shapes(path)
+    if opset_of(model) < _OLDEST_OPSET:  # Optimizing raises it too, and further.
+        model = convert_version(model, _OLDEST_OPSET)
     external = save_as_external_data, external_data_location, external_data_size_threshold
     save(model, output_model_path, *external)

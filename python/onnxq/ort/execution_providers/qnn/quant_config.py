@@ -5,7 +5,7 @@ from enum import Enum
 
 from onnxq._inputs import Model, Reader
 from onnxq.ort._configs import StaticQuantConfig, TensorOverrides, get_qdq_config
-from onnxq.ort._extra_options import Providers
+from onnxq.ort._extra_options import CodeType, Providers, type_name
 from onnxq.ort._tensors_data import CalibrationMethod
 from onnxq.ort.quant_utils import QuantType
 
@@ -16,8 +16,8 @@ def get_qnn_qdq_config(
     model_input: Model,
     calibration_data_reader: Reader,
     calibrate_method: Enum = CalibrationMethod.MinMax,
-    activation_type: Enum = QuantType.QUInt8,
-    weight_type: Enum = QuantType.QUInt8,
+    activation_type: CodeType = QuantType.QUInt8,
+    weight_type: CodeType = QuantType.QUInt8,
     per_channel: bool = False,
     init_overrides: TensorOverrides | None = None,
     add_qtype_converts: bool = True,
@@ -35,7 +35,9 @@ def get_qnn_qdq_config(
     """
     if per_channel:
         # QNN's weights with a scale for each channel are signed.
-        weight_type = QuantType[weight_type.name.replace("QUInt", "QInt")]
+        weight_type = QuantType[type_name(weight_type).replace("QUInt", "QInt")]
+    if weight_symmetric is None:
+        weight_symmetric = type_name(weight_type).startswith("QInt")
     return get_qdq_config(
         model_input,
         calibration_data_reader,
@@ -46,9 +48,14 @@ def get_qnn_qdq_config(
         weight_symmetric=weight_symmetric,
         per_channel=per_channel,
         keep_removable_activations=keep_removable_activations,
+        min_real_range=1e-4,
         tensor_quant_overrides=init_overrides,
         calibration_providers=calibration_providers,
         op_types_to_quantize=op_types_to_quantize,
         nodes_to_exclude=nodes_to_exclude,
-        extra_options={"OnnxqTarget": "qnn", "CalibStridedMinMax": stride},
+        extra_options={
+            "OnnxqTarget": "qnn",
+            "CalibStridedMinMax": stride,
+            "DedicatedQDQPair": False,
+        },
     )
