@@ -1,8 +1,8 @@
 #include "data/text/tokenizer.h"
 
-#include <cstdlib>
 #include <nlohmann/json.hpp>
 
+#include "data/python_process.h"
 #include "data/text/script.h"
 #include "platform/platform.h"
 
@@ -11,27 +11,6 @@ namespace fs = std::filesystem;
 namespace {
 
 using Message = nlohmann::json;
-
-std::string choose_python(const fs::path& named) {
-  if (!named.empty()) return named.string();
-  const char* chosen = std::getenv("ONNXQ_PYTHON");
-  if (chosen && *chosen != '\0') return chosen;
-  std::error_code ignored;
-  return std::string(fs::exists(kBuildPython, ignored) ? kBuildPython : "python3");
-}
-
-void write_whole(const fs::path& path, std::string_view text) {
-  PendingFile file(path);
-  file.write(text);
-  file.commit();
-}
-
-std::string last_line_of(const fs::path& log) {
-  const MappedFile file = map_file(log);
-  std::string_view text = as_text(file.bytes);
-  text = text.substr(0, text.find_last_not_of('\n') + 1);
-  return printable(text.substr(text.rfind('\n') + 1));
-}
 
 void write_request(const fs::path& folder, const std::vector<SourceFile>& files,
                    const TokenizerJob& job) {
