@@ -58,6 +58,10 @@ class Narrower {
         if (reads_any_type || (is_narrowed && narrows_input(node, slot)))
           name = half_of(name, slot == 1 && (is_quantize(node) || is_dequantize(node)));
       }
+      // A CPU casts the scales back, and in a subgraph ONNX Runtime does not fold that Cast before
+      // it packs the weights for its integer kernel, which then gives wrong sums.
+      if (is_narrowed && node.op == "MatMulNBits" && &graph != &model_.graph)
+        node.attributes.erase("accuracy_level");
       std::vector<Node> casts;
       for (std::string& name : node.outputs) {
         if (!is_narrowed || !is_float(name)) continue;
