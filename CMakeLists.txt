@@ -100,6 +100,10 @@ foreach(script IN LISTS text_scripts)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script})
 endforeach()
 configure_file(src/data/text/script.h.in generated/data/text/script.h @ONLY)
+# And the one that fetches a model from the Hugging Face Hub.
+file(READ src/bundle/hub_client.py hub_client)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/bundle/hub_client.py)
+configure_file(src/bundle/hub_client.h.in generated/bundle/hub_client.h @ONLY)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(onnxq_cli ${cli_sources})

@@ -2,6 +2,7 @@
 
 #include "data/audio/clip.h"
 #include "data/audio/features.h"
+#include "data/audio/kaldi_fbank.h"
 #include "data/fit.h"
 #include "data/folder.h"
 #include "data/sequence_inputs.h"
@@ -49,8 +50,12 @@ Reader read_clips(std::vector<fs::path> files, const fs::path& place, const Samp
     fail("{} holds audio, but the model takes {}; give it samples of those, or NAME=PATH for each",
          quote_path(place), quote_list(required_names(inputs)));
   }
-  const AudioRecipe recipe = read_audio_recipe(
-      require_audio_config(options.audio_config, model, place), input ? *input : InputSpec{});
+  constexpr AudioRecipe kBare{.rate = kKaldiRate, .most_values = size_t{30} * kKaldiRate};
+  const AudioRecipe recipe =
+      input && input->name == kBareWaveform
+          ? kBare
+          : read_audio_recipe(require_audio_config(options.audio_config, model, place),
+                              input ? *input : InputSpec{});
   note(monitor, fmt::format("{} in {}: {}", count_of(files.size(), "clip"), quote_path(place),
                             describe_recipe(recipe)));
   Reader reader = read_files(std::move(files), [recipe, inputs](const fs::path& path) {

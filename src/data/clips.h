@@ -6,6 +6,8 @@
 namespace onnxq {
 
 constexpr const char* kAudioConfig = "preprocessor_config.json";
+/// An input of this name gets the clip as it is, at 16 kHz, for features that no such file names.
+constexpr const char* kBareWaveform = "bare waveform";
 
 /// One sample a clip, decoded when it is loaded. `place` is what the user gave.
 Reader read_clips(std::vector<std::filesystem::path> files, const std::filesystem::path& place,

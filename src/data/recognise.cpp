@@ -119,7 +119,7 @@ Reader read_folder(const fs::path& folder, const SampleOptions& options, const I
     }
     if (std::ranges::any_of(files, is_image_name)) {
       return read_images(keep_files(files, is_image_name, folder, monitor), folder, images, inputs,
-                         monitor);
+                         model, monitor);
     }
     if (!has_arrays) fail_without_samples(folder, files);
   }
@@ -151,7 +151,7 @@ Reader read_file(const SourceFile& file, const SampleOptions& options, const Inp
     return read_stacked_arrays(file, inputs);
   }
   if (!file.folder && (is_image_name(file.shown) || is_image(content))) {
-    return read_images({file.path}, file.shown, options.images, inputs, monitor);
+    return read_images({file.path}, file.shown, options.images, inputs, model, monitor);
   }
   if (is_audio_name(file.shown) && !file.folder)
     return read_clips({file.path}, file.shown, options, inputs, model, monitor);
@@ -175,6 +175,11 @@ Reader read_file(const SourceFile& file, const SampleOptions& options, const Inp
 }
 
 }  // namespace
+
+bool holds_audio(const fs::path& path) {
+  return is_folder(path) ? std::ranges::any_of(list_tree(path), is_audio_name)
+                         : is_audio_name(path);
+}
 
 bool holds_samples_of(const fs::path& file, const fs::path& path) {
   const auto is_the_file = [&](const fs::path& other) {

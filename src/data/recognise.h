@@ -10,6 +10,9 @@ Reader read_path(const std::filesystem::path& path, const SampleOptions& options
                  const InputSpecs& inputs, const Monitor& monitor,
                  const std::filesystem::path& model = {});
 
+/// Whether `path` is a recording, or a folder with some.
+bool holds_audio(const std::filesystem::path& path);
+
 /// Whether `read_path(path, ...)` might read `file`, which exists.
 bool holds_samples_of(const std::filesystem::path& file, const std::filesystem::path& path);
 

@@ -3,6 +3,7 @@
 #include "core/text.h"
 #include "data/sequence_inputs.h"
 #include "feed/decoder_samples.h"
+#include "feed/transducer_samples.h"
 #include "runtime/sample_loop.h"
 #include "runtime/state.h"
 
@@ -19,6 +20,7 @@ Samples open_model_samples(const SampleInput& input, const SampleOptions& option
   if (!is_given(input)) return nullptr;
   const std::vector<StateLink> links = parse_state_links(options.state, model);
   if (links.empty()) {
+    if (Samples heard = open_transducer_samples(input, options, model, runtime)) return heard;
     const Samples decoded = open_decoder_samples(input, options, model, runtime);
     return decoded ? decoded
                    : open_filled_samples(input, options, input_specs(model), runtime.monitor,
