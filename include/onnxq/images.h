@@ -46,8 +46,9 @@ constexpr auto choices(ImageLayout) {
   return std::to_array<Choice<ImageLayout>>({{"nchw", nchw}, {"nhwc", nhwc}});
 }
 
-/// How an image becomes a tensor of `(pixel * scale - mean) / std`. A preset, or else the PaddleOCR
-/// file, is the starting point, and every other member that is set overrides it.
+/// How an image becomes a tensor of `(pixel * scale - mean) / std`. The starting point is a preset,
+/// else the PaddleOCR file, else, unless `scale` is set, the model's own settings. Every other
+/// member that is set overrides it.
 struct ImageOptions {
   ImagePreset preset = ImagePreset::unset;
   std::filesystem::path paddle_config;
@@ -65,7 +66,9 @@ struct ImageOptions {
 };
 
 void declare_options(ImageOptions& options, auto&& declare) {
-  declare(options.preset, Option{"preprocess", "PRESET", "Turn images into tensors this way"});
+  declare(options.preset,
+          Option{"preprocess", "PRESET",
+                 "Turn images into tensors this way (default: as the model's settings say)"});
   declare(options.paddle_config,
           Option{"paddle-config", "FILE", "Preprocess images as this inference.yml says"});
   declare(options.size, Option{"size", "HxW", "Image size, where the model leaves it free"});

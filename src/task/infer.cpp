@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/text.h"
+#include "data/image/paddle_config.h"
 #include "data/text_file.h"
 #include "graph/flow.h"
 #include "task/head.h"
@@ -86,10 +87,22 @@ Task from_paddle(const fs::path& path) {
   return task;
 }
 
+/// A model of timm's gives a score for each class, or its pooled features if it has no classes.
+TaskName task_of_timm(const Model& model, const nlohmann::json& config) {
+  const Shape shape = model.graph.outputs.front().type.shape.value_or(Shape());
+  if (model.graph.outputs.size() != 1 || shape.size() != 2) return TaskName::none;
+  const auto classes = config.at("num_classes").get<int64_t>();
+  if (classes == 0) return TaskName::embedding;
+  return classes > 1 && (shape[1] < 0 || shape[1] == classes) ? TaskName::classification
+                                                              : TaskName::none;
+}
+
 /// The outputs' names must agree, since one configuration may lie beside several parts of a model.
 Task from_hugging_face(const Model& model, const fs::path& path) {
   using enum TaskName;
   const auto config = nlohmann::json::parse(read_text(path));
+  if (config.contains("architecture") && !config.contains("architectures"))
+    return {task_of_timm(model, config), "timm's `config.json`"};
   const std::string architecture = config.at("architectures").at(0);
   constexpr auto kHeads =
       std::to_array<Choice<TaskName>>({{"Classification", classification},
@@ -207,7 +220,7 @@ bool is_cache(const std::string& output) {
 std::vector<fs::path> task_files(const fs::path& path, const ImageOptions& images) {
   const fs::path folder = fs::absolute(path).parent_path();
   std::vector<fs::path> files{images.paddle_config, folder / "config.json"};
-  if (files[0].empty() && path.stem() == "inference") files[0] = folder / "inference.yml";
+  if (files[0].empty()) files[0] = find_paddle_config(path);
   if (folder.filename() == "onnx") files.push_back(folder.parent_path() / "config.json");
   std::error_code ignored;
   std::erase_if(files, [&](const fs::path& file) { return !fs::is_regular_file(file, ignored); });

@@ -191,7 +191,7 @@ def test_quantizing_from_images_equals_quantizing_from_their_tensors(folder, tmp
         noise(30 + index, 20).save(folder / f"class {index % 2}/é{index}.jpg")
     (folder / "labels.txt").touch()
     direct, indirect = tmp_path / "a.onnx", tmp_path / "b.onnx"
-    assert "--preprocess imagenet" in quantize(model, folder, direct, code=2)
+    assert "nothing says how" in quantize(model, folder, direct, code=2)
     said = quantize(model, folder, direct, "--preprocess", "imagenet")
     assert "centre crop to 12x16" in said
     assert "nhwc" in said

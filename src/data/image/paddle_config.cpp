@@ -8,6 +8,7 @@
 #include "core/containers.h"
 #include "data/limits.h"
 #include "data/reader.h"
+#include "data/settings.h"
 #include "data/text_file.h"
 
 namespace onnxq {
@@ -139,7 +140,7 @@ void read_crop(const YAML::Node& settings, Config& config) {
   if (size > config.short_side) fail("it must follow a ResizeImage whose resize_short covers it");
   config.resizes = true;
   config.recipe.geometry = Geometry::crop;
-  config.recipe.crops_as_paddle = true;
+  config.recipe.crop_rounding = CropRounding::paddle;
   config.recipe.height = config.recipe.width = size;
   config.recipe.crop_fraction = static_cast<double>(size) / static_cast<double>(config.short_side);
 }
@@ -205,6 +206,11 @@ ImageRecipe parse_paddle_config(const std::string& text) {
   } catch (const YAML::Exception& error) {
     fail("line {}: it is not valid YAML: {}", error.mark.line + 1, printable(error.msg));
   }
+}
+
+std::filesystem::path find_paddle_config(const std::filesystem::path& model) {
+  const bool is_alone = model.stem() == "inference" || model.stem() == "model";
+  return is_alone ? find_beside(model, "inference.yml") : std::filesystem::path();
 }
 
 ImageRecipe load_paddle_config(const std::filesystem::path& path) {

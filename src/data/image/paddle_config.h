@@ -13,4 +13,8 @@ namespace onnxq {
 ImageRecipe parse_paddle_config(const std::string& text);
 ImageRecipe load_paddle_config(const std::filesystem::path& path);
 
+/// The inference.yml beside `model`, unless the model's name suggests that the folder holds others
+/// too. Empty if there is none.
+std::filesystem::path find_paddle_config(const std::filesystem::path& model);
+
 }  // namespace onnxq

@@ -1,5 +1,5 @@
-// Sizes are rounded exactly as torchvision, Ultralytics and PaddleX round them: one pixel of
-// difference would shift the whole picture.
+// Sizes are rounded exactly as torchvision, transformers, Ultralytics and PaddleX round them: one
+// pixel of difference would shift the whole picture.
 #include "data/image/preprocess.h"
 
 #include <algorithm>
@@ -34,7 +34,7 @@ Frame crop_frame(double height, double width, const ImageRecipe& recipe) {
   };
   const double least_height = enlarged(recipe.height);
   const double least_width = enlarged(recipe.width);
-  if (recipe.crops_as_paddle) {
+  if (recipe.crop_rounding == CropRounding::paddle) {
     const double ratio = std::max(least_height / height, least_width / width);
     const auto floored = [&](double size, int64_t count) {
       const int64_t scaled = rounded(size * ratio);
@@ -42,10 +42,15 @@ Frame crop_frame(double height, double width, const ImageRecipe& recipe) {
     };
     return {floored(height, recipe.height), floored(width, recipe.width)};
   }
-  const auto centred = [](double scaled, int64_t count) {
+  const auto centred = [&](double scaled, int64_t count) {
     const int64_t size = truncated(scaled);
-    return Placement{{size, count, rounded(static_cast<double>(size - count) / 2)}};
+    const int64_t corner = recipe.crop_rounding == CropRounding::transformers
+                               ? (size - count) / 2
+                               : rounded(static_cast<double>(size - count) / 2);
+    return Placement{{size, count, corner}};
   };
+  if (recipe.stretches_to_crop)
+    return {centred(least_height, recipe.height), centred(least_width, recipe.width)};
   return {centred(std::max(least_height, least_width * height / width), recipe.height),
           centred(std::max(least_width, least_height * width / height), recipe.width)};
 }
@@ -79,6 +84,32 @@ Frame detector_frame(double height, double width, const ImageRecipe& recipe) {
   return {snapped(height), snapped(width)};
 }
 
+Frame short_side_frame(double height, double width, const ImageRecipe& recipe) {
+  const double shorter = std::min(height, width);
+  const double longer = std::max(height, width);
+  auto side = static_cast<double>(recipe.side);
+  if (const auto longest = static_cast<double>(recipe.longest);
+      longest > 0 && longer / shorter * side > longest)
+    side = longest * shorter / longer;
+  const auto scaled = [&](double size) {
+    if (static_cast<double>(rounded(side)) == shorter) return Placement{{rounded(size)}};
+    return Placement{{size == shorter ? std::max<int64_t>(1, rounded(side))
+                                      : truncated(side * longer / shorter)}};
+  };
+  return {scaled(height), scaled(width)};
+}
+
+Frame nearer_side_frame(double height, double width, const ImageRecipe& recipe) {
+  const auto side = static_cast<double>(recipe.side);
+  const double ratio =
+      std::abs(1 - side / width) < std::abs(1 - side / height) ? side / width : side / height;
+  const auto snapped = [&](double size) {
+    const int64_t strides = rounded(size * ratio / static_cast<double>(recipe.stride));
+    return Placement{{recipe.stride * std::max<int64_t>(1, strides)}};
+  };
+  return {snapped(height), snapped(width)};
+}
+
 Frame text_line_frame(double height, double width, const ImageRecipe& recipe) {
   const double natural = static_cast<double>(recipe.height) * (width / height);
   const int64_t total = std::max(recipe.width, std::min(truncated(natural), recipe.widest));
@@ -92,6 +123,8 @@ Frame frame_for(const Image& image, const ImageRecipe& recipe) {
     case Geometry::long_side_down:
     case Geometry::short_side_up: return detector_frame(image.height, image.width, recipe);
     case Geometry::text_line: return text_line_frame(image.height, image.width, recipe);
+    case Geometry::short_side: return short_side_frame(image.height, image.width, recipe);
+    case Geometry::nearer_side: return nearer_side_frame(image.height, image.width, recipe);
     case Geometry::stretch: break;
   }
   return {{{recipe.height}}, {{recipe.width}}};

@@ -19,13 +19,21 @@ std::string describe_geometry(const ImageRecipe& recipe) {
   switch (recipe.geometry) {
     case Geometry::stretch: return "stretch to " + size;
     case Geometry::crop:
-      return fmt::format("centre crop to {} (fraction {:g})", size, recipe.crop_fraction);
+      return fmt::format("{}centre crop to {} (fraction {:g})",
+                         recipe.stretches_to_crop ? "stretch, then " : "", size,
+                         recipe.crop_fraction);
     case Geometry::letterbox:
       return fmt::format("letterbox to {} on grey {}", size, kLetterboxGrey);
     case Geometry::long_side_down:
       return fmt::format("long side at most {}, in multiples of 32", recipe.side);
     case Geometry::short_side_up:
       return fmt::format("short side at least {}, in multiples of 32", recipe.side);
+    case Geometry::short_side:
+      return fmt::format(
+          "short side to {}{}", recipe.side,
+          recipe.longest > 0 ? fmt::format(", long side at most {}", recipe.longest) : "");
+    case Geometry::nearer_side:
+      return fmt::format("the nearer side to {}, in multiples of {}", recipe.side, recipe.stride);
     case Geometry::text_line:
       return fmt::format("height {}, padded to {}{} wide", recipe.height,
                          recipe.widest > recipe.width ? "at least " : "", recipe.width);

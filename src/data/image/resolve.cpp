@@ -45,15 +45,13 @@ StatedImage stated_image(const InputSpec& input, ImageLayout layout) {
   return stated;
 }
 
-[[noreturn]] void fail_unsaid(const StatedImage& stated, const std::filesystem::path& place) {
-  const bool is_line =
-      (stated.height == 32 || stated.height == 48) && stated.width != stated.height;
-  const std::string_view likely = is_line ? "ppocr-rec" : stated.height > 400 ? "yolo" : "imagenet";
+[[noreturn]] void fail_unsaid(const std::filesystem::path& place) {
   fail_usage(
-      "{} holds images, and a model does not say how its pixels are scaled. Give the "
-      "preprocessing that it was trained with: perhaps --preprocess {} (the presets are imagenet, "
-      "yolo, ppocr-det and ppocr-rec), or --scale (1/255 or 1) with --mean, --std and --resize",
-      quote_path(place), likely);
+      "{} holds images, and nothing says how the model's pixels are scaled. Put its "
+      "preprocessor_config.json, timm's config.json or inference.yml beside it, or give the "
+      "preprocessing that it was trained with: --scale (1/255 or 1) with --mean, --std and "
+      "--resize, or --preprocess if it is one of the presets in `onnxq quantize --help`",
+      quote_path(place));
 }
 
 /// "224", "480x640" or "480,640".
@@ -76,6 +74,7 @@ void apply_geometry(const ImageOptions& options, const StatedImage& stated, Imag
     recipe.geometry = options.resize == ResizeMode::stretch ? Geometry::stretch
                       : options.resize == ResizeMode::crop  ? Geometry::crop
                                                             : Geometry::letterbox;
+    recipe.stretches_to_crop = false;
   }
   if (options.crop_fraction) {
     recipe.crop_fraction = *options.crop_fraction;
@@ -95,10 +94,8 @@ void apply_geometry(const ImageOptions& options, const StatedImage& stated, Imag
   if (stated.height > 0) recipe.height = stated.height;
   if (stated.width > 0) recipe.width = recipe.widest = stated.width;
 
-  const bool follows_image =
-      recipe.geometry == Geometry::long_side_down || recipe.geometry == Geometry::short_side_up;
-  if (follows_image && recipe.height == 0 && recipe.width == 0) return;
-  if (follows_image) recipe.geometry = Geometry::stretch;
+  if (recipe.follows_image() && recipe.height == 0 && recipe.width == 0) return;
+  if (recipe.follows_image()) recipe.geometry = Geometry::stretch;
   if (recipe.height == 0 || recipe.width == 0) {
     fail_usage("the size of the images is not fixed by a model; give --size, such as 224x224");
   }
@@ -150,21 +147,61 @@ void warn_about_units(const ImageRecipe& recipe, const Monitor& monitor) {
   }
 }
 
+/// Whether each level of each channel becomes nearly the same number.
+bool gives_same_values(const ImageRecipe& a, const ImageRecipe& b) {
+  const auto value = [](const ImageRecipe& recipe, size_t channel, double pixel) {
+    return (pixel * recipe.scale - recipe.mean[channel]) / recipe.deviation[channel];
+  };
+  for (size_t c = 0; c < a.channels(); ++c) {
+    const double two_levels = 2 * std::abs(value(a, c, 1) - value(a, c, 0));
+    for (const double pixel : {0.0, 255.0}) {
+      if (std::abs(value(a, c, pixel) - value(b, c, pixel)) > two_levels) return false;
+    }
+  }
+  return a.order == b.order || a.channels() == 1;
+}
+
+/// What the other flags then change. `own` is what the model's settings say.
+SourcedRecipe starting_point(const ImageOptions& options, const std::optional<SourcedRecipe>& own) {
+  if (options.preset == ImagePreset::unset && !options.paddle_config.empty()) {
+    return {load_paddle_config(options.paddle_config),
+            quote_path(options.paddle_config.filename())};
+  }
+  if (own && options.preset == ImagePreset::unset && options.scale.empty()) return *own;
+  ImageRecipe recipe = preset_recipe(options.preset);
+  // A preset's size is only the usual one.
+  if (own && own->recipe.height > 0 && !recipe.follows_image() &&
+      recipe.geometry != Geometry::text_line) {
+    recipe.height = own->recipe.height;
+    recipe.width = own->recipe.width;
+  }
+  return {recipe};
+}
+
 }  // namespace
 
-ImageRecipe resolve_recipe(const ImageOptions& options, const InputSpec& input,
-                           const std::filesystem::path& place, const Monitor& monitor) {
+SourcedRecipe resolve_recipe(const ImageOptions& options, const InputSpec& input,
+                             const std::filesystem::path& model, const std::filesystem::path& place,
+                             const Monitor& monitor) {
   const StatedImage stated = stated_image(input, options.layout);
-  const bool has_preset = options.preset != ImagePreset::unset;
-  const bool has_config = !has_preset && !options.paddle_config.empty();
   // A model that takes bytes scales them itself.
   const bool takes_pixels = input.type == DataType::uint8;
-  if (!has_preset && !has_config && options.scale.empty() &&
-      (!takes_pixels || options == ImageOptions{})) {
-    fail_unsaid(stated, place);
+  const bool flags_suffice = options.preset != ImagePreset::unset ||
+                             !options.paddle_config.empty() || !options.scale.empty() ||
+                             (takes_pixels && options != ImageOptions{});
+  std::optional<SourcedRecipe> own;
+  try {
+    own = find_model_recipe(model, stated.height, stated.width);
+  } catch (const Error& error) {
+    if (!flags_suffice) {
+      fail(
+          "{}; give the preprocessing with --scale, --mean, --std and --resize, or save .npy files",
+          error.what());
+    }
   }
-  ImageRecipe recipe =
-      has_config ? load_paddle_config(options.paddle_config) : preset_recipe(options.preset);
+  if (!flags_suffice && !own) fail_unsaid(place);
+  SourcedRecipe chosen = starting_point(options, own);
+  ImageRecipe& recipe = chosen.recipe;
   if (takes_pixels) {
     recipe.scale = 1;
     recipe.mean.fill(0);
@@ -175,7 +212,12 @@ ImageRecipe resolve_recipe(const ImageOptions& options, const InputSpec& input,
   apply_geometry(options, stated, recipe);
   apply_values(options, stated, recipe);
   warn_about_units(recipe, monitor);
-  return recipe;
+  if (own && !takes_pixels && !gives_same_values(recipe, own->recipe)) {
+    warn(monitor, fmt::format("the flags give the model other values than {} asks for ({}), and "
+                              "verification cannot show that; unless you mean to, drop them",
+                              own->source, describe_recipe(own->recipe)));
+  }
+  return chosen;
 }
 
 }  // namespace onnxq

@@ -1,14 +1,15 @@
-// Settling a recipe from the options and the model's input.
+// Settling a recipe from the options, the model's settings and its input.
 #pragma once
 
-#include "data/image/recipe.h"
+#include "data/image/model_recipe.h"
 #include "data/source.h"
 
 namespace onnxq {
 
-/// Wrong preprocessing ruins a model without any sign, so where neither the options nor `input`
-/// say how to scale pixels, this stops with a suggestion. `place` holds the images.
-ImageRecipe resolve_recipe(const ImageOptions& options, const InputSpec& input,
-                           const std::filesystem::path& place, const Monitor& monitor);
+/// Wrong preprocessing ruins a model without any sign, so this stops where neither the options nor
+/// the file `model` and its settings say how to scale pixels. `place` holds the images.
+SourcedRecipe resolve_recipe(const ImageOptions& options, const InputSpec& input,
+                             const std::filesystem::path& model, const std::filesystem::path& place,
+                             const Monitor& monitor);
 
 }  // namespace onnxq
