@@ -20,10 +20,12 @@ Command quantize_command() {
       .examples =
           "  onnxq quantize model.onnx -c samples/ -o int8.onnx\n"
           "  onnxq quantize smollm2/ -c text.txt -o out/\n"
+          "  onnxq quantize Xenova/all-MiniLM-L6-v2 -c text.txt --bundle transformers.js -o out/\n"
           "  onnxq quantize gpt2.onnx --weights-only --weight-type int4 -c text/ -o int4.onnx",
       .flags = with_options(
-          {positional(make_flag(arguments->model,
-                                {"MODEL", "FILE", "The float ONNX model, or a folder of them"})),
+          {positional(make_flag(
+               arguments->model,
+               {"MODEL", "FILE", "The float ONNX model, a folder of them, or a Hugging Face id"})),
            required(
                make_flag(arguments->output,
                          output_option("output", "FILE",

@@ -14,7 +14,9 @@ namespace onnxq {
 
 /// Quantizes every float model in the folder `models` or its `onnx/` into the folder `output`, and
 /// copies the settings and tokenizer files. It replaces no differing file but an earlier
-/// result. If this throws, `output` is as it was.
+/// result. If this throws, `output` is as it was. Where no such path exists, `models` may be the id
+/// of a Hugging Face repository, as in "owner/name" or "owner/name@revision". With
+/// `options.bundle`, there is a report for each file that is written.
 std::vector<QuantizeReport> quantize_models(const std::filesystem::path& models,
                                             const std::filesystem::path& output,
                                             const QuantizeOptions& options,

@@ -92,7 +92,8 @@ def quantize(
     """Calibrate, quantize and verify a model, as `onnxq quantize` does.
 
     Args:
-        model: The path of a file or a folder, the bytes of a model, or an `onnx.ModelProto`.
+        model: The path of a file or a folder, the id of a Hugging Face repository, the bytes of a
+            model, or an `onnx.ModelProto`.
         output: Where to write the result. Without it, the model is only in `result.model`.
         calibration: A path; an iterable of arrays, of dicts of arrays or of (input, label), such
             as a DataLoader or a dataset; a tokenizer's output; or an object with `get_next()`.

@@ -30,7 +30,7 @@ constexpr auto kSettingsNames = std::to_array<std::string_view>({
     "modules.json", "sentence_*_config.json", "config_sentence_transformers.json",
     // PaddleOCR, Piper, sherpa-onnx and classifiers
     "inference.yml", "ppocr_keys*.txt", "*dict.txt", "*.onnx.json", "tokens.txt", "*-tokens.txt",
-    "lexicon.txt", "labels.txt", "labels.json", "classes.txt"});
+    "*.vocab", "lexicon.txt", "labels.txt", "labels.json", "classes.txt"});
 // clang-format on
 
 bool matches_name(std::string_view name, std::string_view pattern) {
@@ -46,14 +46,8 @@ bool is_module_folder(const std::string& name) {
          name[1] == '_';
 }
 
-bool is_companion(const fs::path& name) {
-  const std::string file = lowercase(name.filename().string());
-  // Such a step is a small layer that is no part of the ONNX model.
-  if (lowercase(name.parent_path().string()).ends_with("_dense") &&
-      is_one_of(file, {"model.safetensors", "pytorch_model.bin"}))
-    return true;
-  return is_for_people(name) ||
-         std::ranges::any_of(kSettingsNames, [&](auto known) { return matches_name(file, known); });
+bool holds_companions(const std::string& folder) {
+  return is_module_folder(folder) || is_one_of(folder, {"additional_chat_templates", "onnx"});
 }
 
 /// Empty unless `folder` is the `onnx/` of a folder with a model's settings.
@@ -79,8 +73,7 @@ std::vector<Companion> list_neighbours(const fs::path& folder) {
     for (const fs::path& entry : list_folder(root)) {
       const std::string name = entry.filename().string();
       add(root, name);
-      if (!is_folder(entry) || !(is_module_folder(name) || name == "additional_chat_templates" ||
-                                 (name == "onnx" && root == folder)))
+      if (!is_folder(entry) || !holds_companions(name) || (name == "onnx" && root != folder))
         continue;
       for (const fs::path& inner : list_folder(entry)) add(root, name / inner.filename());
     }
@@ -89,6 +82,18 @@ std::vector<Companion> list_neighbours(const fs::path& folder) {
 }
 
 }  // namespace
+
+bool is_companion(const fs::path& name) {
+  const std::string folder = name.parent_path().string();
+  if (!folder.empty() && (name.parent_path().has_parent_path() || !holds_companions(folder)))
+    return false;
+  const std::string file = lowercase(name.filename().string());
+  // A step after the first, such as Dense, is a small layer that is no part of the ONNX model.
+  if (is_one_of(file, {"model.safetensors", "pytorch_model.bin"}))
+    return is_module_folder(folder) && folder[0] != '0';
+  return is_for_people(name) ||
+         std::ranges::any_of(kSettingsNames, [&](auto known) { return matches_name(file, known); });
+}
 
 std::vector<Companion> list_companions(const fs::path& folder) {
   std::vector<Companion> files = list_neighbours(folder);

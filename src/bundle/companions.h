@@ -18,6 +18,9 @@ struct Companion {
 /// model's repository, those above it too.
 std::vector<Companion> list_companions(const std::filesystem::path& folder);
 
+/// Whether a file of this name, relative to a model's folder, is one of those.
+bool is_companion(const std::filesystem::path& name);
+
 /// A model card or a licence: no program needs it to load the model.
 bool is_for_people(const std::filesystem::path& name);
 

@@ -13,22 +13,26 @@ namespace onnxq {
 
 using ModelNames = std::vector<std::filesystem::path>;
 
+/// `several` says why there is more than one model.
 template <class Options>
-void refuse_options_of_one_model(Options options, const std::filesystem::path& folder) {
+void refuse_options_of_one_model(Options options, const std::string& several) {
   declare_options(options, [&]<class T>(const T& value, const Option& option) {
     const std::vector<std::string> texts = flag_values(value);
     if (texts.empty() || texts[0].empty()) return;
     if ((option.is_output && option.name != "json-report") ||
         is_one_of(option.name, {"overrides", "stats"})) {
-      fail_usage("--{} is for one model, and {} holds several; drop it, or give one of their files",
-                 option.name, quote_path(folder));
+      fail_usage("--{} is for one model, and {}; drop it, or work on one file at a time",
+                 option.name, several);
     }
     if (std::error_code ignored;
         std::is_same_v<T, SampleInput> && std::filesystem::is_fifo(texts[0], ignored)) {
-      fail_usage("--{} is a pipe, and each model in {} must read it; save the samples to a file",
-                 option.name, quote_path(folder));
+      fail_usage("--{} is a pipe, which can be read only once, and {}; save the samples to a file",
+                 option.name, several);
     }
   });
+  if constexpr (requires { options.metric; }) {
+    if (options.metric) fail_usage("`metric` scores one model, and {}; give one", several);
+  }
 }
 
 /// Of several models, says which one each message is about.

@@ -16,7 +16,7 @@ namespace {
 template <class Options, class Work>
 auto examine_each(const std::vector<fs::path>& folders, const ModelNames& names,
                   const Options& options, const Monitor& monitor, const Work& work) {
-  refuse_options_of_one_model(options, folders[0]);
+  refuse_options_of_one_model(options, quote_path(folders[0]) + " holds several");
   FileClaims claims;
   claims.add_options(options);
   for (const fs::path& folder : folders) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "bundle/transducer_files.h"
 #include "core/text.h"
 #include "data/clips.h"
 #include "data/folder.h"
@@ -33,6 +34,12 @@ bool is_file(const fs::path& path) {
   return fs::is_regular_file(path, ignored);
 }
 
+/// An encoder reads the user's samples as they are, so it is the first to show a fault in them.
+void put_encoders_first(std::vector<fs::path>& models) {
+  std::ranges::stable_partition(
+      models, [](const fs::path& model) { return part_named(model) == ModelPart::encoder; });
+}
+
 }  // namespace
 
 bool is_paddle_folder(const fs::path& path) {
@@ -58,10 +65,31 @@ std::vector<fs::path> list_models(const fs::path& folder) {
         "`optimum-cli export onnx` or paddle2onnx",
         quote_path(folder));
   }
-  // An encoder reads the user's samples as they are, so it is the first to show a fault in them.
-  std::ranges::stable_partition(
-      models, [](const fs::path& model) { return part_named(model) == ModelPart::encoder; });
+  put_encoders_first(models);
   return models;
+}
+
+bool is_variant_name(const fs::path& model) {
+  const std::string stem = model.stem().string();
+  const size_t separator = stem.find_last_of("._");
+  if (separator == std::string::npos) return false;
+  return stem.contains("_qint8_") || stem.contains("_quint8_") ||
+         is_one_of(stem.substr(separator + 1),
+                   {"quantized", "quant",    "int8", "uint8", "int4", "fp16",  "q8",
+                    "q8f16",     "uint8f16", "q4",   "q4f16", "q2",   "q2f16", "q1",
+                    "q1f16",     "bnb4",     "O1",   "O2",    "O3",   "O4"});
+}
+
+std::vector<fs::path> principal_models(std::vector<fs::path> names) {
+  std::erase_if(names, is_variant_name);
+  if (std::ranges::contains(names, ModelPart::merged_decoder, part_named)) {
+    std::erase_if(names, [](const fs::path& name) {
+      return part_named(name) == ModelPart::decoder ||
+             part_named(name) == ModelPart::cached_decoder;
+    });
+  }
+  put_encoders_first(names);
+  return names;
 }
 
 fs::path resolve_model(const fs::path& model, SampleOptions& options) {
@@ -106,6 +134,8 @@ std::vector<fs::path> files_beside(const Model& model) {
   if (part_named(model.file).value_or(ModelPart::encoder) != ModelPart::encoder) {
     for (const auto& [name, part] : kPartNames) files.push_back(find_part(model.file, part));
   }
+  if (const std::optional<TransducerFiles> parts = find_transducer(model.file))
+    files.insert(files.end(), {parts->encoder, parts->decoder, parts->joiner});
   return files;
 }
 

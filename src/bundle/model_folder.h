@@ -19,6 +19,20 @@ bool is_model_name(const std::filesystem::path& path);
 /// one.
 std::vector<std::filesystem::path> list_models(const std::filesystem::path& folder);
 
+/// Some models of a folder, by their names relative to it.
+struct ModelSet {
+  std::filesystem::path folder;
+  std::vector<std::filesystem::path> names;
+};
+
+/// Whether the name marks a copy in another precision or an optimized one, as transformers.js,
+/// sentence-transformers and sherpa-onnx name them: `model_q4.onnx`, `model_O3.onnx`.
+bool is_variant_name(const std::filesystem::path& model);
+
+/// The models that a loader needs, encoders first: no variants, and no decoder that is also part of
+/// a merged one.
+std::vector<std::filesystem::path> principal_models(std::vector<std::filesystem::path> names);
+
 /// The model file that `model` stands for; a folder must hold only one. A PaddleOCR folder also
 /// sets the preprocessing, where `options` has none.
 std::filesystem::path resolve_model(const std::filesystem::path& model, SampleOptions& options);

@@ -1,5 +1,6 @@
 #include "bundle/quantize_files.h"
 
+#include "bundle/external_data.h"
 #include "bundle/model_folder.h"
 #include "bundle/replacing.h"
 #include "core/text.h"
@@ -15,6 +16,7 @@ QuantizeFiles::QuantizeFiles(const fs::path& model, const fs::path& output,
       output_path(output),
       options_(options),
       staged_(std::move(staged)) {
+  if (!staged_.empty()) layout_ = data_layout_for(model_path, output.filename(), options.bundle);
   claims_.read("the model", model_path);
   if (is_paddle_folder(model)) claims_.read("the model's settings", model / kPaddleConfig);
   if (is_paddle_folder(model) && !is_model_name(output)) {
@@ -37,20 +39,22 @@ Model QuantizeFiles::load_model() {
   // Inside the file, a large model's weights would be copied twice on their way there.
   if (options_.external_data || model.stored_bytes > kMostInlineBytes) {
     inline_limit_ = 0;
-    claim_data_file("--output", output_path);
+    claim_data_file("--output", output_path, layout_);
     claim_data_file("--save-float", options_.save_float);
   }
   return model;
 }
 
-void QuantizeFiles::claim_data_file(const std::string& flag, const fs::path& model) {
+void QuantizeFiles::claim_data_file(const std::string& flag, const fs::path& model,
+                                    const DataLayout& layout) {
   if (model.empty()) return;
-  claims_.write("the external data of " + flag, data_file_of(model));
-  require_replaceable_data(model);
+  const fs::path data = data_file_of(model, layout);
+  claims_.write("the external data of " + flag, data);
+  require_replaceable_data(data, model);
 }
 
 void QuantizeFiles::open() {
-  output_.emplace(staged_.empty() ? output_path : staged_);
+  output_.emplace(staged_.empty() ? output_path : staged_, layout_);
   if (!config_path_.empty()) config_.emplace(config_path_).write(map_file(config_source_).bytes);
   if (!options_.save_float.empty()) float_model_.emplace(options_.save_float);
   if (!options_.save_overrides.empty()) overrides.emplace(options_.save_overrides);
@@ -60,7 +64,7 @@ void QuantizeFiles::open() {
 
 uint64_t QuantizeFiles::write_output(const Monitor& monitor, const Model& model) {
   if (needs_data_file(model, inline_limit_)) {
-    claim_data_file("--output", output_path);
+    claim_data_file("--output", output_path, layout_);
     if (std::error_code ignored; staged_.empty() && fs::is_symlink(output_path, ignored)) {
       note(monitor,
            fmt::format("{} is a link, so the weights go beside its target; load the model as {}",

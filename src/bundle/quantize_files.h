@@ -11,7 +11,8 @@ namespace onnxq {
 class QuantizeFiles {
  public:
   /// A PaddleOCR folder as `model` sets the preprocessing in `options`, which must outlive this.
-  /// With `staged`, the model is written there, for the caller to move to `output`.
+  /// With `staged`, the model is written there, for the caller to move to `output`, and its
+  /// external data is laid out as the loader of its folder expects.
   QuantizeFiles(const std::filesystem::path& model, const std::filesystem::path& output,
                 QuantizeOptions& options, std::filesystem::path staged);
 
@@ -29,10 +30,12 @@ class QuantizeFiles {
   std::optional<PendingFile> html;
 
  private:
-  void claim_data_file(const std::string& flag, const std::filesystem::path& model);
+  void claim_data_file(const std::string& flag, const std::filesystem::path& model,
+                       const DataLayout& layout = {});
 
   const QuantizeOptions& options_;
   std::filesystem::path staged_;
+  DataLayout layout_;
   FileClaims claims_;
   uint64_t inline_limit_ = kMostInlineBytes;
   /// A PaddleOCR folder's settings, and the place of their copy.

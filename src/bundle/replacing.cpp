@@ -3,7 +3,6 @@
 #include "core/files.h"
 #include "core/text.h"
 #include "data/bytes.h"
-#include "graph/io.h"
 #include "graph/provenance.h"
 
 namespace onnxq {
@@ -42,8 +41,7 @@ void require_replaceable_model(const fs::path& target, const fs::path& source) {
     refuse_to_replace(target, "onnxq did not write");
 }
 
-void require_replaceable_data(const fs::path& model) {
-  const fs::path data = data_file_of(model);
+void require_replaceable_data(const fs::path& data, const fs::path& model) {
   if (has_content(data) && !mentions(model, data.filename().string())) {
     fail_usage(
         "the external data of {} would overwrite {}, which may belong to a model that was renamed; "

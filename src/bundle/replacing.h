@@ -16,8 +16,9 @@ void require_replaceable_copy(const std::filesystem::path& target,
 void require_replaceable_model(const std::filesystem::path& target,
                                const std::filesystem::path& source);
 
-/// Throws a `UsageError` if a file has the name of the external data of `model`, and the model that
-/// is there now does not use it.
-void require_replaceable_data(const std::filesystem::path& model);
+/// Throws a `UsageError` if there is a file `data`, which is to hold external data of `model`, and
+/// the model that is there now does not use it.
+void require_replaceable_data(const std::filesystem::path& data,
+                              const std::filesystem::path& model);
 
 }  // namespace onnxq

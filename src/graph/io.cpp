@@ -1,5 +1,7 @@
 #include "graph/io.h"
 
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/wire_format_lite.h>
 #include <onnx/defs/parser.h>
 
 #include <array>
@@ -48,6 +50,12 @@ void collect_data_files(const onnx::GraphProto& graph, std::set<std::string>& fi
   }
 }
 
+uint64_t bytes_of_weights(const Model& model) {
+  uint64_t bytes = 0;
+  for (const auto& [name, tensor] : model.constants) bytes += byte_size(tensor);
+  return bytes;
+}
+
 }  // namespace
 
 Model load_model(const fs::path& path) {
@@ -77,6 +85,24 @@ Model load_model(const fs::path& path) {
   }
 }
 
+std::map<std::string, std::string> load_metadata(const fs::path& path) {
+  using Wire = google::protobuf::internal::WireFormatLite;
+  const MappedFile file = map_file(path);
+  google::protobuf::io::CodedInputStream input(
+      reinterpret_cast<const uint8_t*>(file.bytes.data()),
+      static_cast<int>(std::min<size_t>(file.bytes.size(), INT_MAX)));
+  constexpr uint32_t kEntry =
+      Wire::MakeTag(onnx::ModelProto::kMetadataPropsFieldNumber, Wire::WIRETYPE_LENGTH_DELIMITED);
+  std::map<std::string, std::string> metadata;
+  // `load_model` is the one to report a damaged file.
+  for (uint32_t tag = input.ReadTag(); tag != 0; tag = input.ReadTag()) {
+    onnx::StringStringEntryProto entry;
+    if (tag == kEntry ? !Wire::ReadMessage(&input, &entry) : !Wire::SkipField(&input, tag)) break;
+    if (tag == kEntry) metadata[entry.key()] = entry.value();
+  }
+  return metadata;
+}
+
 Model parse_model(const std::string& text) {
   onnx::ModelProto proto;
   const onnx::Common::Status status = onnx::OnnxParser::Parse(proto, text.c_str());
@@ -100,36 +126,49 @@ Tensor load_tensor(const fs::path& path) {
 bool is_huge(const Model& model) { return needs_data_file(model, kMostInlineBytes); }
 
 bool needs_data_file(const Model& model, uint64_t inline_limit) {
-  uint64_t weight_bytes = 0;
-  for (const auto& [name, tensor] : model.constants) weight_bytes += byte_size(tensor);
-  return weight_bytes > inline_limit;
+  return bytes_of_weights(model) > inline_limit;
 }
 
-fs::path data_file_of(const fs::path& path) {
+std::string data_file_name(const fs::path& path, const DataLayout& layout, size_t index) {
+  return path.filename().string() + layout.suffix + (index == 0 ? "" : fmt::format("_{}", index));
+}
+
+fs::path data_file_of(const fs::path& path, const DataLayout& layout, size_t index) {
   if (is_stream(path)) {
     fail_usage("{} is a stream, so external data cannot lie beside it; write to a file",
                quote_path(path));
   }
   std::error_code ignored;
-  return fs::path(fs::is_symlink(path, ignored) ? real_path(path) : path).concat(".data");
+  const fs::path model = fs::is_symlink(path, ignored) ? real_path(path) : path;
+  return model.parent_path() / data_file_name(model, layout, index);
 }
 
 uint64_t PendingModel::write(const Model& model, uint64_t inline_limit) {
+  const size_t least_files = std::max<size_t>(layout_.files, needs_data_file(model, inline_limit));
+  const uint64_t share = bytes_of_weights(model) / std::max<size_t>(least_files, 1);
   std::string data_name;
-  if (needs_data_file(model, inline_limit)) {
-    const fs::path data_path = data_file_of(path_);
-    data_name = data_path.filename().string();
-    data_file_.emplace(data_path);
-  }
   uint64_t data_size = 0;
+  uint64_t in_earlier_files = 0;
+  const auto start_file = [&] {
+    const fs::path data_path = data_file_of(path_, layout_, data_files_.size());
+    data_name = data_path.filename().string();
+    data_files_.emplace_back(data_path);
+    in_earlier_files += std::exchange(data_size, 0);
+  };
+  if (least_files > 0) start_file();
   const auto place = [&](const std::string&, const Tensor& tensor,
                          bool) -> std::optional<ExternalPlace> {
-    if (!data_file_ || byte_size(tensor) <= kInlineConstantBytes) return std::nullopt;
+    if (least_files == 0 || byte_size(tensor) <= kInlineConstantBytes) return std::nullopt;
+    const bool has_its_share = data_files_.size() < least_files &&
+                               in_earlier_files + data_size >= share * data_files_.size();
+    const bool would_overflow =
+        layout_.limits_files && data_size + byte_size(tensor) > kMostInlineBytes;
+    if (data_size > 0 && (has_its_share || would_overflow)) start_file();
     // On a page boundary, a runtime can map the tensor rather than read it.
     static constexpr std::array<std::byte, 4096> kPage{};
     const uint64_t offset = (data_size + kPage.size() - 1) / kPage.size() * kPage.size();
-    data_file_->write(std::span(kPage).first(offset - data_size));
-    data_file_->write(computed(tensor).bytes());
+    data_files_.back().write(std::span(kPage).first(offset - data_size));
+    data_files_.back().write(computed(tensor).bytes());
     data_size = offset + byte_size(tensor);
     return ExternalPlace{data_name, offset};
   };
@@ -137,15 +176,17 @@ uint64_t PendingModel::write(const Model& model, uint64_t inline_limit) {
   if (!write_model(model, place).SerializeToString(&bytes)) {
     fail("cannot write {}: its graph alone exceeds protobuf's 2 GB", quote_path(path_));
   }
+  while (data_files_.size() < least_files) start_file();  // A loader fetches even an empty one.
   file_.write(bytes);
-  file_.finish();
-  if (data_file_) data_file_->finish();
-  return bytes.size() + data_size;
+  for (PendingFile* file : files()) file->finish();
+  return bytes.size() + in_earlier_files + data_size;
 }
 
 std::vector<PendingFile*> PendingModel::files() {
-  if (data_file_) return {&*data_file_, &file_};
-  return {&file_};
+  std::vector<PendingFile*> all;
+  for (PendingFile& file : data_files_) all.push_back(&file);
+  all.push_back(&file_);
+  return all;
 }
 
 DetachedModel serialize_detached(const Model& model) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <list>
 
 #include "core/files.h"
 #include "graph/model.h"
@@ -12,7 +13,10 @@ namespace onnxq {
 /// external data is mapped, and provenance that onnxq stored is read back.
 Model load_model(const std::filesystem::path& path);
 
-/// The same from ONNX's text syntax.
+/// The `metadata_props` of a model, without the cost of reading its graph.
+std::map<std::string, std::string> load_metadata(const std::filesystem::path& path);
+
+/// The same as `load_model`, from ONNX's text syntax.
 Model parse_model(const std::string& text);
 
 /// Reads a serialized `TensorProto`, as in ONNX's test-data folders.
@@ -26,15 +30,31 @@ bool is_huge(const Model& model);
 
 bool needs_data_file(const Model& model, uint64_t inline_limit);
 
-/// Where the weights of a model at `path` go: `NAME.data`, beside the file that a link leads to.
-std::filesystem::path data_file_of(const std::filesystem::path& path);
+/// How a model's weights are stored, where they are not inside it.
+struct DataLayout {
+  /// Follows the model's name. Hugging Face's libraries fetch `_data`, `_data_1` and so on.
+  std::string suffix = ".data";
+  /// If not 0, the weights are spread over just so many files, however small they are.
+  size_t files = 0;
+  /// Whether to add files where one would exceed `kMostInlineBytes`, which a browser cannot fetch.
+  bool limits_files = false;
+};
 
-/// A model file that appears on `commit`, with its data file if it needs one.
+/// The name of a data file of the model at `path`.
+std::string data_file_name(const std::filesystem::path& path, const DataLayout& layout,
+                           size_t index);
+
+/// Where that file goes: beside the model, or beside the file that a link leads to.
+std::filesystem::path data_file_of(const std::filesystem::path& path, const DataLayout& layout = {},
+                                   size_t index = 0);
+
+/// A model file that appears on `commit`, with its data files if it needs any.
 class PendingModel {
  public:
-  explicit PendingModel(std::filesystem::path path) : path_(std::move(path)), file_(path_) {}
+  explicit PendingModel(std::filesystem::path path, DataLayout layout = {})
+      : path_(std::move(path)), layout_(std::move(layout)), file_(path_) {}
 
-  /// Returns the number of bytes. Weights go to the data file if they exceed `inline_limit`.
+  /// Returns the number of bytes. Weights go to the data files if they exceed `inline_limit`.
   uint64_t write(const Model& model, uint64_t inline_limit = kMostInlineBytes);
   /// For `commit_together`.
   std::vector<PendingFile*> files();
@@ -42,8 +62,9 @@ class PendingModel {
 
  private:
   std::filesystem::path path_;
+  DataLayout layout_;
   PendingFile file_;
-  std::optional<PendingFile> data_file_;
+  std::list<PendingFile> data_files_;
 };
 
 /// A model as a runtime takes it from memory: the large constants stay where they are.
