@@ -17,4 +17,11 @@ os.environ.update(
 )
 # The other tests' helpers serve here too.
 sys.path.append(str(Path(__file__).resolve().parents[1] / "python"))
-pytest.register_assert_rewrite("command", "judge", "scripts")
+pytest.register_assert_rewrite("command", "judge", "preprocessing", "scripts")
+
+
+@pytest.fixture
+def here(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Path:
+    """An empty current folder, for the guides' relative paths."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
