@@ -16,7 +16,7 @@ class CommonOptions(TypedDict, total=False):
     seed: int | None  # Decides which images or passages are drawn
     skip_bad: bool | None  # Count and skip samples that cannot be read
     state: Sequence[str] | str | None  # Feed these outputs back as the next sample's inputs
-    preprocess: Literal["imagenet", "yolo", "ppocr-det", "ppocr-rec"] | None  # Turn images into tensors this way
+    preprocess: Literal["imagenet", "yolo", "ppocr-det", "ppocr-rec"] | None  # Turn images into tensors this way (default: as the model's settings say)
     paddle_config: StrPath | None  # Preprocess images as this inference.yml says
     size: str | None  # Image size, where the model leaves it free
     resize: Literal["stretch", "crop", "letterbox"] | None  # How images are brought to that size
@@ -60,6 +60,8 @@ class QuantizeOptions(CommonOptions, total=False):
     fold_at_load: bool | None  # With --weights-only: restore them once (the default for ONNX Runtime)
     dequantize_weights: bool | None  # With --weights-only: restore them by DequantizeLinear
     dynamic: bool | None  # Measure each product's input range at run time; needs no samples
+    per_token: bool | None  # Like --dynamic, with a scale for each row of a product's input
+    no_fusion: bool | None  # Leave a decoder's attention and norms as they were exported
     float_type: Literal["float32", "float16"] | None  # The type of what is not quantized; on its own, float16 only converts the model
     input_shape: Sequence[str] | str | None  # Fix the sizes of inputs (for qnn, the default is the samples')
     activation_type: Literal["uint8", "int8", "uint16", "int16", "uint4", "int4", "float8"] | None  # 8 or 16 bits (default: the target's 8-bit type)
@@ -86,6 +88,7 @@ class QuantizeOptions(CommonOptions, total=False):
     strip_inner_qdq: bool | None  # Remove the pairs directly between weighted operators
     contrib_ops: bool | None  # Use com.microsoft's Q/DQ, whose 4 and 16 bits need no opset 21
     external_data: bool | None  # Write the weights to OUTPUT.data (the default past 2 GB)
+    bundle: Literal["genai", "transformers.js", "sherpa-onnx"] | None  # Write the files, names and settings that this loader reads
     save_overrides: StrPath | None  # Also write the run's decisions, for --overrides
     save_float: StrPath | None  # Also write the float model as it was prepared
     no_verify: bool | None  # Do not run and measure the result
