@@ -84,7 +84,7 @@ std::string config_for(const fs::path& config, const std::map<std::string, Store
   OrderedJson section = member_of(whole, kLoaderSection);
   if (section.is_null()) section = OrderedJson::object();
   if (!whole.is_object() || !section.is_object()) {
-    fail("{} is not a JSON object, or its `{}` is none; copy the file from the model again",
+    fail("{} is not a JSON object, or its `{}` is not; copy the file from the model again",
          quote_path(config), kLoaderSection);
   }
   const OrderedJson before = section;

@@ -53,14 +53,16 @@ def test_the_embedder_guide_keeps_the_steps_that_have_weights(minilm):
     assert 0.99 < centred_cosine(embed(minilm), loaded["model"].encode(UNSEEN)) < 1
 
 
-def test_attention_runs_in_integers_in_an_optimized_export(minilm):
-    export_optimized_onnx_model(SentenceTransformer("minilm", backend="onnx"), "O3", "minilm")
+def test_attention_runs_in_integers_in_an_optimized_export(here):
+    # A narrower model would gain nothing from integers, and only be made smaller.
+    model = SentenceTransformer(str(save_bert(here / "bert", width=384)), backend="onnx")
+    model.save("wide")
+    export_optimized_onnx_model(model, "O3", "wide")
     name = "onnx/model_O3.onnx"
-    assert len(nodes(onnx.load(minilm / name), "Attention")) == 2
-    # So small a model would gain nothing, and is otherwise only made smaller.
-    onnxq("quantize", minilm, "-c", "sentences.txt", "--dynamic", "-o", "out")
+    assert len(nodes(onnx.load(here / "wide" / name), "Attention")) == 2
+    onnxq("quantize", "wide", "-c", write_sentences(here / "text.txt"), "-o", "out")
     assert judge.kernels(Path("out", name))["QAttention"] == 2
-    assert centred_cosine(embed(minilm, name), embed("out", name)) > 0.99
+    assert centred_cosine(embed("wide", name), embed("out", name)) > 0.99
 
 
 def test_the_reranker_guide(here):

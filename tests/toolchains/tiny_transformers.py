@@ -24,19 +24,21 @@ def _save(folder: Path, model_type: Any, config: Any, *others: Any) -> Path:
     return folder
 
 
-def save_bert(folder: Path, model_type: Any = transformers.BertModel, **settings: Any) -> Path:
+def save_bert(
+    folder: Path, model_type: Any = transformers.BertModel, width: int = WIDTH, **settings: Any
+) -> Path:
     words = sorted({word for text in sentences(60) for word in text.lower().strip(".").split()})
     folder.mkdir(parents=True)
     vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *words]
     (folder / "vocab.txt").write_text("\n".join(vocabulary) + "\n")
     config = transformers.BertConfig(
         vocab_size=len(vocabulary),
-        hidden_size=WIDTH,
+        hidden_size=width,
         num_hidden_layers=2,
         num_attention_heads=2,
-        intermediate_size=2 * WIDTH,
+        intermediate_size=2 * width,
         max_position_embeddings=128,
-        initializer_range=0.1,
+        initializer_range=0.8 / width**0.5,
         **settings,
     )
     tokenizer = transformers.BertTokenizerFast(str(folder / "vocab.txt"), model_max_length=128)
