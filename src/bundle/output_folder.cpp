@@ -24,14 +24,13 @@ bool is_given_as_samples(const fs::path& file, const QuantizeOptions& options) {
 
 }  // namespace
 
-OutputFolder::OutputFolder(const fs::path& source, std::vector<Product> products,
-                           const fs::path& output, const QuantizeOptions& options,
-                           FileClaims& claims, const Monitor& monitor,
+OutputFolder::OutputFolder(fs::path source, std::vector<Product> products, const fs::path& output,
+                           const QuantizeOptions& options, FileClaims& claims, Monitor monitor,
                            const std::vector<fs::path>& written_anew)
-    : source_(source),
+    : source_(std::move(source)),
       output_(output),
       products_(std::move(products)),
-      monitor_(monitor),
+      monitor_(std::move(monitor)),
       companions_(plan_files(options, claims, written_anew)),
       pending_(output) {
   for (const Product& product : products_) stage(product.name);

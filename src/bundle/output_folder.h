@@ -19,9 +19,9 @@ class OutputFolder {
  public:
   /// The companions are those of `source`, but for the names in `written_anew`, which the caller
   /// stages. Throws now for a file that could not be written at the end.
-  OutputFolder(const std::filesystem::path& source, std::vector<Product> products,
+  OutputFolder(std::filesystem::path source, std::vector<Product> products,
                const std::filesystem::path& output, const QuantizeOptions& options,
-               FileClaims& claims, const Monitor& monitor,
+               FileClaims& claims, Monitor monitor,
                const std::vector<std::filesystem::path>& written_anew = {});
 
   /// Where to write the file `name`.

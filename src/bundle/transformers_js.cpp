@@ -158,7 +158,9 @@ class BrowserBundle {
           "that was exported",
           quote_path(source_ / names_[0]));
     }
-    config_for(config_, {});  // A damaged file shows now, and not after the long work.
+    // A damaged file shows now, and not after the long work.
+    config_for(config_, {});
+    earlier_card();
     claims_.write("the model card", output_ / "README.md");
     if (real_path(config_) != real_path(output_ / "config.json"))
       claims_.write("the settings in --output", output_ / "config.json");

@@ -18,7 +18,8 @@ ON_THE_ALIAS = """import sys
 import onnxq.ort.alias
 onnxq.ort.alias.install()
 from optimum.onnxruntime import AutoQuantizationConfig, ORTQuantizer
-from optimum.onnxruntime.configuration import CalibrationConfig, CalibrationMethod, QuantFormat, QuantizationMode
+from optimum.onnxruntime.configuration import CalibrationConfig, CalibrationMethod
+from optimum.onnxruntime.configuration import QuantFormat, QuantizationMode
 from transformers import AutoTokenizer
 
 quantizer = ORTQuantizer.from_pretrained("bert")

@@ -1,6 +1,7 @@
 """Ultralytics' exporter in, and its predictors out."""
 
 import json
+import re
 from pathlib import Path
 
 import cv2
@@ -44,7 +45,7 @@ def build(name, photos):
             torch.nn.init.constant_(module.bias, 1)
     with torch.no_grad():
         for key, bias in model.model.named_parameters():
-            if ".cv3." in key and key.endswith(".2.bias") or "score_head" in key and bias.ndim == 1:
+            if re.search(r"(cv3\.\d\.2|score_head.*)\.bias$", key):  # Those of the class scores.
                 bias.fill_(-1)
         model.model.train()(torch.from_numpy(images).permute(0, 3, 1, 2) / 255)
     model.model.eval()

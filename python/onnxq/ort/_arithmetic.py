@@ -93,7 +93,7 @@ def quantize_nparray(
         max(first, first if low is None else low),
         min(last, last if high is None else high),
     )
-    steps = np.rint(np.divide(np.asarray(arr, np.float32), scale))  # type: ignore[call-overload]
+    steps = np.rint(np.divide(np.asarray(arr, np.float32), scale))
     codes = np.clip(steps + np.asarray(zero_point).astype(np.float32), first, last)
     return np.asarray(codes).astype(_integers(qType).dtype)
 

@@ -113,7 +113,7 @@ _TRANSLATED: dict[str, Callable[[Any], Options]] = {
     # This one is onnxq's own. get_qnn_qdq_config sets it.
     "OnnxqTarget": lambda name: {"target": name},
 }
-# onnxq's own key, under which get_qdq_config notes that its list of operators is all of the model's.
+# Under this key of onnxq's own, get_qdq_config notes that it listed all of the model's operators.
 EVERY_OPERATOR = "OnnxqEveryOperator"
 # onnxq always enters subgraphs, infers types and streams its samples. quantize_static itself reads
 # those of the moving average.

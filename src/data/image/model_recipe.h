@@ -26,6 +26,6 @@ std::optional<ImageRecipe> read_ultralytics_recipe(
     const std::map<std::string, std::string>& metadata);
 std::optional<ImageRecipe> read_timm_recipe(const Settings& config);
 /// The oldest files do not name their processor, which then follows from the model's `config`.
-std::optional<ImageRecipe> read_processor_recipe(const Settings& processor, const Settings& config);
+std::optional<ImageRecipe> read_processor_recipe(const Settings& settings, const Settings& config);
 
 }  // namespace onnxq
