@@ -160,6 +160,16 @@ struct RuntimeNeed {
   std::string reason;  ///< Empty for the oldest release that onnxq knows; older ones may do too.
 };
 
+/// An encoder-decoder's quantized models together against its float ones, decoding greedily.
+struct WholeRun {
+  size_t samples = 0;
+  bool on_eval_samples = false;  ///< Otherwise on calibration samples.
+  size_t same_outputs = 0;       ///< The samples for which both write the same tokens.
+  size_t tokens = 0;             ///< That the float models wrote.
+  size_t changed_tokens = 0;     ///< The edit distance from those.
+  std::optional<Speed> speed;    ///< The mean, from a sample to its last token, on one thread.
+};
+
 struct QuantizeReport {
   std::filesystem::path input;
   uint64_t input_bytes = 0;
@@ -189,6 +199,7 @@ struct QuantizeReport {
   FloatType float_type = FloatType::float32;
   bool is_unrunnable = false;  ///< The runtime lacks a kernel for the model, so nothing was run.
   std::vector<Alternative> alternatives;
+  std::optional<WholeRun> whole_run;  ///< In the last report of such a model's folder.
 };
 
 /// Calibrates, quantizes and verifies `model`, and writes it to `output`. If this throws, no file

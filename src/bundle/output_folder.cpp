@@ -5,10 +5,12 @@
 #include "bundle/each_model.h"
 #include "bundle/external_data.h"
 #include "bundle/genai_model.h"
+#include "bundle/model_folder.h"
 #include "bundle/quantize_files.h"
 #include "bundle/replacing.h"
 #include "data/bytes.h"
 #include "data/python_process.h"
+#include "bundle/whole_run.h"
 #include "data/settings.h"
 
 namespace onnxq {
@@ -103,7 +105,16 @@ std::vector<QuantizeReport> quantize_into_folder(const fs::path& source,
       names, options, monitor, json,
       [&](const fs::path& name, const QuantizeOptions& own, const Monitor& listener) {
         const fs::path& model = std::ranges::find(products, name, &Product::name)->source;
-        return quantize_staged(model, output / name, folder.stage(name), own, listener);
+        QuantizeReport report = quantize_staged(model, output / name, folder.stage(name), own, listener);
+        // An encoder comes first.
+        if (name == names.back() && part_named(names[0]) == ModelPart::encoder && report.verification) {
+          try {
+            report.whole_run = compare_whole_runs(products[0].source, folder.stage(names[0]), own, listener);
+          } catch (const Error& error) {
+            note(monitor, fmt::format("the models were not run together: {}", error.what()));
+          }
+        }
+        return report;
       });
   if (const auto& [model, name] = products[0];
       options.bundle == Bundle::genai && find_beside(model, kGenaiConfig).empty())

@@ -53,11 +53,6 @@ std::vector<QuantizeReport> quantize_folder(const ModelSet& models, const fs::pa
   return quantize_into_folder(folder, products, output, options, claims, monitor);
 }
 
-/// Whether the loader's files have other names than the float ones.
-bool renames_models(const QuantizeOptions& options) {
-  return options.bundle == Bundle::transformers_js || options.bundle == Bundle::sherpa_onnx;
-}
-
 ModelSet find_models(const fs::path& models, const QuantizeOptions& options,
                      const Monitor& monitor) {
   if (is_hub_id(models))
@@ -65,7 +60,7 @@ ModelSet find_models(const fs::path& models, const QuantizeOptions& options,
   if (!is_folder(models))
     return {models.has_parent_path() ? models.parent_path() : ".", {models.filename()}};
   ModelSet all{models, list_models(models)};
-  if (renames_models(options)) all.names = principal_models(all.names);
+  if (options.bundle) all.names = principal_models(all.names);
   if (all.names.empty()) {
     fail("the models in {} are all named as quantized or optimized copies; give the float ones",
          quote_path(models));
@@ -77,8 +72,8 @@ ModelSet find_models(const fs::path& models, const QuantizeOptions& options,
 
 QuantizeReport quantize(const fs::path& model, const fs::path& output,
                         const QuantizeOptions& options, const Monitor& monitor) {
-  if (renames_models(options)) {
-    fail_usage("the bundle for {} may be several models; call quantize_models",
+  if (options.bundle) {
+    fail_usage("the bundle for {} is a folder, which may hold several models; call quantize_models",
                choice_name(*options.bundle));
   }
   if (!is_folder(model) || is_paddle_folder(model))
@@ -91,16 +86,17 @@ QuantizeReport quantize(const fs::path& model, const fs::path& output,
 std::vector<QuantizeReport> quantize_models(const fs::path& models, const fs::path& output,
                                             const QuantizeOptions& options,
                                             const Monitor& monitor) {
-  if (!renames_models(options) && !is_hub_id(models) &&
+  if (!options.bundle && !is_hub_id(models) &&
       (!is_folder(models) || is_paddle_folder(models)))
     return {quantize(models, output, options, monitor)};
-  if (renames_models(options) && is_model_name(output)) {
+  if (options.bundle && is_model_name(output)) {
     fail_usage(
         "--bundle {} names the files itself, so the output must be a folder; give its path "
         "with -o",
         choice_name(*options.bundle));
   }
   const ModelSet found = find_models(models, options, monitor);
+  if (options.bundle == Bundle::genai) return bundle_for_genai(found, output, options, monitor);
   if (options.bundle == Bundle::transformers_js)
     return bundle_for_transformers_js(found, output, options, monitor);
   if (options.bundle == Bundle::sherpa_onnx)

@@ -55,16 +55,34 @@ Allocation most_promising(const Study& study, const Menu& menu, std::span<const 
       [&](const Allocation& point) { return loss_of(study, point, point.figures); });
 }
 
+/// The share of a weight's noise that fitting leaves in a rotated run of uneven inputs, beside what
+/// it leaves anyway. Rotated, they are correlated, so loud ones' errors can be moved to quiet ones,
+/// and the noise goes with the geometric mean of their powers and not the arithmetic one (Chee et
+/// al., QuIP, 2023).
+double left_in_runs(const Eigen::ArrayXd& powers, Eigen::Index width) {
+  double geometric = 0;
+  for (Eigen::Index start = 0; start + width <= powers.size(); start += width) {
+    const auto run = powers.segment(start, width);
+    geometric += std::exp((run + kPolicy.usual_damping * run.mean()).log().mean());
+  }
+  const double arithmetic = (1 + kPolicy.usual_damping) * powers.sum() / static_cast<double>(width);
+  return arithmetic > 0 ? geometric / arithmetic : 1;
+}
+
 /// What each node saves by the rotations, in time and in priced noise. It is compared in the form
 /// that it has in `best`, an allocation of the rotated model.
 std::map<std::string, double> gains_by_node(const Study& study, const Menu& plain,
-                                            const Allocation& best) {
+                                            std::span<const RotationSite> sites, const Allocation& best) {
   const double price = price_of_noise(study, best.figures);
   const auto cost = [&](const Offer& offer) {
     return offer.figures.time + price * offer.figures.noise;
   };
   NameMap<const Item*> before;
   for (const Item& item : plain.items) before[item.node->name] = &item;
+  NameMap<Eigen::Index> widths;
+  for (const RotationSite& site : sites) {
+    for (const std::string& layer : site.layers) widths[layer] = static_cast<Eigen::Index>(site.width);
+  }
   std::map<std::string, double> gains;
   for (size_t i = 0; i < best.picks.size(); ++i) {
     const std::string& name = best.menu->items[i].node->name;
@@ -73,6 +91,9 @@ std::map<std::string, double> gains_by_node(const Study& study, const Menu& plai
     const std::vector<Offer>& offers = before.at(name)->offers;
     const auto alike = std::ranges::find(offers, best.offer(i).asked, &Offer::asked);
     gain += cost(alike == offers.end() ? offers.front() : *alike);
+    const NodeSensitivity* seen = lookup(plain.variant->sensitivities->nodes, name);
+    if (seen && widths[name] > 0 && best.offer(i).form == Form::blocks4)
+      gain += price * best.offer(i).figures.noise * (1 - left_in_runs(seen->input_squares, widths[name]));
   }
   return gains;
 }
@@ -138,10 +159,11 @@ void choose_rotations(Study& study) {
   const Menu plain = make_menu(study, rotated_by({}, true), boldest(forms), forms);
   const Menu turned = make_menu(study, rotated_by(sites, true), boldest(forms), forms);
   const std::vector<double> gains = gains_by_site(
-      study, start.model, sites, gains_by_node(study, plain, most_promising(study, turned, forms)));
+      study, start.model, sites, gains_by_node(study, plain, sites, most_promising(study, turned, forms)));
   std::vector<RotationSite> kept;
   double waste = 0;
   for (const auto& [site, gain] : std::views::zip(sites, gains)) {
+    if (getenv("ROT")) fmt::print(stderr, "{} {:.5f}\n", site.name, gain);
     if (gain > 0) kept.push_back(site);
     waste -= std::min(gain, 0.0);
   }

@@ -140,22 +140,6 @@ Samples record_generations(const Runtime& runtime, const Samples& sources, Model
                      [runs](size_t i) { return (*runs)[i].name; }});
 }
 
-void require_one_sequence(const Tensor& tensor) {
-  if (tensor.rank() < 2 || tensor.shape[0] != 1) {
-    fail("a sample gives a tensor of shape {} to decode from; save one sequence in each sample",
-         format_shape(tensor.shape));
-  }
-}
-
-Sample encode_context(const Session& encoder, const InputSpecs& inputs, const Sample& source) {
-  Sample context{{"encoder_hidden_states", encoder.run(source).at(0)}};
-  require_one_sequence(context[0].tensor);
-  const InputSpec* mask = find_role(inputs, InputRole::mask);
-  if (const Tensor* given = mask ? find_tensor(source, mask->name) : nullptr)
-    context.push_back({"encoder_attention_mask", *given});
-  return context;
-}
-
 Tokens real_tokens(const InputSpecs& inputs, const Sample& source) {
   const Tensor ids =
       convert(*find_tensor(source, find_role(inputs, InputRole::tokens)->name), DataType::int64);

@@ -135,6 +135,8 @@ struct Policy {
   /// Added too, as a share of the median input's variance, so that a faint one is no sink for
   /// error.
   double damping_of_faint = 0.02;
+  /// What all that comes to for a language model's few thousand rows.
+  double usual_damping = 0.25;
   /// A larger change in an output's gain is no mere shrinkage, and making up for it adds noise.
   double most_gain_change = 0.1;
 

@@ -127,6 +127,15 @@ std::string to_json(const QuantizeReport& report) {
     set_if_present(alternatives.back(), "sqnr_db", other.sqnr_db);
     set_if_present(alternatives.back(), "speedup", other.speedup);
   }
+  Json whole_run;
+  if (const std::optional<WholeRun>& run = report.whole_run) {
+    whole_run = {{"samples", run->samples},
+                 {"on_eval_samples", run->on_eval_samples},
+                 {"same_outputs", run->same_outputs},
+                 {"tokens", run->tokens},
+                 {"changed_tokens", run->changed_tokens},
+                 {"speed", run->speed ? json_of(*run->speed) : Json()}};
+  }
   Json seconds = Json::object();
   for (const auto& [stage, time] : report.seconds) seconds[stage] = time;
   return dump({
@@ -152,6 +161,7 @@ std::string to_json(const QuantizeReport& report) {
         {"held_out", report.held_out_samples},
         {"method", choice_name(report.method)}}},
       {"verification", report.verification ? json_of(*report.verification) : Json()},
+      {"whole_run", whole_run},
       {"steps", json_of(report.steps)},
       {"alternatives", alternatives},
       {"layers", layers},

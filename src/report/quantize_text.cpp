@@ -104,7 +104,7 @@ std::string speed_line(const QuantizeReport& report) {
                                  ? "not measured: the provider is an emulator on this machine"
                              : report.verification->rewrites_unchecked
                                  ? "not measured: the float model does not run here as it was given"
-                                 : "not measured: the float model is too large to load for timing");
+                                 : "not measured: the float model is too large to load whole, and cannot be cut");
   }
   const auto line = [](std::string_view label, const Speed& times, std::string_view work) {
     return labelled(label, fmt::format("{:.2f}x float ({} -> {} {}on one thread)", times.speedup,
@@ -143,6 +143,19 @@ std::string verification_lines(const Verification& checked) {
          coverage_lines(checked.choices, checked.unchecked_layers);
 }
 
+std::string whole_run_lines(const std::optional<WholeRun>& run) {
+  if (!run) return "";
+  std::string text = "\nAll models together\n";
+  text += labelled("outputs",
+                   fmt::format("the same for {} of {}; {} of {} changed", run->same_outputs,
+                               count_of(run->samples, run->on_eval_samples ? "--eval sample" : "calibration sample"),
+                               run->changed_tokens, count_of(run->tokens, "token")));
+  if (!run->speed) return text;
+  return text + labelled("speed", fmt::format("{:.2f}x float ({} -> {} a sample on one thread)",
+                                              run->speed->speedup, format_milliseconds(run->speed->float_ms),
+                                              format_milliseconds(run->speed->quantized_ms)));
+}
+
 }  // namespace
 
 std::string to_text(const QuantizeReport& report) {
@@ -178,7 +191,7 @@ std::string to_text(const QuantizeReport& report) {
   }
   text += float_layer_lines(report.layers);
   text += float_constant_line(report.float_constants);
-  return checked ? text + verification_lines(*checked) : text;
+  return checked ? text + verification_lines(*checked) + whole_run_lines(report.whole_run) : text;
 }
 
 }  // namespace onnxq

@@ -1,6 +1,5 @@
 #include "request/fusion.h"
 
-#include "bundle/genai_model.h"
 #include "fuse/fuse_decoder.h"
 
 namespace onnxq {
@@ -23,13 +22,12 @@ bool wants_fusion(const Job& job, const QuantizeOptions& options, const Request&
 
 }  // namespace
 
-void check_genai_request(const QuantizeOptions& options, const Model& model, const Scheme& scheme) {
+void check_genai_request(const QuantizeOptions& options, const Scheme& scheme) {
   if (options.bundle != Bundle::genai) return;
   if (!scheme.target.has_contrib_operators) {
     fail_usage("--bundle genai is for ONNX Runtime, and --target {} is not; drop one",
                choice_name(scheme.target.name));
   }
-  require_genai_decoder(model);
 }
 
 Model fuse_if_wanted(const Job& job, const QuantizeOptions& options, Request& request,

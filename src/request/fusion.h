@@ -5,8 +5,8 @@
 
 namespace onnxq {
 
-/// Throws if `--bundle genai` contradicts another option or cannot serve the model.
-void check_genai_request(const QuantizeOptions& options, const Model& model, const Scheme& scheme);
+/// Throws if `--bundle genai` contradicts another option.
+void check_genai_request(const QuantizeOptions& options, const Scheme& scheme);
 
 /// Sets `request.is_fused`.
 Model fuse_if_wanted(const Job& job, const QuantizeOptions& options, Request& request,

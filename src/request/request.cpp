@@ -146,7 +146,7 @@ Request load_request(Job& job, QuantizeFiles& files, const QuantizeOptions& opti
   request.constraints =
       resolve_constraints(job, options, overrides, model, wanted, {has_samples, has_ranges});
   const Scheme& scheme = request.constraints.scheme;
-  check_genai_request(options, model, scheme);
+  check_genai_request(options, scheme);
   request.constraints.owns_cache = options.bundle == Bundle::genai;
   note_idle_options(job, options, scheme, has_samples);
   job.runtime.integers = integers_for(scheme.target, job.runtime);

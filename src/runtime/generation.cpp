@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "data/sequence_inputs.h"
+
 namespace onnxq {
 namespace {
 
@@ -39,6 +41,22 @@ int64_t best_token(const DecoderStep& step, const GenerationRules& rules, bool i
 
 }  // namespace
 
+void require_one_sequence(const Tensor& tensor) {
+  if (tensor.rank() < 2 || tensor.shape[0] != 1) {
+    fail("a sample gives a tensor of shape {} to decode from; save one sequence in each sample",
+         format_shape(tensor.shape));
+  }
+}
+
+Sample encode_context(const Session& encoder, const InputSpecs& inputs, const Sample& source) {
+  Sample context{{"encoder_hidden_states", encoder.run(source).at(0)}};
+  require_one_sequence(context[0].tensor);
+  const InputSpec* mask = find_role(inputs, InputRole::mask);
+  if (const Tensor* given = mask ? find_tensor(source, mask->name) : nullptr)
+    context.push_back({"encoder_attention_mask", *given});
+  return context;
+}
+
 Generation decode_greedily(const Decoders& decoders, const Sample& context,
                            const GenerationRules& rules) {
   const Decoder& first = decoders.first;
@@ -60,6 +78,7 @@ Generation decode_greedily(const Decoders& decoders, const Sample& context,
     if (ends) break;
   }
   result.whole = first.first_inputs(tokens, context);
+  result.tokens = std::move(tokens);
   return result;
 }
 

@@ -13,7 +13,14 @@ struct Decoders {
 struct Generation {
   Sample whole;               ///< For `first`: all the tokens at once.
   std::vector<Sample> steps;  ///< For `cached`: one for each token after the prompt.
+  Tokens tokens;  ///< If they were generated: the prompt and those.
 };
+
+/// Throws for a batch of several.
+void require_one_sequence(const Tensor& tensor);
+
+/// What a decoder needs of the encoder, which has these `inputs`, for the sample `source`.
+Sample encode_context(const Session& encoder, const InputSpecs& inputs, const Sample& source);
 
 /// Takes the most likely token at each step. `context` is what the encoder gave.
 Generation decode_greedily(const Decoders& decoders, const Sample& context,
