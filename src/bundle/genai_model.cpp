@@ -13,6 +13,8 @@
 namespace onnxq {
 namespace {
 
+constexpr const char* kWindowCache = "sliding_window_cache";
+
 const InputSpec* first_keys(const InputSpecs& inputs) {
   const auto found = std::ranges::find(inputs, "past_key_values.0.key", &InputSpec::name);
   return found == inputs.end() ? nullptr : &*found;
@@ -77,6 +79,23 @@ void require_genai_decoder(const Model& model) {
     if (find_beside(model.file, name).empty())
       fail("--bundle genai needs {} beside {}; copy it there from the model", name,
            quote_path(model.file));
+  }
+}
+
+NameSet open_window_caches(Model& model) {
+  NameSet nodes;
+  for (Node& node : model.graph.nodes) {
+    if (node.attribute<int64_t>(kWindowCache, 0) == 0) continue;
+    node.attributes.erase(kWindowCache);
+    nodes.insert(user_name(node));
+  }
+  return nodes;
+}
+
+void close_window_caches(Model& model, const NameSet& nodes) {
+  for (Node& node : model.graph.nodes) {
+    if (node.op == "GroupQueryAttention" && nodes.contains(user_name(node)))
+      node.attributes[kWindowCache] = int64_t{1};
   }
 }
 

@@ -109,7 +109,8 @@ std::vector<double> gains_by_site(const Study& study, const Model& model,
     if (site.kind == RotationSite::Kind::stream) continue;
     for (const std::string& layer : site.layers) gain += std::exchange(by_node[layer], 0);
     const double* size = site.width > 0 ? lookup(workload.sizes, site.input) : nullptr;
-    if (!size) continue;
+    // Where the options leave one form, the user has settled for its speed, and error is what counts.
+    if (!size || !has_choice(study.constraints)) continue;
     const Load product{Work::dense, *size * static_cast<double>(site.width), *size};
     gain -= study.costs.time(product, Form::floating) / study.float_time;
   }
@@ -163,7 +164,6 @@ void choose_rotations(Study& study) {
   std::vector<RotationSite> kept;
   double waste = 0;
   for (const auto& [site, gain] : std::views::zip(sites, gains)) {
-    if (getenv("ROT")) fmt::print(stderr, "{} {:.5f}\n", site.name, gain);
     if (gain > 0) kept.push_back(site);
     waste -= std::min(gain, 0.0);
   }

@@ -65,8 +65,9 @@ Model emit_to_ship(const QuantizeOptions& options, const Request& request,
 }
 
 void write_result(const Job& job, QuantizeFiles& files, const QuantizeOptions& options,
-                  const Request& request, const Quantization& result, const Model& quantized,
+                  const Request& request, const Quantization& result, Model quantized,
                   QuantizeReport& report) {
+  close_window_caches(quantized, request.window_caches);
   report.output_bytes = files.write_output(job.runtime.monitor, quantized);
   require_size(request.constraints.budget, report.output_bytes, "with the other limits met");
   const Variant& variant = *result.variant;

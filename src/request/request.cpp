@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "bundle/genai_model.h"
 #include "calibrate/shards.h"
 #include "core/text.h"
 #include "feed/model_samples.h"
@@ -133,6 +134,7 @@ Request load_request(Job& job, QuantizeFiles& files, const QuantizeOptions& opti
   const Overrides& overrides = request.overrides;
   Model& model = request.original = files.load_model();
   forget_provenance(model);
+  request.window_caches = open_window_caches(model);
   widen_bfloat16_layers(job, model);
   fix_named_shapes(options.scheme.input_shape, model);
   mention_doubts(job, model);

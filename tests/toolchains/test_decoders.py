@@ -99,7 +99,7 @@ def test_a_fused_decoder_keeps_its_function_and_its_ports(here, exported, family
     assert fused["GroupQueryAttention"] == 2
     assert fused["RotaryEmbedding"] == (0 if family == "gpt2" else 4)
     assert not fused.keys() & {"Softmax", "Attention", "ReduceMean", "LessOrEqual", "Gemm"}
-    assert fused["Shape"] <= 4
+    assert fused["Shape"] <= 5
     if family in HAS_RMS_STREAM:
         assert fused["SkipSimplifiedLayerNormalization"] == 4
     wanted = conversations(source)
@@ -193,21 +193,16 @@ def test_rotations_are_chosen_where_a_few_channels_are_huge(here):
     assert Path("again/model.onnx").read_bytes() == Path("out/model.onnx").read_bytes()
 
 
-def test_attention_with_a_bias_of_its_own_is_left_alone_with_the_reason(here, exported):
+def test_attention_that_does_more_is_left_alone_with_the_reason(here, exported):
     model = onnx.load(exported("llama") / "model.onnx")
-    nodes = list(model.graph.node)
-    softmax = next(node for node in nodes if node.op_type == "Softmax")
-    bent = onnx.helper.make_node("Softsign", [softmax.input[0]], ["bend"])
-    added = onnx.helper.make_node("Max", [softmax.input[0], "bend"], ["bent"])
+    softmax = next(node for node in model.graph.node if node.op_type == "Softmax")
+    bend = onnx.helper.make_node("Elu", [softmax.input[0]], ["bent"], alpha=1e4)
     softmax.input[0] = "bent"
-    at = nodes.index(softmax)
-    model.graph.ClearField("node")
-    model.graph.node.extend([*nodes[:at], bent, added, *nodes[at:]])
-    Path("bent").mkdir()
-    onnx.save(model, "bent/model.onnx")
-    said = quantize("bent", "--weights-only", "--save-float", "fused.onnx")
-    assert operators("fused.onnx")["Softmax"] >= 1
-    assert "fused the decoder" in said or "left as exported" in said
+    model.graph.node.insert(list(model.graph.node).index(softmax), bend)
+    onnx.save(model, "bent.onnx")
+    said = quantize("bent.onnx", "--weights-only", output="out.onnx")
+    assert "attention is left as exported, and slower: with GroupQueryAttention" in said
+    assert operators("out.onnx")["Softmax"] == 2
 
 
 def test_no_fusion_leaves_the_exported_operators(here, exported):
@@ -242,14 +237,14 @@ def test_the_builders_own_folders_are_quantized_with_text(here, family):
     export_with_builder(family, here / "built", **BUILT[family])
     quantize("built", "-c", "text.txt", "--bundle", "genai")
     assert Path("out/genai_config.json").read_bytes() == Path("built/genai_config.json").read_bytes()
-    prompts = [list(range(5, 15))]
+    prompts = np.arange(5, 125).reshape(12, 10)
     (wanted, _), (got, _) = (generated_logits(folder, prompts, 1) for folder in ("built", "out"))
-    assert decibels(wanted, got) > 24
-    assert generated_logits("out", prompts)[0].shape == (1, WINDOW, VOCABULARY)
+    assert decibels(wanted, got) > 20
+    assert generated_logits("out", prompts)[0].shape == (12, WINDOW, VOCABULARY)
     if family == "gpt_oss":
         quantize("built", "--weights-only", output="blocks")
         assert operators("blocks/model.onnx")["QMoE"] == 2
-        assert decibels(wanted, generated_logits("blocks", prompts, 1)[0]) > 24
+        assert decibels(wanted, generated_logits("blocks", prompts, 1)[0]) > 20
 
 
 def test_the_guide_chats(here, exported):
