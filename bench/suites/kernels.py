@@ -31,6 +31,7 @@ PRODUCTS = [(64, 64, [1, 16, 256]), (384, 48, [16, 128]), (1024, 112, [1, 32])]
 PRODUCT_FLAGS = {
     "integer": "",
     "dynamic": "--dynamic",
+    "by_token": "--per-token",
     "blocks4": "--weights-only --weight-type int4",
     "blocks8": "--weights-only --overrides blocks8.json",
 }
@@ -335,7 +336,7 @@ def run(settings: Settings, _scratch: Path) -> Table:
                 "wasm",
                 "onnxruntime-web under Node",
                 browser.least_nanoseconds,
-                ["integer", "dynamic"],
+                ["integer", "dynamic", "by_token"],
             ),
         ):
             rows = _measure(Bench(settings.onnxq, target, timer), forms)

@@ -30,6 +30,7 @@
 {Work::product, Form::floating, {0.0227, 0.776, 1590, 0.082}},
 {Work::product, Form::integer, {0.0122, 1.28, 2970, 0.0287}},
 {Work::product, Form::dynamic, {0.0122, 0.891, 2280, 0.0269}},
-{Work::product, Form::by_token, {0.0122, 1.5, 5500, 0.0269}},
+// The dynamic row, with what rounding by token added to it in a run of their own.
+{Work::product, Form::by_token, {0.0122, 1.7, 5150, 0.0269}},
 {Work::product, Form::blocks4, {0.026, 2.04, 1860, 0.0425}},
 {Work::product, Form::blocks8, {0.038, 2.12, 1770, 0.0261}},

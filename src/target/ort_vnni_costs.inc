@@ -31,6 +31,6 @@
 {Work::product, Form::floating, {0.0107, 0.39, 800, 0.082}},
 {Work::product, Form::integer, {0.00278, 0.64, 1490, 0.0287}},
 {Work::product, Form::dynamic, {0.00278, 0.45, 1140, 0.0269}},
-{Work::product, Form::by_token, {0.00278, 0.75, 2750, 0.0269}},
+{Work::product, Form::by_token, {0.00278, 0.85, 2580, 0.0269}},
 {Work::product, Form::blocks4, {0.013, 1.02, 930, 0.0213}},
 {Work::product, Form::blocks8, {0.013, 1.06, 890, 0.0261}},

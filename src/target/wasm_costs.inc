@@ -30,4 +30,5 @@
 {Work::product, Form::floating, {0.0848, 1.22, 2730, 0.0434}},
 {Work::product, Form::integer, {0.0269, 2.58, 3810, 0.292}},
 {Work::product, Form::dynamic, {0.0273, 2.25, 2550, 0.288}},
-{Work::product, Form::by_token, {0.0273, 4, 8000, 0.288}},
+// The dynamic row, with what rounding by token added to it in a run of their own.
+{Work::product, Form::by_token, {0.0273, 4.2, 7550, 0.288}},
