@@ -21,5 +21,8 @@ def check_pixels(
             ours = np.load(saved) if saved.suffix == ".npy" else np.load(saved)["pixel_values"]
             expected = np.asarray(theirs(photo), np.float32)
             assert ours.shape == expected.shape, photo.name
-            assert np.abs(ours - expected).max() <= 1.01 * level, photo.name
+            # Resizing rounds after each axis, and Pillow's releases differ in how.
+            errors = np.abs(ours - expected) / level
+            assert errors.max() < 2.01, photo.name
+            assert errors.mean() < 0.5, photo.name
     return notes
