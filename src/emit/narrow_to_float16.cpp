@@ -32,8 +32,12 @@ class Narrower {
     };
     const auto is_narrowed = [&](const Node* node) { return narrowed_.contains(node->name); };
     for (const Node* node : std::views::reverse(index.nodes())) {
+      // A tied table's Transpose follows its reader, or the file would hold the table in both
+      // types.
+      const bool follows_readers =
+          node->op == "MatMulNBits" || (node->is("Transpose") && model.constant(node->input(0)));
       const bool is_helper =
-          is_dequantize(*node) || (node->op == "MatMulNBits" && !is_listed(node->output()));
+          is_dequantize(*node) || (follows_readers && !is_listed(node->output()));
       const bool is_wanted =
           is_helper ? !index.is_output(node->output()) &&
                           std::ranges::all_of(index.consumers(node->output()), is_narrowed)

@@ -134,3 +134,14 @@ def test_float8_activations_for_tensorrt(job, effort, floats):
     )
     files = ("--float-model", work.source, "--qdq-model", result.path, "-c", work.calibration)
     assert "Conv_b" in onnxq("debug", *files).stdout
+
+
+def test_a_tied_table_is_stored_once(job):
+    text = """(int64[1,6] ids) => (y) {
+        rows = Gather(table, ids)  head = Transpose(table)  y = MatMul(rows, head)
+    }"""
+    table = np.random.default_rng(0).normal(size=(256, 64))
+    model = parse(text, table=table)
+    result = job(model).quantize(*HALF)
+    assert [w.dtype for w in initializers(result.model).values() if w.size > 64] == [np.float16]
+    assert result.sqnr()["y"] > 50
