@@ -29,8 +29,9 @@ ModelForm form_of(const Model& model) {
     return ModelForm::qdq;
   if (has(is_integer_operator)) return ModelForm::dynamic;
   const bool stores_codes =
-      !find_stored_constants(model, index).empty() ||
-      has([](const Node& node) { return is_one_of(node.op, {"MatMulNBits", "MatMulBnb4", "QMoE"}); });
+      !find_stored_constants(model, index).empty() || has([](const Node& node) {
+        return is_one_of(node.op, {"MatMulNBits", "MatMulBnb4", "QMoE"});
+      });
   return stores_codes ? ModelForm::weights_only : ModelForm::floating;
 }
 

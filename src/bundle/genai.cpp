@@ -35,13 +35,14 @@ std::vector<QuantizeReport> bundle_for_genai(const ModelSet& models, const fs::p
                       has_config ? ModelNames() : ModelNames{kGenaiConfig});
   std::optional<PendingFile> json;
   const fs::path staged = folder.stage(product.name);
-  std::vector<QuantizeReport> reports = run_on_each(
-      models.names, options, monitor, json,
-      [&](const fs::path& name, const QuantizeOptions& own, const Monitor& listener) {
-        return quantize_staged(product.source, output / name, staged, own, listener);
-      });
+  std::vector<QuantizeReport> reports =
+      run_on_each(models.names, options, monitor, json,
+                  [&](const fs::path& name, const QuantizeOptions& own, const Monitor& listener) {
+                    return quantize_staged(product.source, output / name, staged, own, listener);
+                  });
   if (!has_config)
-    write_whole(folder.stage(kGenaiConfig), genai_config(load_model(staged), product.name, product.source));
+    write_whole(folder.stage(kGenaiConfig),
+                genai_config(load_model(staged), product.name, product.source));
   folder.commit(json);
   return reports;
 }

@@ -19,8 +19,10 @@ std::vector<QuantizeReport> bundle_for_sherpa(const ModelSet& models,
                                               const Monitor& monitor);
 
 /// Writes the decoder with logits for the last token only, and genai_config.json.
-std::vector<QuantizeReport> bundle_for_genai(const ModelSet& models, const std::filesystem::path& output,
-                                             const QuantizeOptions& options, const Monitor& monitor);
+std::vector<QuantizeReport> bundle_for_genai(const ModelSet& models,
+                                             const std::filesystem::path& output,
+                                             const QuantizeOptions& options,
+                                             const Monitor& monitor);
 
 /// Whether the models are a transducer's, with sherpa-onnx's list of tokens.
 bool looks_like_sherpa(const ModelSet& models);

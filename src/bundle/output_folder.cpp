@@ -8,9 +8,9 @@
 #include "bundle/model_folder.h"
 #include "bundle/quantize_files.h"
 #include "bundle/replacing.h"
+#include "bundle/whole_run.h"
 #include "data/bytes.h"
 #include "data/python_process.h"
-#include "bundle/whole_run.h"
 #include "data/settings.h"
 
 namespace onnxq {
@@ -105,11 +105,14 @@ std::vector<QuantizeReport> quantize_into_folder(const fs::path& source,
       names, options, monitor, json,
       [&](const fs::path& name, const QuantizeOptions& own, const Monitor& listener) {
         const fs::path& model = std::ranges::find(products, name, &Product::name)->source;
-        QuantizeReport report = quantize_staged(model, output / name, folder.stage(name), own, listener);
+        QuantizeReport report =
+            quantize_staged(model, output / name, folder.stage(name), own, listener);
         // An encoder comes first.
-        if (name == names.back() && part_named(names[0]) == ModelPart::encoder && report.verification) {
+        if (name == names.back() && part_named(names[0]) == ModelPart::encoder &&
+            report.verification) {
           try {
-            report.whole_run = compare_whole_runs(products[0].source, folder.stage(names[0]), own, listener);
+            report.whole_run =
+                compare_whole_runs(products[0].source, folder.stage(names[0]), own, listener);
           } catch (const Error& error) {
             note(monitor, fmt::format("the models were not run together: {}", error.what()));
           }

@@ -86,8 +86,7 @@ QuantizeReport quantize(const fs::path& model, const fs::path& output,
 std::vector<QuantizeReport> quantize_models(const fs::path& models, const fs::path& output,
                                             const QuantizeOptions& options,
                                             const Monitor& monitor) {
-  if (!options.bundle && !is_hub_id(models) &&
-      (!is_folder(models) || is_paddle_folder(models)))
+  if (!options.bundle && !is_hub_id(models) && (!is_folder(models) || is_paddle_folder(models)))
     return {quantize(models, output, options, monitor)};
   if (options.bundle && is_model_name(output)) {
     fail_usage(

@@ -5,11 +5,11 @@
 #include "data/sequence_inputs.h"
 #include "feed/model_samples.h"
 #include "graph/io.h"
+#include "labels/edit_distance.h"
 #include "platform/platform.h"
 #include "runtime/generation.h"
 #include "runtime/sample_loop.h"
 #include "target/target.h"
-#include "labels/edit_distance.h"
 
 namespace onnxq {
 namespace fs = std::filesystem;
@@ -40,12 +40,16 @@ struct Answer {
 
 struct Pipeline {
   Pipeline(const Runtime& runtime, const Model& model)
-      : inputs(input_specs(model)), encoder(runtime, model), decoders(load_decoders(runtime, model.file)) {}
+      : inputs(input_specs(model)),
+        encoder(runtime, model),
+        decoders(load_decoders(runtime, model.file)) {}
 
   Answer run(const Sample& sample, const GenerationRules& rules) const {
     const double start = platform::thread_seconds();
-    const Tokens tokens = decode_greedily(decoders, encode_context(encoder, inputs, sample), rules).tokens;
-    return {{tokens.begin() + std::ssize(rules.prompt), tokens.end()}, 1e3 * (platform::thread_seconds() - start)};
+    const Tokens tokens =
+        decode_greedily(decoders, encode_context(encoder, inputs, sample), rules).tokens;
+    return {{tokens.begin() + std::ssize(rules.prompt), tokens.end()},
+            1e3 * (platform::thread_seconds() - start)};
   }
 
   InputSpecs inputs;
@@ -63,10 +67,12 @@ std::optional<WholeRun> compare_whole_runs(const fs::path& float_encoder,
       decoder_file(quantized_encoder, ModelPart::decoder).empty())
     return std::nullopt;
   // Reading the samples has nothing new to say.
-  const Runtime runtime = load_runtime(options.runtime, {.progress = monitor.progress, .poll = monitor.poll});
+  const Runtime runtime =
+      load_runtime(options.runtime, {.progress = monitor.progress, .poll = monitor.poll});
   const Model model = load_model(float_encoder);
   constexpr size_t kMostRuns = 8;
-  const Samples samples = spread_of(open_model_samples(input, options.samples, model, runtime), kMostRuns);
+  const Samples samples =
+      spread_of(open_model_samples(input, options.samples, model, runtime), kMostRuns);
   const GenerationRules rules = read_generation_rules(float_encoder);
   const Pipeline exact(runtime, model);
   const Pipeline quantized(runtime, load_model(quantized_encoder));
@@ -83,7 +89,8 @@ std::optional<WholeRun> compare_whole_runs(const fs::path& float_encoder,
   });
   speed.speedup = speed.float_ms / speed.quantized_ms;
   // A thread's own time says nothing of a provider's work.
-  if (runtime.provider.empty() && !target_named(options.scheme.target).stand_in) result.speed = speed;
+  if (runtime.provider.empty() && !target_named(options.scheme.target).stand_in)
+    result.speed = speed;
   return result;
 }
 

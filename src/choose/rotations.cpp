@@ -72,7 +72,8 @@ double left_in_runs(const Eigen::ArrayXd& powers, Eigen::Index width) {
 /// What each node saves by the rotations, in time and in priced noise. It is compared in the form
 /// that it has in `best`, an allocation of the rotated model.
 std::map<std::string, double> gains_by_node(const Study& study, const Menu& plain,
-                                            std::span<const RotationSite> sites, const Allocation& best) {
+                                            std::span<const RotationSite> sites,
+                                            const Allocation& best) {
   const double price = price_of_noise(study, best.figures);
   const auto cost = [&](const Offer& offer) {
     return offer.figures.time + price * offer.figures.noise;
@@ -81,7 +82,8 @@ std::map<std::string, double> gains_by_node(const Study& study, const Menu& plai
   for (const Item& item : plain.items) before[item.node->name] = &item;
   NameMap<Eigen::Index> widths;
   for (const RotationSite& site : sites) {
-    for (const std::string& layer : site.layers) widths[layer] = static_cast<Eigen::Index>(site.width);
+    for (const std::string& layer : site.layers)
+      widths[layer] = static_cast<Eigen::Index>(site.width);
   }
   std::map<std::string, double> gains;
   for (size_t i = 0; i < best.picks.size(); ++i) {
@@ -93,7 +95,8 @@ std::map<std::string, double> gains_by_node(const Study& study, const Menu& plai
     gain += cost(alike == offers.end() ? offers.front() : *alike);
     const NodeSensitivity* seen = lookup(plain.variant->sensitivities->nodes, name);
     if (seen && widths[name] > 0 && best.offer(i).form == Form::blocks4)
-      gain += price * best.offer(i).figures.noise * (1 - left_in_runs(seen->input_squares, widths[name]));
+      gain += price * best.offer(i).figures.noise *
+              (1 - left_in_runs(seen->input_squares, widths[name]));
   }
   return gains;
 }
@@ -109,7 +112,8 @@ std::vector<double> gains_by_site(const Study& study, const Model& model,
     if (site.kind == RotationSite::Kind::stream) continue;
     for (const std::string& layer : site.layers) gain += std::exchange(by_node[layer], 0);
     const double* size = site.width > 0 ? lookup(workload.sizes, site.input) : nullptr;
-    // Where the options leave one form, the user has settled for its speed, and error is what counts.
+    // Where the options leave one form, the user has settled for its speed, and error is what
+    // counts.
     if (!size || !has_choice(study.constraints)) continue;
     const Load product{Work::dense, *size * static_cast<double>(site.width), *size};
     gain -= study.costs.time(product, Form::floating) / study.float_time;
@@ -159,8 +163,9 @@ void choose_rotations(Study& study) {
   const std::vector<Form> forms = likely_forms(study.constraints);
   const Menu plain = make_menu(study, rotated_by({}, true), boldest(forms), forms);
   const Menu turned = make_menu(study, rotated_by(sites, true), boldest(forms), forms);
-  const std::vector<double> gains = gains_by_site(
-      study, start.model, sites, gains_by_node(study, plain, sites, most_promising(study, turned, forms)));
+  const std::vector<double> gains =
+      gains_by_site(study, start.model, sites,
+                    gains_by_node(study, plain, sites, most_promising(study, turned, forms)));
   std::vector<RotationSite> kept;
   double waste = 0;
   for (const auto& [site, gain] : std::views::zip(sites, gains)) {

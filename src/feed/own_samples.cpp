@@ -40,9 +40,12 @@ std::vector<Tokens> write_batch(const Decoder& decoder, const FreeText& text, si
   }
   DecoderStep step;
   for (size_t at = 0; at < length; ++at) {
+    try {
+      step = decoder.run(decoder.next_inputs(last, step));
+    } catch (const InferenceError&) {
+      break;  // The model has fewer positions, and no settings that say so.
+    }
     for (size_t i = 0; i < batch; ++i) passages[i].push_back(last[i]);
-    if (at + 1 == length) break;
-    step = decoder.run(decoder.next_inputs(last, step));
     const Tensor logits = convert(*find_tensor(step.outputs, "logits"), DataType::float32);
     for (size_t i = 0; i < batch; ++i)
       last[i] =
@@ -78,9 +81,10 @@ Samples write_own_samples(const Runtime& runtime, const Model& model,
   const size_t length = std::min({kLength, options.text.max_tokens, text.most_tokens});
   const size_t batch = ids.shape && ids.shape->front() > 0 ? ids.shape->front() : kBatch;
   note(runtime.monitor,
-       fmt::format("no samples were given, so the model writes {} of {} with --seed {}; give -c "
-                   "TEXT to use text like yours",
-                   count_of(count, "passage"), count_of(length, "token"), options.seed));
+       fmt::format(
+           "no samples were given, so the model writes {} of up to {} with --seed {}; give -c "
+           "TEXT to use text like yours",
+           count_of(count, "passage"), count_of(length, "token"), options.seed));
   const Decoder decoder(model, Session(runtime, model));
   const auto vocabulary =
       std::ssize(last_logits(decoder.run(decoder.next_inputs(Tokens(batch, 0), {}))));

@@ -96,15 +96,16 @@ std::string speed_line(const QuantizeReport& report) {
   if (!report.verification) return labelled("speed", "not measured");
   const std::optional<Speed>& speed = report.verification->speed;
   if (!speed) {
-    return labelled("speed", report.verification->simulated
-                                 ? fmt::format("not measured: {} was simulated on this machine",
-                                               choice_name(report.target))
-                             : report.verification->placement &&
-                                     report.verification->placement->provider == "qnn"
-                                 ? "not measured: the provider is an emulator on this machine"
-                             : report.verification->rewrites_unchecked
-                                 ? "not measured: the float model does not run here as it was given"
-                                 : "not measured: the float model is too large to load whole, and cannot be cut");
+    return labelled(
+        "speed",
+        report.verification->simulated
+            ? fmt::format("not measured: {} was simulated on this machine",
+                          choice_name(report.target))
+        : report.verification->placement && report.verification->placement->provider == "qnn"
+            ? "not measured: the provider is an emulator on this machine"
+        : report.verification->rewrites_unchecked
+            ? "not measured: the float model does not run here as it was given"
+            : "not measured: the float model is too large to load whole, and cannot be cut");
   }
   const auto line = [](std::string_view label, const Speed& times, std::string_view work) {
     return labelled(label, fmt::format("{:.2f}x float ({} -> {} {}on one thread)", times.speedup,
@@ -148,12 +149,14 @@ std::string whole_run_lines(const std::optional<WholeRun>& run) {
   std::string text = "\nAll models together\n";
   text += labelled("outputs",
                    fmt::format("the same for {} of {}; {} of {} changed", run->same_outputs,
-                               count_of(run->samples, run->on_eval_samples ? "--eval sample" : "calibration sample"),
+                               count_of(run->samples, run->on_eval_samples ? "--eval sample"
+                                                                           : "calibration sample"),
                                run->changed_tokens, count_of(run->tokens, "token")));
   if (!run->speed) return text;
-  return text + labelled("speed", fmt::format("{:.2f}x float ({} -> {} a sample on one thread)",
-                                              run->speed->speedup, format_milliseconds(run->speed->float_ms),
-                                              format_milliseconds(run->speed->quantized_ms)));
+  return text + labelled("speed",
+                         fmt::format("{:.2f}x float ({} -> {} a sample on one thread)",
+                                     run->speed->speedup, format_milliseconds(run->speed->float_ms),
+                                     format_milliseconds(run->speed->quantized_ms)));
 }
 
 }  // namespace

@@ -13,7 +13,7 @@ struct Decoders {
 struct Generation {
   Sample whole;               ///< For `first`: all the tokens at once.
   std::vector<Sample> steps;  ///< For `cached`: one for each token after the prompt.
-  Tokens tokens;  ///< If they were generated: the prompt and those.
+  Tokens tokens;              ///< If they were generated: the prompt and those.
 };
 
 /// Throws for a batch of several.

@@ -24,8 +24,17 @@ FAMILIES = {
     "qwen2": {},
     "qwen3": {"head_dim": 32},
     "gemma": {"head_dim": 32},
-    "gemma2": {"head_dim": 32, "sliding_window": WINDOW, "query_pre_attn_scalar": 24, "attn_logit_softcapping": 5.0},
-    "gemma3_text": {"head_dim": 32, "sliding_window": WINDOW, "layer_types": ["sliding_attention", "full_attention"]},
+    "gemma2": {
+        "head_dim": 32,
+        "sliding_window": WINDOW,
+        "query_pre_attn_scalar": 24,
+        "attn_logit_softcapping": 5.0,
+    },
+    "gemma3_text": {
+        "head_dim": 32,
+        "sliding_window": WINDOW,
+        "layer_types": ["sliding_attention", "full_attention"],
+    },
     "phi": {"hidden_size": 128, "num_key_value_heads": 4},
     "phi3": {"sliding_window": WINDOW},
     "gpt2": {"num_key_value_heads": 4},
@@ -34,7 +43,9 @@ FAMILIES = {
 
 def random_model(family, **settings):
     torch.manual_seed(0)
-    config = transformers.AutoConfig.for_model(family, **COMMON | FAMILIES.get(family, {}) | settings)
+    config = transformers.AutoConfig.for_model(
+        family, **COMMON | FAMILIES.get(family, {}) | settings
+    )
     # Only this kind of attention has Gemma 2's bound on the scores.
     kind = "eager" if family == "gemma2" else None
     model = transformers.AutoModelForCausalLM.from_config(config, attn_implementation=kind).eval()
@@ -51,7 +62,13 @@ def save_tokenizer(folder):
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
     wrapped = transformers.GPT2TokenizerFast(
-        tokenizer_object=tokenizer, bos_token="<s>", eos_token="</s>", pad_token="<pad>", unk_token="<pad>"
+        tokenizer_object=tokenizer,
+        bos_token="<s>",
+        eos_token="</s>",
+        pad_token="<pad>",
+        unk_token="<pad>",
     )
-    wrapped.chat_template = "{% for m in messages %}<s>{{ m.role }}: {{ m.content }}</s>{% endfor %}"
+    wrapped.chat_template = (
+        "{% for m in messages %}<s>{{ m.role }}: {{ m.content }}</s>{% endfor %}"
+    )
     wrapped.save_pretrained(folder)

@@ -128,7 +128,11 @@ def torch_logits(model, sequence, steps):
 
 
 def rotate_everything(source):
-    layers = [n.name for n in onnx.load(source / "model.onnx").graph.node if n.op_type in ("MatMul", "Gemm")]
+    layers = [
+        n.name
+        for n in onnx.load(source / "model.onnx").graph.node
+        if n.op_type in ("MatMul", "Gemm")
+    ]
     rotations = ["stream", "values", *layers]
     replay = {"effort": "standard", "form": "per-token", "fused": True, "rotations": rotations}
     Path("rotations.json").write_text(json.dumps({"version": 3, "replay": replay}))
@@ -140,7 +144,9 @@ def test_genai_generates_with_a_rotated_bundle(here, exported, family):
     source = exported(family)
     flags = ["--bundle", "genai", "--save-float", "rotated.onnx", *rotate_everything(source)]
     quantize(source, "-c", "text.txt", *flags)
-    assert json.loads(Path("out/genai_config.json").read_text())["search"]["past_present_share_buffer"]
+    assert json.loads(Path("out/genai_config.json").read_text())["search"][
+        "past_present_share_buffer"
+    ]
     written = onnx.load("out/model.onnx")
     assert written.graph.output[0].type.tensor_type.shape.dim[1].dim_value == 1
     attention = [node for node in written.graph.node if node.op_type == "GroupQueryAttention"]
@@ -148,9 +154,17 @@ def test_genai_generates_with_a_rotated_bundle(here, exported, family):
     assert [node.input[1] == "" for node in attention] == [is_packed] * 2
     names = [tensor.name for tensor in onnx.load("rotated.onnx").graph.initializer]
     assert "hadamard_signs" in names
-    assert any("embed" in name and "rotated" in name for name in names) == (family in HAS_RMS_STREAM)
+    assert any("embed" in name and "rotated" in name for name in names) == (
+        family in HAS_RMS_STREAM
+    )
     whole = [[1] * 40]
-    assert decibels(converse(source / "model.onnx", whole, [30, 1, 9]), converse("rotated.onnx", whole, [30, 1, 9])) > 90
+    assert (
+        decibels(
+            converse(source / "model.onnx", whole, [30, 1, 9]),
+            converse("rotated.onnx", whole, [30, 1, 9]),
+        )
+        > 90
+    )
     [logits], [sequence] = generated_logits("out", [list(range(5, 15))])
     assert decibels(torch_logits(random_model(family), sequence, WINDOW), logits) > 24
 
@@ -166,7 +180,9 @@ def test_a_padded_prompt_gets_the_logits_of_its_own_last_token(here, exported):
 def test_a_tied_table_is_stored_once_when_it_is_rotated(here, exported):
     source = exported("llama")
     quantize(source, "-c", "text.txt", "--bundle", "genai", *rotate_everything(source))
-    tables = [t for t in onnx.load("out/model.onnx").graph.initializer if {VOCABULARY, 64} == set(t.dims)]
+    tables = [
+        t for t in onnx.load("out/model.onnx").graph.initializer if {VOCABULARY, 64} == set(t.dims)
+    ]
     assert [table.data_type for table in tables] == [onnx.TensorProto.INT8]
 
 
@@ -236,7 +252,9 @@ BUILT = {
 def test_the_builders_own_folders_are_quantized_with_text(here, family):
     export_with_builder(family, here / "built", **BUILT[family])
     quantize("built", "-c", "text.txt", "--bundle", "genai")
-    assert Path("out/genai_config.json").read_bytes() == Path("built/genai_config.json").read_bytes()
+    assert (
+        Path("out/genai_config.json").read_bytes() == Path("built/genai_config.json").read_bytes()
+    )
     prompts = np.arange(5, 125).reshape(12, 10)
     (wanted, _), (got, _) = (generated_logits(folder, prompts, 1) for folder in ("built", "out"))
     assert decibels(wanted, got) > 20
