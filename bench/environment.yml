@@ -23,6 +23,7 @@ dependencies:
       - optimum-onnx==0.1.*
       - transformers==4.57.*
       - gguf
+      - onnxruntime-genai==0.18.*
       - onnxruntime-qnn==2.7.0
       - opencv-python-headless==5.1.*
       - tract==0.23.*

@@ -1,4 +1,4 @@
-"""Language models from a folder and plain text, beside ONNX Runtime's quantizer and llama.cpp."""
+"""Language models from a folder and plain text, beside other quantizers."""
 
 import shutil
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bench import decoding, inference
+from bench import decoding, genai, inference
 from bench.entry import Array, Feed
 from bench.models import language
 from bench.process import Command, measure
@@ -14,18 +14,21 @@ from bench.settings import Settings
 from bench.table import Column, Table
 from bench.tools import peer_command
 
-FOUR_BITS = "--weights-only --weight-type int4"
+FOUR_BITS = "--weight-type int4"
 # Each model's options for onnxq. The peers take only the models that are decoders alone.
 MODELS = {
-    "smollm2": ["", FOUR_BITS, "--max-size 120"],
+    "smollm2": ["", "--weights-only"],
     "gpt2": ["", FOUR_BITS, "--max-size 120"],
-    "flan-t5-small": ["", FOUR_BITS],
+    "flan-t5-small": ["", f"--weights-only {FOUR_BITS}"],
 }
+# For `--bundle genai`: the options, and whether text is given.
+BUNDLES = {"smollm2": [("", True), (FOUR_BITS, True), (FOUR_BITS, False), ("--max-size 120", True)]}
 MERGED_DECODER = "decoder_model_merged.onnx"
 CALIBRATION, HELD_OUT, TOKENS = 20, 8, 128
 COLUMNS = {
     "model": Column("Model"),
     "tool": Column("Tool"),
+    "loader": Column("Run by"),
     "kl": Column("KL from float", "{:.4f}"),
     "megabytes": Column("Size", "{:.0f} MB"),
     "prefill_over_float": Column("Prefill over float", "{:.2f}x"),
@@ -112,6 +115,39 @@ def _add_llama_cpp(
         )
 
 
+def _add_bundles(
+    name: str, ours: Command, text: Path, rows: Array, wanted: Array, cache: Path, table: Table
+) -> None:
+    """Speeds are over the float model that onnxruntime-genai's builder makes."""
+    repository, _ = language.EXPORTS[name]
+    built, output = cache / f"{name}-genai", text.with_name("bundle")
+    if not built.exists() and not measure(genai.builder_command(repository, "fp32", built, cache)):
+        table.failures.append(f"onnxruntime-genai's builder on {name}")
+        return
+    reference = genai.load(built)
+    commands = {"Its builder, int4": genai.builder_command(repository, "int4", output, cache)}
+    for options, has_text in BUNDLES[name]:
+        tool = f"onnxq --bundle genai {options}".strip() + ("" if has_text else ", without text")
+        flags: Command = ["-c", text] if has_text else []
+        commands[tool] = [*ours, *flags, "-o", output, "--bundle", "genai", *options.split()]
+    for tool, command in commands.items():
+        shutil.rmtree(output, ignore_errors=True)
+        if not (cost := measure(command)):
+            table.failures.append(f"{tool} on {name}")
+            continue
+        model = genai.load(output)
+        table.add(
+            model=name,
+            tool=tool,
+            loader="onnxruntime-genai",
+            kl=decoding.mean_divergence(wanted, genai.logits(model, rows)),
+            megabytes=decoding.megabytes(output),
+            **genai.speedups(reference, model, rows),
+            tool_seconds=cost.seconds,
+            tool_peak_megabytes=cost.peak_megabytes,
+        )
+
+
 def run(settings: Settings, scratch: Path) -> Table:
     import transformers
 
@@ -125,19 +161,10 @@ def run(settings: Settings, scratch: Path) -> Table:
         rows = np.array([ids[:TOKENS] for ids in tokenizer(passages[CALIBRATION:]).input_ids])
         wanted = _folder_logits(source, rows)
         table.add(model=name, tool="float", megabytes=decoding.megabytes(source))
-        ours: Command = [
-            settings.onnxq,
-            "quantize",
-            source,
-            "-c",
-            text,
-            "-o",
-            output,
-            "--max-tokens",
-            str(TOKENS),
-        ]
+        ours: Command = [settings.onnxq, "quantize", source, "--max-tokens", str(TOKENS)]
         commands: dict[str, Command] = {
-            f"onnxq {options}".strip(): [*ours, *options.split()] for options in MODELS[name]
+            f"onnxq {options}".strip(): [*ours, "-c", text, "-o", output, *options.split()]
+            for options in MODELS[name]
         }
         for bits in (8, 4) if has_peers else ():
             commands[f"ONNX Runtime, {bits} bits"] = peer_command(
@@ -153,12 +180,15 @@ def run(settings: Settings, scratch: Path) -> Table:
             table.add(
                 model=name,
                 tool=tool,
+                loader="ONNX Runtime",
                 kl=decoding.mean_divergence(wanted, _folder_logits(output, rows)),
                 megabytes=decoding.megabytes(output),
                 **_speedups(source, output, rows[:1]),
                 tool_seconds=cost.seconds,
                 tool_peak_megabytes=cost.peak_megabytes,
             )
+        if name in BUNDLES:
+            _add_bundles(name, ours, text, rows, wanted, settings.cache, table)
         if has_peers:
             _add_llama_cpp(name, source, text, rows, wanted, table)
     return table

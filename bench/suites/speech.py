@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import time
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ COLUMNS = {
     "words_changed": Column("Words changed", "{:.1%}"),
     "encoder_over_float": Column("Encoder over float", "{:.2f}x"),
     "decoding_over_float": Column("Decoding over float", "{:.2f}x"),
+    "whole_over_float": Column("Whole run over float", "{:.2f}x"),
     "megabytes": Column("Size", "{:.0f} MB"),
     "tool_seconds": Column("Tool time", "{:.0f} s"),
 }
@@ -50,17 +52,27 @@ def _word_error(wanted: list[str], got: list[str]) -> float:
     return errors / total
 
 
-def _transcribe(folder: Path, clips: list[Any]) -> list[str]:
+def _transcribe(folder: Path, clips: list[Any]) -> tuple[list[str], float]:
+    """The texts, and the seconds that they took on one thread."""
+    import onnxruntime
     import transformers
     from optimum import onnxruntime as optimum
 
     processor = transformers.AutoProcessor.from_pretrained(folder)
-    if (folder / "model.onnx").exists():
-        model = optimum.ORTModelForCTC.from_pretrained(folder)
-        return [processor.decode(model(**clip).logits[0].argmax(-1)) for clip in clips]
-    model = optimum.ORTModelForSpeechSeq2Seq.from_pretrained(folder)
-    tokens = (model.generate(**clip, language="en", max_new_tokens=48)[0] for clip in clips)
-    return [processor.decode(ids, skip_special_tokens=True) for ids in tokens]
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    is_ctc = (folder / "model.onnx").exists()
+    kind = optimum.ORTModelForCTC if is_ctc else optimum.ORTModelForSpeechSeq2Seq
+    model = kind.from_pretrained(folder, session_options=options)
+    start = time.thread_time()
+    tokens = [
+        model(**clip).logits[0].argmax(-1)
+        if is_ctc
+        else model.generate(**clip, language="en", max_new_tokens=48)[0]
+        for clip in clips
+    ]
+    seconds = time.thread_time() - start
+    return [processor.decode(ids, skip_special_tokens=not is_ctc) for ids in tokens], seconds
 
 
 def _speedups(source: Path, output: Path, feed: Feed) -> dict[str, float]:
@@ -95,7 +107,7 @@ def run(settings: Settings, scratch: Path) -> Table:
         output = scratch / name
         extract = transformers.AutoFeatureExtractor.from_pretrained(source)
         clips = [extract(wave, sampling_rate=RATE, return_tensors="pt") for wave in waves]
-        wanted = _transcribe(source, clips)
+        wanted, float_seconds = _transcribe(source, clips)
         table.add(
             model=name,
             tool="float",
@@ -109,13 +121,14 @@ def run(settings: Settings, scratch: Path) -> Table:
         ):
             table.failures.append(f"onnxq on {name}")
             continue
-        got = _transcribe(output, clips)
+        got, seconds = _transcribe(output, clips)
         table.add(
             model=name,
             tool="onnxq",
             word_error=_word_error(spoken, got),
             words_changed=_word_error(wanted, got),
             megabytes=decoding.megabytes(output),
+            whole_over_float=float_seconds / seconds,
             tool_seconds=cost.seconds,
             **_speedups(source, output, {key: value.numpy() for key, value in clips[0].items()}),
         )

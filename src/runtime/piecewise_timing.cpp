@@ -11,8 +11,8 @@ namespace {
 
 /// The nodes that depend on no input are in every piece, and the unneeded ones are then removed. So
 /// the runtime can fold them, as it would in the whole model.
-std::vector<std::vector<const Node*>> split_by_weights(const Model& model, NameSet& folded) {
-  constexpr double kMostWeights = 64e6;
+std::vector<std::vector<const Node*>> split_by_weights(const Model& model, double most_weights,
+                                                       NameSet& folded) {
   NameMap<double> weights;  // For each tensor that depends on no input.
   for (const auto& [name, tensor] : model.constants)
     weights[name] = static_cast<double>(tensor.size());
@@ -34,7 +34,7 @@ std::vector<std::vector<const Node*>> split_by_weights(const Model& model, NameS
       constant_nodes.push_back(&node);
       continue;
     }
-    if (held > 0 && read > 0 && held + read > kMostWeights) pieces.emplace_back(), held = 0;
+    if (held > 0 && read > 0 && held + read > most_weights) pieces.emplace_back(), held = 0;
     held += read;
     pieces.back().push_back(&node);
   }
@@ -45,9 +45,10 @@ std::vector<std::vector<const Node*>> split_by_weights(const Model& model, NameS
 }  // namespace
 
 std::vector<double> time_in_pieces(const Runtime& runtime, const Model& model,
-                                   std::span<const Sample> samples) {
+                                   std::span<const Sample> samples, double most_weights) {
   NameSet folded;
-  const std::vector<std::vector<const Node*>> pieces = split_by_weights(model, folded);
+  const std::vector<std::vector<const Node*>> pieces =
+      split_by_weights(model, most_weights, folded);
   NameMap<size_t> last_readers;
   for (size_t i = 0; i < pieces.size(); ++i) {
     for (const Node* node : pieces[i]) {

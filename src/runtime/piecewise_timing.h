@@ -9,6 +9,6 @@ namespace onnxq {
 /// Milliseconds for each sample: the sum over stretches of the graph that are loaded one at a time.
 /// Each holds more weights than a cache does, so they are read from memory as in a whole run.
 std::vector<double> time_in_pieces(const Runtime& runtime, const Model& model,
-                                   std::span<const Sample> samples);
+                                   std::span<const Sample> samples, double most_weights = 64e6);
 
 }  // namespace onnxq

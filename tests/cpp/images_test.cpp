@@ -59,7 +59,7 @@ TEST(Exif, FindsTheOrientationAndIgnoresADamagedBlock) {
 TEST_F(Images, NeverGuessesThePreprocessing) {
   write("a.bmp", plain_bmp(4, 4));
   inputs[0].shape = {1, 3, 640, 640};
-  EXPECT_THAT(reading(folder), fails_with("--preprocess yolo", "--scale"));
+  EXPECT_THAT(reading(folder), fails_with("preprocessor_config.json", "--scale"));
   options.images.mean = {0.5};
   EXPECT_THAT(reading(folder), fails_with("--scale"));
   options.images.scale = "1";

@@ -10,16 +10,18 @@
 namespace onnxq {
 namespace {
 
-class GradientRules : public testing::TestWithParam<const char*> {};
+class GradientRules : public testing::TestWithParam<std::string> {};
 
 /// For a random direction d and projection v, v . (f(x + d) - f(x - d)) / 2 is the gradient times
 /// d.
 TEST_P(GradientRules, AgreeWithDifferences) {
   const Model model = make_model(
       fmt::format(
-          R"((float[2,4,6,6] x, float[6,2,3,3] wc, float[4,3,2,2] wt, float[6,5] wm, float[6] p, float[4] pc, float[4] b) => (float[] y)
+          R"((float[2,4,6,6] x, float[6,2,3,3] wc, float[4,3,2,2] wt, float[6,5] wm, float[6] p, float[4] pc, float[4] b,
+    float[24,64] wq, float[6,8] pcos, float[6,8] psin) => (float[] y)
     <int64[1] one = {{1}}, int64[1] three = {{3}}, int64[3] picks = {{0,3,0}}, int64[8] pads = {{0,0,1,0,0,0,2,1}},
-     float[4] twice = {{1,1,2,2}}, float two = {{2}}, float half = {{0.5}}, int64[2] flat = {{8,36}}> {{ {} }})",
+     float[4] twice = {{1,1,2,2}}, float two = {{2}}, float half = {{0.5}}, int64[2] flat = {{8,36}},
+     int64[3] tokens = {{2,6,24}}, int32[2] last = {{5,5}}, int32 total = {{6}}, int64[1] first = {{0}}> {{ {} }})",
           GetParam()),
       17);
   std::mt19937 drawing(1);
@@ -46,6 +48,22 @@ TEST_P(GradientRules, AgreeWithDifferences) {
   const float wanted = (array_of(projection) * (array_of(above) - array_of(below))).sum() / 2;
   EXPECT_NEAR(terms.sum(), wanted, 0.03 * terms.matrix().norm());
 }
+
+// The attention has two heads of queries and one of keys, each of size 16.
+std::string attention(std::string_view attributes, std::string_view inputs = "") {
+  return fmt::format(
+      "r = Reshape(x, tokens) m = MatMul(r, wq) y, k, v = com.microsoft.GroupQueryAttention"
+      "<num_heads=2, kv_num_heads=1, {}>(m, , , , , last, total{})",
+      attributes, inputs);
+}
+
+INSTANTIATE_TEST_SUITE_P(Decoders, GradientRules,
+                         testing::Values(attention("scale=0.5"),
+                                         attention("softcap=0.5, local_window_size=3"),
+                                         attention("do_rotary=1", ", pcos, psin"),
+                                         "r = Reshape(x, tokens) m = MatMul(r, wq) "
+                                         "y = com.microsoft.RotaryEmbedding<num_heads=4, "
+                                         "rotary_embedding_dim=16>(m, first, pcos, psin)"));
 
 INSTANTIATE_TEST_SUITE_P(
     Observe, GradientRules,

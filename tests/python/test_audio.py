@@ -78,6 +78,15 @@ def test_log_mel_is_that_of_transformers(clips, tmp_path, bands):
     assert features[:, :152].mean() == pytest.approx(MEAN_LOG_MEL[bands], abs=1e-5)
 
 
+@pytest.mark.parametrize("section", ["feature_extractor", "audio_processor"])
+def test_the_settings_may_be_a_section_of_a_processors(clips, tmp_path, section):
+    model = listener(tmp_path / "model", WHISPER, "float[b,80,3000] input_features")
+    [wanted], _ = fed(clips, model)
+    (model / "preprocessor_config.json").unlink()
+    (model / "processor_config.json").write_text(json.dumps({section: WHISPER}))
+    np.testing.assert_array_equal(fed(clips, model)[0][0][""], wanted[""])
+
+
 def test_a_waveform_is_that_of_transformers(clips, tmp_path):
     inputs = "float[b,n] input_values, int32[b,n] attention_mask"
     [sample], _ = fed(clips, listener(tmp_path / "model", WAV2VEC2, inputs))
