@@ -19,9 +19,8 @@ Command quantize_command() {
       .summary = "Turn a float model into a verified int8 model",
       .examples =
           "  onnxq quantize model.onnx -c samples/ -o int8.onnx\n"
-          "  onnxq quantize smollm2/ -c text.txt -o out/\n"
-          "  onnxq quantize Xenova/all-MiniLM-L6-v2 -c text.txt --bundle transformers.js -o out/\n"
-          "  onnxq quantize gpt2.onnx --weights-only --weight-type int4 -c text/ -o int4.onnx",
+          "  onnxq quantize smollm2/ -c text.txt --bundle genai -o out/\n"
+          "  onnxq quantize Xenova/all-MiniLM-L6-v2 -c text.txt --bundle transformers.js -o out/",
       .flags = with_options(
           {positional(make_flag(
                arguments->model,

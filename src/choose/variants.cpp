@@ -224,11 +224,11 @@ Variant Equalizer::apply(const Study& study, Form form) const {
   return variant;
 }
 
-Variant centred(const Study& study, Variant variant, bool has_blocks) {
+Variant centred(const Study& study, Variant variant, bool scales_rows) {
   const Model& prepared = variant.model;
   const Constraints& constraints = study.constraints;
   const bool centres =
-      constraints.replay ? constraints.replay->is_centred.value_or(has_blocks) : has_blocks;
+      constraints.replay ? constraints.replay->is_centred.value_or(scales_rows) : scales_rows;
   // The tensors that may be float16 were chosen by ranges which this would change.
   if (!centres || !study.policy.refines || constraints.scheme.layout.half_tensors) return variant;
   std::optional<Model> model = centre_last_inputs(
@@ -243,7 +243,7 @@ Variant centred(const Study& study, Variant variant, bool has_blocks) {
   return variant;
 }
 
-Variant weights_variant(const Study& study, bool has_blocks) {
+Variant weights_variant(const Study& study, bool scales_rows) {
   return study.rotated ? *study.rotated : centred(study, {study.subject.prepared}, has_blocks);
 }
 

@@ -62,11 +62,12 @@ struct Equalizer {
 /// Whether the options name the node or its tensors, which must then not be rescaled.
 bool must_stay(const Model& model, const Constraints& constraints, const Node& node);
 
-/// For blocks, takes the mean out before the last layers where that holds most of their input.
-Variant centred(const Study& study, Variant variant, bool has_blocks);
+/// For kernels that scale each row or block of their input, takes the mean out before the last
+/// layers where that holds most of their input.
+Variant centred(const Study& study, Variant variant, bool scales_rows);
 
 /// The model for the forms that are not calibrated: rotated, if that pays, and centred.
-Variant weights_variant(const Study& study, bool has_blocks);
+Variant weights_variant(const Study& study, bool scales_rows);
 
 /// That model with each input of a layer scaled by how large it usually is, as 4-bit blocks need.
 Variant scaled_by_inputs(const Study& study, const Variant& variant);

@@ -83,11 +83,18 @@ def tokens(rng, _):
     }
 
 
-def test_a_decoder_gets_8_bit_blocks_and_stores_its_tied_table_once(job):
+@pytest.mark.parametrize(
+    ("flags", "wanted"),
+    [
+        ([], {"MatMulIntegerToFloat": 3}),
+        (["--weights-only"], {"MatMulNBits": 3, "GatherBlockQuantized": 1, "Cast": 0}),
+    ],
+)
+def test_a_decoder_gets_8_bit_kernels_and_stores_its_tied_table_once(job, flags, wanted):
     work = job(tied_decoder(outlier=1.0), tokens)
-    result = work.quantize()
+    result = work.quantize(*flags)
     kernels = judge.kernels(result.path)
-    assert (kernels["MatMulNBits"], kernels["GatherBlockQuantized"], kernels["Cast"]) == (3, 1, 0)
+    assert {name: kernels[name] for name in wanted} == wanted
     assert result.path.stat().st_size < 1.2 * (1024 + 2 * 128) * 128
     assert min(result.sqnr()["logits"], result.simulated_sqnr()) > 30
     files = ("--float-model", work.source, "--qdq-model", result.path, "-c", work.calibration)

@@ -36,7 +36,7 @@ def test_a_float16_conversion_replays_as_float16(job, repeated):
 
 @pytest.mark.parametrize(
     ("flags", "bits", "least"),
-    [(("--op-types", "MatMul"), 8, 30), (("--weight-type", "int4"), 4, 15)],
+    [(("--weights-only", "--op-types", "MatMul"), 8, 30), (("--weight-type", "int4"), 4, 15)],
     ids=["op-types", "int4"],
 )
 def test_a_decoder_keeps_its_blocks(job, flags, bits, least):
