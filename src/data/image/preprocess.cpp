@@ -149,6 +149,15 @@ std::array<float, 256> value_table(const ImageRecipe& recipe, size_t channel) {
 
 }  // namespace
 
+std::array<ImageExtent, 2> locate_image(const Image& image, const ImageRecipe& recipe) {
+  const auto extent = [](const Placement& axis) {
+    return ImageExtent{static_cast<double>(axis.start - axis.window.first),
+                       static_cast<double>(axis.window.scaled), static_cast<double>(axis.total)};
+  };
+  const Frame frame = frame_for(image, recipe);
+  return {extent(frame.columns), extent(frame.rows)};
+}
+
 Tensor preprocess(Image image, const ImageRecipe& recipe) {
   const auto [rows, columns] = frame_for(image, recipe);
   check_image_size(columns.total, rows.total);
