@@ -12,7 +12,8 @@ struct Split {
 };
 
 /// Holds out a share of the samples, and at most `most`, by index. Copies of a sample are left out,
-/// since one on each side would flatter the result. If there are too few, all serve for both.
+/// since one on each side would flatter the result. The steps of one stream stay on one side. If
+/// there are too few, all serve for both.
 Split split_samples(const Runtime& runtime, const Samples& samples, size_t most);
 
 /// At most `count` samples, evenly spread.
