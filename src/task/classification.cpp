@@ -1,10 +1,11 @@
 // The share of rows whose best class is the float model's. Classes lie on the last axis.
 #include "task/outputs.h"
 #include "task/padding.h"
+#include "task/predictions.h"
 
 namespace onnxq {
 
-TaskTally score_classification(const Task& /*task*/, const Answers& answers) {
+BestClasses read_classes(const Answers& answers) {
   const auto [expected, actual] = pick_output(
       answers, "logit", "class scores",
       [](const Tensor& tensor) { return is_floating(tensor.type) && tensor.rank() > 0; });
@@ -18,9 +19,12 @@ TaskTally score_classification(const Task& /*task*/, const Answers& answers) {
     for (const float score : scores.values<float>()) sides.push_back(score > threshold ? 1 : 0);
     return sides;
   };
-  const std::vector<int64_t> wanted = classes(expected);
-  const std::vector<int64_t> got = classes(actual);
-  const std::vector<bool> real = real_positions(answers.inputs, expected);
+  return {classes(expected), classes(actual), real_positions(answers.inputs, expected),
+          static_cast<size_t>(std::max<int64_t>(expected.shape[axis], 2))};
+}
+
+TaskTally score_classification(const Task& /*task*/, const Answers& answers) {
+  const auto [wanted, got, real, classes] = read_classes(answers);
   TaskTally tally;
   for (size_t row = 0; row < wanted.size(); ++row) {
     if (real.size() == wanted.size() && !real[row]) continue;

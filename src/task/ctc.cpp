@@ -1,10 +1,11 @@
 // The share of sequences that decode to the float model's string: the best class of each frame,
 // with repeats merged and blanks dropped (Graves et al., 2006).
 #include "task/outputs.h"
+#include "task/predictions.h"
 
 namespace onnxq {
 
-TaskTally score_ctc(const Task& task, const Answers& answers) {
+DecodedStrings read_strings(const Task& task, const Answers& answers) {
   const auto [expected, actual] = pick_output(
       answers, "logit", "class scores for each frame",
       [](const Tensor& tensor) { return is_floating(tensor.type) && tensor.rank() == 3; });
@@ -24,10 +25,20 @@ TaskTally score_ctc(const Task& task, const Answers& answers) {
   };
   const std::vector<int64_t> wanted = best_classes(expected, -1);
   const std::vector<int64_t> got = best_classes(actual, -1);
-  TaskTally tally;
+  DecodedStrings strings{.classes = static_cast<size_t>(expected.shape[2])};
   for (int64_t item = 0; item < batch; ++item) {
-    const std::vector<int64_t> text = decode(wanted, item);
-    const bool is_same = text == decode(got, item);
+    strings.expected.push_back(decode(wanted, item));
+    strings.actual.push_back(decode(got, item));
+  }
+  return strings;
+}
+
+TaskTally score_ctc(const Task& task, const Answers& answers) {
+  const DecodedStrings strings = read_strings(task, answers);
+  TaskTally tally;
+  for (size_t item = 0; item < strings.expected.size(); ++item) {
+    const std::vector<int64_t>& text = strings.expected[item];
+    const bool is_same = text == strings.actual[item];
     if (is_same && text.empty()) continue;  // A model that reads nothing at all would agree too.
     tally.weight += 1;
     tally.cases += text.empty() ? 0 : 1;

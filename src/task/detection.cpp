@@ -96,26 +96,25 @@ bool details_match(const Detections& both, const Detection& wanted, const Detect
               kMatchDetail);
 }
 
-/// Best first.
-std::vector<Detection> suppress(std::vector<Detection> candidates) {
+}  // namespace
+
+std::vector<Detection> suppress(std::vector<Detection> candidates, float least_overlap) {
   std::ranges::stable_sort(candidates, std::greater(), &Detection::score);
   candidates.resize(std::min(candidates.size(), kMostCandidates));
   std::vector<Detection> kept;
   for (const Detection& candidate : candidates) {
     const auto covers = [&](const Detection& other) {
-      return overlap(candidate, other) >= kSuppressionOverlap;
+      return overlap(candidate, other) >= least_overlap;
     };
     if (std::ranges::none_of(kept, covers)) kept.push_back(candidate);
   }
   return kept;
 }
 
-}  // namespace
-
 TaskTally score_detection(const Task& task, const Answers& answers) {
   const Detections both = read_detections(task, answers, kLeastScore);
-  const std::vector<Detection> wanted = suppress(both.expected.detections);
-  std::vector<Detection> unmatched = suppress(both.actual.detections);
+  const std::vector<Detection> wanted = suppress(both.expected.detections, kSuppressionOverlap);
+  std::vector<Detection> unmatched = suppress(both.actual.detections, kSuppressionOverlap);
   TaskTally tally{.weight = static_cast<double>(wanted.size() + unmatched.size()) / 2,
                   .cases = wanted.size()};
   for (const Detection& detection : wanted) {

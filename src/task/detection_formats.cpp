@@ -121,7 +121,7 @@ Decoder anchor_rows(const Task& task, const Answers& answers, size_t position) {
       is_raw ? grid_cells(answers.inputs, seen.count) : std::vector<std::array<float, 3>>();
   return [=, &inputs = answers.inputs](const Sample& outputs) {
     const Rows rows(outputs[position].tensor, is_transposed);
-    Findings found;
+    Findings found{.classes = end - (has_objectness ? 5 : 4), .needs_suppression = !is_relative};
     if (rows.tensor.shape != seen.tensor.shape) return found;
     for (size_t row = 0; row < rows.size(); ++row) {
       Detection& detection =
@@ -203,7 +203,9 @@ Decoder boxes_with_scores(const Answers& answers, size_t boxes_at) {
     const Rows rows(outputs[*scores_at].tensor, is_transposed);
     const Rows labels(labels_at && labels_at != scores_at ? outputs[*labels_at].tensor : Tensor(),
                       false);
-    Findings found;
+    const bool scores_each_class = classes > 1 && !labels.tensor.data;
+    Findings found{.classes = scores_each_class ? classes : 0,
+                   .needs_suppression = scores_each_class && !are_logits};
     if (boxes.width != seen.width || rows.tensor.size() != boxes.size() * classes) return found;
     for (size_t row = 0; row < boxes.size(); ++row) {
       Detection& detection = found.detections.emplace_back(

@@ -31,6 +31,8 @@ struct Findings {
   /// Whether each pixel of a region belongs to the object. Empty without masks.
   std::function<std::vector<bool>(const Detection&, const Box& region)> mask;
   std::function<std::vector<KeyPoint>(const Detection&)> key_points;  ///< Likewise.
+  size_t classes = 0;              ///< 0 if the outputs do not tell.
+  bool needs_suppression = false;  ///< The model gives several candidates for each object.
 };
 
 struct Detections {
@@ -41,5 +43,8 @@ struct Detections {
 /// Those that score above `threshold`, before suppression. The float model's outputs tell the
 /// format.
 Detections read_detections(const Task& task, const Answers& answers, float threshold);
+
+/// Drops each that overlaps a better one of its class by this much. The best come first.
+std::vector<Detection> suppress(std::vector<Detection> candidates, float least_overlap);
 
 }  // namespace onnxq
