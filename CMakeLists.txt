@@ -64,6 +64,7 @@ set(installed_runtime libonnxq_onnxruntime${CMAKE_SHARED_LIBRARY_SUFFIX})
 include_directories(SYSTEM ${ONNXRUNTIME_INCLUDE_DIR} ${FLATBUFFERS_INCLUDE_DIR} ${BOOST_INCLUDE_DIR})
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.cpp)
+list(FILTER library_sources EXCLUDE REGEX "/src/tap/[^/]*$")
 add_library(onnxq_core STATIC ${library_sources})
 target_include_directories(onnxq_core PUBLIC include PRIVATE src)
 target_link_libraries(onnxq_core PRIVATE
@@ -79,8 +80,8 @@ target_precompile_headers(onnxq_core PRIVATE
   <string> <unordered_map> <unordered_set> <variant> <vector> <fmt/format.h> <fmt/ranges.h>)
 compile_by_folder(onnxq_core)
 # These folders walk graphs and write reports; the loops over samples and weights are in the others.
-optimize_lightly(onnxq_core analyze bundle choose emit feed fuse graph match nnapi pipeline plan
-  prepare replay report request rotate runtime target)
+optimize_lightly(onnxq_core analyze bundle capture choose emit feed fuse graph labels match nnapi
+  pipeline plan prepare replay report request rotate runtime target)
 # Highway includes this file once per instruction set.
 set_source_files_properties(src/numerics/kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
@@ -104,6 +105,12 @@ configure_file(src/data/text/script.h.in generated/data/text/script.h @ONLY)
 file(READ src/bundle/hub_client.py hub_client)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/bundle/hub_client.py)
 configure_file(src/bundle/hub_client.h.in generated/bundle/hub_client.h @ONLY)
+# And the one that reads labels from tables.
+file(READ src/labels/table_labels.py table_labels_script)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/labels/table_labels.py)
+configure_file(src/labels/table_script.h.in generated/labels/table_script.h @ONLY)
+include(cmake/tap.cmake)
+embed_tap(onnxq_core)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(onnxq_cli ${cli_sources})

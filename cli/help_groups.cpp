@@ -21,6 +21,7 @@ constexpr auto kGroups = std::to_array<Group>({
     {"quantize", "keep-fp32", "WHICH NODES ARE QUANTIZED"},
     {"quantize", "float-outputs", "WHERE Q/DQ PAIRS GO"},
     {"quantize", "external-data", "FILES AND REPORTS"},
+    {"capture", "max-samples", "WHAT IS KEPT"},
     {"", "max-samples", "READING SAMPLES"},
     {"", "preprocess", "IMAGES"},
     {"", "tokenizer", "TEXT AND AUDIO"},
@@ -39,8 +40,10 @@ std::vector<std::string_view> help_groups(const Command& command) {
   for (const Flag& flag : command.flags) {
     const std::string_view name = flag.option.name;
     for (const Group& group : kGroups) {
-      if (group.first_flag == name && (group.command.empty() || group.command == command.name))
+      if (group.first_flag == name && (group.command.empty() || group.command == command.name)) {
         current = group.heading;
+        break;
+      }
     }
     const bool is_main =
         command.name == "quantize" && std::ranges::contains(kMainQuantizeFlags, name);

@@ -8,7 +8,7 @@
 #include "console.h"
 #include "help_groups.h"
 #include "onnxq/process.h"
-#include "platform/platform.h"
+#include "platform/attached.h"
 #include "signals.h"
 
 namespace onnxq::cli {
@@ -51,6 +51,7 @@ CLI::App& add_command(CLI::App& app, const Command& command, Given& given) {
     if (!headings[i].empty()) option->group(std::string(headings[i]));
     if (flag.positional) usage += fmt::format(" {}", flag.option.name);
   }
+  if (command.program) usage += " -- PROGRAM [ARGUMENTS...]";
   // The examples go here, because a footer would come after all the flags.
   subcommand.usage(fmt::format("{}\n\nEXAMPLES:\n{}", usage, command.examples))->footer("");
   return subcommand;
@@ -75,6 +76,27 @@ bool carries_a_file(const Given& given, int descriptor) {
   });
 }
 
+/// Hands what follows `--` to the command's program. Returns how many words are onnxq's own.
+int take_program(const Command& command, std::span<char*> words) {
+  const auto own = std::span(words.begin(), std::ranges::find(words, std::string_view("--")));
+  const auto asks_for_help = [](std::string_view word) { return word == "-h" || word == "--help"; };
+  if (own.size() + 1 < words.size()) {
+    command.program->words.assign(words.begin() + std::ssize(own) + 1, words.end());
+  } else if (std::ranges::none_of(own, asks_for_help)) {
+    throw UsageError(fmt::format("give the program to run after `--`, as in `{}`",
+                                 command.examples.substr(2, command.examples.find('\n') - 2)));
+  }
+  return static_cast<int>(own.size());
+}
+
+int end_as(const Program& program, const std::string& report, bool is_wanted) {
+  std::FILE* stream = program.owns_output ? stderr : stdout;
+  if (is_wanted || !program.owns_output) std::fputs(report.c_str(), stream);
+  std::fflush(stream);
+  if (program.ending.signal != 0) platform::end_by_signal(program.ending.signal);
+  return program.ending.code;
+}
+
 int run(int argc, char** argv, Console& console) {
   CLI::App app("Makes ONNX models smaller and faster, and checks that they are still right.",
                "onnxq");
@@ -87,6 +109,13 @@ int run(int argc, char** argv, Console& console) {
   Given given;
   for (const Command& command : commands)
     add_command(app, command, given).add_flag("-q,--quiet", quiet, "Show no progress or notes");
+  const auto named = std::ranges::find(commands, argc > 1 ? argv[1] : "", &Command::name);
+  if (named != commands.end() && named->program) {
+    platform::hold_signals();
+    argc = take_program(*named, std::span(argv, argc));
+  } else {
+    exit_cleanly_on_signals();
+  }
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {
@@ -107,6 +136,7 @@ int run(int argc, char** argv, Console& console) {
   mention_repeats(given, monitor);
   const std::string result = chosen->run(monitor);
   console.clear_bar();
+  if (chosen->program) return end_as(*chosen->program, result, !quiet);
   if (carries_a_file(given, platform::kStandardOutput)) {
     if (may_report) std::fputs(result.c_str(), stderr);
     return kDone;
@@ -127,7 +157,6 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only if
   onnxq::platform::fill_closed_standard_streams();
   Console console;
   try {
-    exit_cleanly_on_signals();
     return run(argc, argv, console);
   } catch (const onnxq::UsageError& error) {
     console.message("error", error.what());

@@ -89,6 +89,15 @@ RangeTable run_tensor_ranges(const Path& model, const nb::dict& keywords, nb::ha
   return without_gil([&] { return tensor_ranges(model, options, monitor_of(listener)); });
 }
 
+Recording start_recording(const Path& output, const nb::dict& keywords) {
+  return {output, from_keywords<CaptureOptions>(keywords)};
+}
+
+nb::tuple finish_recording(Recording& recording, nb::handle listener) {
+  const CaptureReport report = without_gil([&] { return recording.finish(monitor_of(listener)); });
+  return nb::make_tuple(to_text(report), to_json(report));
+}
+
 void raise(const char* type, const Error& error) {
   PyErr_SetString(nb::module_::import_("onnxq._errors").attr(type).ptr(),
                   printable(error.what()).c_str());
@@ -119,6 +128,11 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param,modern
   module.def("prepare", run_prepare);
   module.def("tensor_ranges", run_tensor_ranges);
   module.def("write_tensorrt_tables", write_tensorrt_tables);
+  nb::class_<Recording>(module, "Recording")
+      .def(nb::new_(&start_recording))
+      .def("environment", &Recording::environment)
+      .def("python_hook", &Recording::python_hook)
+      .def("finish", finish_recording);
   module.def("keywords", [] {
     nb::dict all;
     all["Quantize"] = describe_keywords<QuantizeOptions>();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "onnxq/calibrate.h"
+#include "onnxq/capture.h"
 #include "onnxq/debug.h"
 #include "onnxq/error.h"
 #include "onnxq/folders.h"

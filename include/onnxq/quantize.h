@@ -64,6 +64,9 @@ struct QuantizeOptions {
   Preference prefer = Preference::automatic;
   std::optional<double> max_size;  ///< In megabytes.
   std::optional<Bundle> bundle;
+  std::filesystem::path labels;  ///< A file, a folder, or the name of a table's column.
+  std::filesystem::path label_names;
+  std::optional<double> max_label_drop;
 };
 
 void declare_options(QuantizeOptions& options, auto&& declare) {
@@ -94,6 +97,18 @@ void declare_options(QuantizeOptions& options, auto&& declare) {
   declare(options.min_agreement,
           Option{"min-agreement", "FRACTION",
                  "Give layers more precision until top-1 agreement is this high"});
+  declare(options.labels,
+          Option{"labels", "LABELS",
+                 "The true answers to --eval, to score both models on: class folders, YOLO or COCO "
+                 "boxes, a PaddleOCR label file, transcripts, or the name of a table's column"});
+  declare(options.label_names,
+          Option{"label-names", "FILE",
+                 "The model's classes or characters in their order, one on each line (default: "
+                 "from its metadata or the settings beside it)"});
+  declare(options.max_label_drop,
+          Option{"max-label-drop", "X",
+                 "Give layers more precision until the score on --labels is at most this much "
+                 "worse than the float model's"});
   declare(options.max_size,
           Option{"max-size", "MB", "Give layers 4-bit weights until the model is this small"});
   declare(options.prefer, Option{"prefer", "KIND",
@@ -170,6 +185,14 @@ struct WholeRun {
   std::optional<Speed> speed;    ///< The mean, from a sample to its last token, on one thread.
 };
 
+/// A model's part in the time of the program that `onnxq capture` saw it in.
+struct ProgramShare {
+  double of_whole = 0;
+  double of_work = 0;  ///< Of the time from the first run of any model to the last.
+  /// The share is too small for integers to pay, so only the weights were quantized.
+  bool is_minor = false;
+};
+
 struct QuantizeReport {
   std::filesystem::path input;
   uint64_t input_bytes = 0;
@@ -200,6 +223,7 @@ struct QuantizeReport {
   bool is_unrunnable = false;  ///< The runtime lacks a kernel for the model, so nothing was run.
   std::vector<Alternative> alternatives;
   std::optional<WholeRun> whole_run;  ///< In the last report of such a model's folder.
+  std::optional<ProgramShare> program_share;
 };
 
 /// Calibrates, quantizes and verifies `model`, and writes it to `output`. If this throws, no file

@@ -65,6 +65,22 @@ struct Placement {
   std::vector<std::string> cpu_nodes;
 };
 
+/// Both models' scores on the user's own labels.
+struct LabelScore {
+  /// "top1_accuracy", "map50_95", "hmean", "character_error_rate" or "word_error_rate".
+  std::string metric;
+  bool lower_is_better = false;
+  double float_score = 0;
+  double quantized_score = 0;
+  double uncertainty = 0;  ///< One standard error of the difference, paired by sample.
+  size_t samples = 0;
+
+  /// How much worse the quantized model is. Negative if it is better.
+  double drop() const {
+    return lower_is_better ? quantized_score - float_score : float_score - quantized_score;
+  }
+};
+
 struct Verification {
   std::string runtime_version;
   size_t samples = 0;
@@ -91,6 +107,8 @@ struct Verification {
   /// The runtime cannot load the user's model, so onnxq's float rewrite of it stood in.
   bool rewrites_unchecked = false;
   std::optional<size_t> decoding_context;  ///< The tokens in the cache for `decoding_speed`.
+  /// With labels. The first is the one that a budget bounds.
+  std::vector<LabelScore> label_scores;
 };
 
 /// A rule of a target, and the nodes or tensors of a model that break it.

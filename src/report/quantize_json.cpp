@@ -22,6 +22,15 @@ Json json_of(const Verification& verification) {
   result["rewrites_unchecked"] = verification.rewrites_unchecked;
   result["choices"] = onnxq::json_of(verification.choices);
   result["unchecked_layers"] = verification.unchecked_layers;
+  for (const LabelScore& score : reported.label_scores) {
+    result["labels"].push_back({{"metric", score.metric},
+                                {"lower_is_better", score.lower_is_better},
+                                {"float", score.float_score},
+                                {"quantized", score.quantized_score},
+                                {"drop", score.drop()},
+                                {"uncertainty", score.uncertainty},
+                                {"samples", score.samples}});
+  }
   if (verification.speed) result["speed"] = onnxq::json_of(*verification.speed);
   set_if_present(result, "prefill_tokens", verification.prefill_tokens);
   set_if_present(result, "decoding_context", verification.decoding_context);
@@ -138,7 +147,7 @@ std::string to_json(const QuantizeReport& report) {
   }
   Json seconds = Json::object();
   for (const auto& [stage, time] : report.seconds) seconds[stage] = time;
-  return dump({
+  Json result({
       {"report_version", 1},
       {"onnxq_version", version()},
       {"input", {{"path", report.input.string()}, {"bytes", report.input_bytes}}},
@@ -169,6 +178,11 @@ std::string to_json(const QuantizeReport& report) {
       {"seconds", seconds},
       {"warnings", report.warnings},
   });
+  if (const std::optional<ProgramShare>& share = report.program_share) {
+    result["program_share"] = {
+        {"of_whole", share->of_whole}, {"of_work", share->of_work}, {"minor", share->is_minor}};
+  }
+  return dump(result);
 }
 
 }  // namespace onnxq

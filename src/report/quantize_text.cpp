@@ -92,6 +92,29 @@ std::string quality_line(const QuantizeReport& report) {
   return labelled("quality", fmt::format("{}: {}", verdict.judgement, verdict.evidence));
 }
 
+std::string label_lines(const QuantizeReport& report) {
+  if (!report.verification) return "";
+  const std::map<std::string_view, std::string_view> names{
+      {"top1_accuracy", "top-1 accuracy"},
+      {"map50_95", "mAP50-95"},
+      {"hmean", "H-mean"},
+      {"character_error_rate", "character error"},
+      {"word_error_rate", "word error"}};
+  std::string text;
+  for (const LabelScore& score : as_reported(*report.verification).label_scores) {
+    const double change = score.quantized_score - score.float_score;
+    const char* finding = std::abs(change) <= 2 * score.uncertainty ? "within chance"
+                          : score.drop() > 0                        ? "worse"
+                                                                    : "better";
+    text += labelled(
+        text.empty() ? "labels" : "",
+        fmt::format("{} {:.4f} -> {:.4f} on {}: {:+.4f} ± {:.4f}, {}", names.at(score.metric),
+                    score.float_score, score.quantized_score, count_of(score.samples, "sample"),
+                    change, score.uncertainty, finding));
+  }
+  return text;
+}
+
 std::string speed_line(const QuantizeReport& report) {
   if (!report.verification) return labelled("speed", "not measured");
   const std::optional<Speed>& speed = report.verification->speed;
@@ -163,7 +186,7 @@ std::string whole_run_lines(const std::optional<WholeRun>& run) {
 
 std::string to_text(const QuantizeReport& report) {
   std::string text = fmt::format("Wrote {}\n", printable(report.output.string()));
-  text += quality_line(report) + speed_line(report);
+  text += quality_line(report) + label_lines(report) + speed_line(report);
   text += labelled("size", fmt::format("{} -> {} ({:.2f}x)", format_bytes(report.input_bytes),
                                        format_bytes(report.output_bytes),
                                        static_cast<double>(report.output_bytes) /

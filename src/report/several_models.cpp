@@ -2,7 +2,7 @@
 
 #include "onnxq/folders.h"
 #include "onnxq/process.h"
-#include "report/json.h"
+#include "report/program.h"
 
 namespace onnxq {
 namespace {
@@ -34,13 +34,21 @@ std::string join_json(const std::vector<Report>& reports) {
 
 }  // namespace
 
-std::string to_text(const std::vector<QuantizeReport>& reports) { return join_texts(reports); }
+std::string to_text(const std::vector<QuantizeReport>& reports) {
+  return join_texts(reports) + program_text(reports);
+}
 std::string to_text(const std::vector<InspectReport>& reports) { return join_texts(reports); }
 std::string to_text(const std::vector<DebugReport>& reports, size_t top) {
   return join_texts(reports, top);
 }
 
-std::string to_json(const std::vector<QuantizeReport>& reports) { return join_json(reports); }
+std::string to_json(const std::vector<QuantizeReport>& reports) {
+  const Json program = program_json(reports);
+  if (program.is_null()) return join_json(reports);
+  Json all = Json::parse(join_json(reports));
+  all["program"] = program;
+  return dump(all);
+}
 std::string to_json(const std::vector<DebugReport>& reports) { return join_json(reports); }
 std::string to_json(const std::vector<InspectReport>& reports) { return join_json(reports); }
 

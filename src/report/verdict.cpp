@@ -65,6 +65,7 @@ std::string Verdict::sentence() const {
 Verification as_reported(Verification checked) {
   if (!checked.chose_the_model) return checked;
   if (checked.task) checked.task = widened(*checked.task, kWideningForChoice);
+  for (LabelScore& score : checked.label_scores) score.uncertainty *= kWideningForChoice;
   for (OutputError& output : checked.outputs) {
     if (output.sqnr_uncertainty_db) *output.sqnr_uncertainty_db *= kWideningForChoice;
   }

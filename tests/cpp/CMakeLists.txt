@@ -11,5 +11,5 @@ add_test(NAME onnxq_tests COMMAND onnxq_tests --gtest_brief=1)
 
 # These are built by the tests that use them. Here they only get a compile command, for clang-tidy.
 add_library(onnxq_standalone OBJECT EXCLUDE_FROM_ALL
-  ../python/triple_op.cpp ${PROJECT_SOURCE_DIR}/examples/cpp/quantize.cpp)
+  ../python/triple_op.cpp ../python/native_program.cpp ${PROJECT_SOURCE_DIR}/examples/cpp/quantize.cpp)
 target_include_directories(onnxq_standalone PRIVATE ${PROJECT_SOURCE_DIR}/include)
