@@ -5,6 +5,7 @@
 #include "bundle/loaders.h"
 #include "bundle/output_folder.h"
 #include "bundle/quantize_files.h"
+#include "capture/quantize_recording.h"
 #include "data/folder.h"
 
 namespace onnxq {
@@ -86,6 +87,7 @@ QuantizeReport quantize(const fs::path& model, const fs::path& output,
 std::vector<QuantizeReport> quantize_models(const fs::path& models, const fs::path& output,
                                             const QuantizeOptions& options,
                                             const Monitor& monitor) {
+  if (is_recording(models)) return quantize_recording(models, output, options, monitor);
   if (!options.bundle && !is_hub_id(models) && (!is_folder(models) || is_paddle_folder(models)))
     return {quantize(models, output, options, monitor)};
   if (options.bundle && is_model_name(output)) {
