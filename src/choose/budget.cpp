@@ -98,6 +98,12 @@ Standing Budget::check(const Model& model, const Plan& plan, const Evaluation& s
         fmt::format("agreement {:.4f} against --min-agreement {}", *agreement, *min_agreement));
   }
   check_task(*this, score.task, tally);
+  if (label_drop && tally.missed.empty()) {
+    const double drop = label_drop(model, plan);
+    tally.add_count(
+        std::max(drop, 0.0), max_label_drop,
+        fmt::format("a drop of {:.4f} against --max-label-drop {}", drop, max_label_drop));
+  }
   // The user's metric may take long, so it is only asked when it decides.
   if (metric && tally.missed.empty()) {
     const double own = metric(model, plan);

@@ -22,12 +22,16 @@ struct Budget {
   std::function<double(const Model&, const Plan&)> metric;
   double min_metric = 0;
 
+  /// How much worse than the float model a plan scores on the user's labels.
+  std::function<double(const Model&, const Plan&)> label_drop;
+  double max_label_drop = 0;
+
   std::optional<uint64_t> max_bytes;
   /// The size of the files that a plan would be written to.
   std::function<uint64_t(const Model&, const Plan&)> size_of;
 
   bool limits_error() const {
-    return min_sqnr_db || min_agreement || min_score || max_kl || metric;
+    return min_sqnr_db || min_agreement || min_score || max_kl || metric || label_drop;
   }
   bool is_set() const { return limits_error() || max_bytes; }
 

@@ -109,6 +109,8 @@ void verify_result(const Job& job, const QuantizeOptions& options, const Request
                        nodes_in_forms(result.model(), result.plan, is_quantized),
                        drifting == checked ? nullptr : drifting,
                        options.bundle == Bundle::genai ? &shipped : nullptr}));
+  if (request.score_on_labels)
+    verification.label_scores = request.score_on_labels(deployed(runtime), measured);
   verification.on_eval_samples = request.eval != nullptr;
   verification.on_held_out_samples =
       !request.eval && (!samples_to_choose_on(request) || checked == result.held_out);

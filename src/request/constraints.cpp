@@ -162,7 +162,7 @@ std::vector<Form> reserve_forms(const Job& job, const QuantizeOptions& options,
 
 bool sets_a_budget(const QuantizeOptions& options) {
   return options.min_sqnr || options.min_agreement || options.min_score || options.max_kl ||
-         options.metric || options.max_size;
+         options.metric || options.max_size || options.max_label_drop;
 }
 
 Constraints resolve_constraints(const Job& job, const QuantizeOptions& options,

@@ -12,6 +12,7 @@
 #include "replay/decisions.h"
 #include "request/fusion.h"
 #include "request/input_shapes.h"
+#include "request/label_budget.h"
 #include "request/method_options.h"
 #include "request/scheme.h"
 #include "request/unrunnable.h"
@@ -105,6 +106,7 @@ void require_needed_samples(const QuantizeOptions& options) {
 
 void validate(const QuantizeOptions& options) {
   check_percentile(options.percentile);
+  validate_label_options(options);
   if (options.min_sqnr && !std::isfinite(*options.min_sqnr))
     fail_usage("--min-sqnr must be a finite number of dB");
   if (options.min_agreement && !(*options.min_agreement >= 0 && *options.min_agreement <= 1)) {
@@ -169,6 +171,8 @@ Request load_request(Job& job, QuantizeFiles& files, const QuantizeOptions& opti
   request.effort = possible_effort(job, options, request, wanted);
   request.task = choose_task(options.task, model, files.model_path, options.samples.images);
   request.constraints.budget = make_budget(files.model_path, options, request.task);
+  request.score_on_labels = open_labels(job.runtime, options, model, request.eval, request.task);
+  limit_label_drop(request.constraints.budget, job.runtime, options, request.score_on_labels);
   return request;
 }
 

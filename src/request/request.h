@@ -3,6 +3,7 @@
 
 #include "bundle/quantize_files.h"
 #include "calibrate/statistics_file.h"
+#include "labels/labels.h"
 #include "request/constraints.h"
 
 namespace onnxq {
@@ -18,6 +19,7 @@ struct Request {
   Task task;
   NameSet window_caches;  ///< As `open_window_caches` gave them for `original`.
   bool is_fused = false;  ///< A decoder's attention was.
+  LabelScorer score_on_labels;  ///< Empty without `--labels`.
 };
 
 /// Throws for values that no model would make right.
