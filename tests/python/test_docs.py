@@ -20,13 +20,15 @@ def blocks(page, language):
 @pytest.fixture
 def in_a_clone(tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    paths = {**BARE_ENVIRONMENT, "PATH": f"{BINARY.parent}:{os.defpath}"}
+    paths = {**BARE_ENVIRONMENT, "PATH": f"{BINARY.parent}:{sys.prefix}/bin:{os.defpath}"}
     return lambda *command: subprocess.run(command, cwd=tmp_path, env=paths, check=True)
 
 
 def test_the_readmes_commands_run(in_a_clone, tmp_path):
-    [script] = [block for block in blocks(PAGES[0], "sh") if "onnxq quantize" in block]
-    in_a_clone("bash", "-e", "-c", script)
+    for script in blocks(PAGES[0], "sh"):
+        if "onnxq quantize" in script:
+            in_a_clone("bash", "-e", "-c", script)
+    assert (tmp_path / "examples/fashion/out/model.onnx").stat().st_size < 250_000
     assert (tmp_path / "examples/fashion/report.html").stat().st_size > 10_000
 
 
