@@ -80,7 +80,7 @@ def _line_tensor(line: Image.Image, width: int) -> Array:
     return np.pad(tensor, [(0, 0), (0, 0), (0, 0), (0, width - line.width)])
 
 
-def _render_page(index: int, images: Images) -> Image.Image:
+def render_page(index: int, images: Images) -> Image.Image:
     generator = random.Random(index)
     background = images.load(index).resize((PAGE_SIZE, PAGE_SIZE), Image.Resampling.BILINEAR)
     white = Image.new("RGB", background.size, "white")
@@ -94,7 +94,7 @@ def _render_page(index: int, images: Images) -> Image.Image:
 
 def build_detector(entry: Entry, images: Images) -> None:
     def sample(index: int) -> Sample:
-        return Sample({"x": to_tensor(_render_page(index, images), IMAGENET_MEAN, IMAGENET_STD)})
+        return Sample({"x": to_tensor(render_page(index, images), IMAGENET_MEAN, IMAGENET_STD)})
 
     entry.model.write_bytes(_assets()["ch_PP-OCRv4_det_infer.onnx"])
     entry.write_samples(sample, calibration=32, evaluation=16)
