@@ -76,6 +76,9 @@ void respell_for_onnx2daq(Model& model);
 /// Folds the same operators into the Conv or Gemm after them.
 void fold_into_consumers(Model& model);
 
+/// Spells x + x * g as x * (g + 1), for a gate with one value for each channel.
+void merge_residual_gates(Model& model);
+
 /// Spells hard-swish, hard-sigmoid and SiLU with operators that have integer kernels.
 void lower_gates(Model& model);
 

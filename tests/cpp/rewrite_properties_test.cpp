@@ -34,6 +34,8 @@ const std::vector<std::string> kPieces{
     "z# = Div(v, root) t# = Erf(z#) g# = Add(t#, one) m# = Mul(v, g#) y = Mul(m#, half)",
     "z# = Div(v, root) t# = Erf(z#) g# = Add(t#, one) m# = Mul(v, g#) y = Mul(m#, $)",
     "t# = ReduceMean<axes=[2,3]>(v) y = Mul(v, t#)",
+    "t# = GlobalAveragePool(v) m# = Mul(v, t#) y = Add(v, m#)",
+    "t# = GlobalAveragePool(v) m# = Mul(v, t#) y = Add(t#, m#)",
     "c# = Cast<to=11>(v) t# = ReduceMean<axes=[2,3]>(c#) f# = Cast<to=1>(t#) y = Add(v, f#)",
     ("m# = ReduceMean<axes=[-1]>(v) d# = Sub(v, m#) s# = Mul(d#, d#) t# = ReduceMean<axes=[3]>(s#) "
      "e# = Add(t#, half) q# = Sqrt(e#) n# = Div(d#, q#) g# = Mul(n#, $) y = Add(g#, $)"),
