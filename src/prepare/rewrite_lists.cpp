@@ -29,6 +29,7 @@ std::span<const Rewrite> integer_rewrites() {
 
 std::span<const Rewrite> respelling_integer_rewrites() {
   static constexpr auto kList = std::to_array<Rewrite>({
+      {"fuse_conv_gelus", fuse_conv_gelus},
       {"merge_residual_gates", merge_residual_gates},
       {"lower_gates", lower_gates},
       {"pool_spatial_means", pool_spatial_means},

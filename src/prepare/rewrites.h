@@ -76,6 +76,10 @@ void respell_for_onnx2daq(Model& model);
 /// Folds the same operators into the Conv or Gemm after them.
 void fold_into_consumers(Model& model);
 
+/// Turns the exact GELU of a 2-D Conv into one operator, and so raises such a model to opset 20.
+/// The runtime fuses the spelled-out one in a float model, but not after a DequantizeLinear.
+void fuse_conv_gelus(Model& model);
+
 /// Spells x + x * g as x * (g + 1), for a gate with one value for each channel.
 void merge_residual_gates(Model& model);
 

@@ -33,6 +33,8 @@ const std::vector<std::string> kPieces{
     "n# = Neg(v) t# = Exp(n#) d# = Add(t#, two) y = Div(v, d#)",
     "z# = Div(v, root) t# = Erf(z#) g# = Add(t#, one) m# = Mul(v, g#) y = Mul(m#, half)",
     "z# = Div(v, root) t# = Erf(z#) g# = Add(t#, one) m# = Mul(v, g#) y = Mul(m#, $)",
+    ("c# = Conv(v, w, b) z# = Div(c#, root) t# = Erf(z#) g# = Add(t#, one) m# = Mul(c#, g#) "
+     "y = Mul(m#, half)"),
     "t# = ReduceMean<axes=[2,3]>(v) y = Mul(v, t#)",
     "t# = GlobalAveragePool(v) m# = Mul(v, t#) y = Add(v, m#)",
     "t# = GlobalAveragePool(v) m# = Mul(v, t#) y = Add(t#, m#)",
