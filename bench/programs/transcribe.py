@@ -16,4 +16,4 @@ recognize = pipeline(
 )
 for clip in sorted(Path(sys.argv[1]).glob("*.wav")):
     wave = soundfile.read(clip, dtype="float32")[0]
-    print(recognize(wave, generate_kwargs={"language": "en", "num_beams": 1})["text"])
+    print(recognize(wave, generate_kwargs={"num_beams": 1, "max_new_tokens": 48})["text"])

@@ -3,6 +3,7 @@
 #include <simdutf.h>
 
 #include <locale>
+#include <nlohmann/json.hpp>
 
 #include "core/containers.h"
 #include "core/text.h"
@@ -31,12 +32,13 @@ std::locale unicode_locale() {
 }
 
 /// In lower case, without punctuation, and with single spaces.
-std::string as_spoken(const std::string& text) {
+std::string as_spoken(const std::string& written) {
+  // A model may stop in the middle of a character. Writing JSON replaces such bytes.
+  const std::string text = nlohmann::json::parse(
+      nlohmann::json(written).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
   static const std::locale locale = unicode_locale();
   std::u32string characters(text.size(), 0);
   characters.resize(simdutf::convert_utf8_to_utf32(text.data(), text.size(), characters.data()));
-  // A model may stop in the middle of a character.
-  if (characters.empty() && !text.empty()) return lowercase(text);
   // The C library counts symbols and combining accents as punctuation too.
   std::erase_if(characters, [](char32_t c) {
     return std::ispunct(static_cast<wchar_t>(c), locale) &&

@@ -1,6 +1,7 @@
 """The scores on `--labels`, against pycocotools and jiwer."""
 
 import json
+import re
 
 import jiwer
 import numpy as np
@@ -121,6 +122,11 @@ def test_whisper_is_scored_on_what_optimum_transcribes(here):
     folder = export(save_whisper(here / "source"), here / "whisper", task)
     clips = write_clips(here / "clips", 4)
     processor = transformers.AutoProcessor.from_pretrained(folder)
+    # Random weights would write control characters and halves of letters.
+    tokens = range(len(processor.tokenizer))
+    rules = transformers.GenerationConfig.from_pretrained(folder)
+    rules.suppress_tokens = [t for t in tokens if not re.fullmatch(" ?[a-z]+", processor.decode(t))]
+    rules.save_pretrained(folder)
     model = ORTModelForSpeechSeq2Seq.from_pretrained(folder)
     heard = []
     for clip in clips:

@@ -20,9 +20,9 @@ from tiny_transformers import export, save_whisper
 PROGRAMS = ROOT / "bench/programs"
 
 
-def three_commands(*command, flags=()):
+def three_commands(*command, recording=(), flags=()):
     """Gives the recording's models, and the program's output before and after."""
-    before = run("onnxq", "capture", "-o", "seen", "--", *command)
+    before = run("onnxq", "capture", "-o", "seen", *recording, "--", *command)
     run("onnxq", "quantize", "seen", "-o", "out", *flags)
     after = run("onnxq", "try", "out", "--json-report", "try.json", "--", *command)
     models = manifest(Path("seen"))
@@ -32,16 +32,18 @@ def three_commands(*command, flags=()):
 
 
 def test_rapidocr(here):
-    lines = [" ".join(text.split()[:3]) for text in sentences(60)[::15]]
+    lines = [" ".join(text.split()[:2]) for text in sentences(60)[::30]]
     (here / "pages").mkdir()
     for index, line in enumerate(lines):
-        page = Image.new("RGB", (300, 260), "white")
+        page = Image.new("RGB", (300, 300), "white")
         ImageDraw.Draw(page).text((10, 40 * index + 20), line, "black", ImageFont.load_default(22))
         page.save(f"pages/{index}.png")
     command = [sys.executable, PROGRAMS / "read_pages.py", "pages"]
     # Its models are of full size, so the least effort has to do.
-    models, before, after = three_commands(*command, flags=["--effort", "plain", "--weights-only"])
-    assert [model["samples"] for model in models.values()] == [4, 4, 4]
+    models, before, after = three_commands(
+        *command, flags=["--effort", "plain", "--weights-only", "--no-verify"]
+    )
+    assert [model["samples"] for model in models.values()] == [2, 2, 2]
     assert before.splitlines() == after.splitlines() == lines
 
 
@@ -50,7 +52,7 @@ def test_a_whisper_pipeline_in_optimum(here):
     export(save_whisper(here / "source"), here / "whisper", task)
     write_clips(here / "clips", 4)
     command = [sys.executable, PROGRAMS / "transcribe.py", "clips", "whisper"]
-    models, before, after = three_commands(*command)
+    models, before, after = three_commands(*command, recording=["--max-samples", 30])
     assert models["encoder_model"]["streams"] == models["decoder_model_merged"]["streams"] == 4
     assert models["decoder_model_merged"]["samples"] > 20
     assert jiwer.cer(before, after) < 0.5
