@@ -17,8 +17,8 @@ struct Request {
   Samples eval;                   ///< Those of `--eval`; may be null.
   std::optional<SavedStatistics> saved;
   Task task;
-  NameSet window_caches;  ///< As `open_window_caches` gave them for `original`.
-  bool is_fused = false;  ///< A decoder's attention was.
+  NameSet window_caches;        ///< As `open_window_caches` gave them for `original`.
+  bool is_fused = false;        ///< A decoder's attention was.
   LabelScorer score_on_labels;  ///< Empty without `--labels`.
 };
 
