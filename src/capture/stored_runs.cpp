@@ -4,6 +4,8 @@
 #include <ranges>
 
 #include "capture/tapping.h"
+#include "core/parallel.h"
+#include "core/resources.h"
 #include "core/tensor.h"
 #include "core/text.h"
 #include "data/bytes.h"
@@ -66,18 +68,24 @@ void save_runs(const tap::Ledger& ledger, size_t number, const fs::path& folder,
   const size_t digits = std::max<size_t>(4, std::to_string(entry.started_runs).size());
   const auto numeral = [&](uint64_t run) { return fmt::format("{:0{}}", run, digits); };
   fs::create_directories(folder);
+  std::vector<std::pair<uint64_t, std::string>> stems;
   for (const auto& [first, runs] : streams) {
     for (const uint64_t run : runs) {
-      const fs::path stored = tap::run_file(ledger, number, run);
-      const std::string content = format_npz(read_stored_run(stored));
-      fs::remove(stored);
-      const std::string stem =
-          runs.size() == 1 ? numeral(run) : step_name(numeral(first), numeral(run));
-      write_quickly(folder / (stem + ".npz"), content);
-      ++model.samples;
-      model.sample_bytes += content.size();
+      stems.emplace_back(run,
+                         runs.size() == 1 ? numeral(run) : step_name(numeral(first), numeral(run)));
     }
   }
+  model.samples = stems.size();
+  // The user is waiting, but each thread holds a few copies of a sample.
+  constexpr int kMostThreads = 4;
+  const int threads = std::min(usable_cpus(), kMostThreads);
+  parallel_ordered(stems.size(), threads, [&](size_t i) -> Commit {
+    const fs::path stored = tap::run_file(ledger, number, stems[i].first);
+    const std::string content = format_npz(read_stored_run(stored));
+    fs::remove(stored);
+    write_quickly(folder / (stems[i].second + ".npz"), content);
+    return [&model, bytes = content.size()] { model.sample_bytes += bytes; };
+  });
 }
 
 }  // namespace onnxq

@@ -87,17 +87,16 @@ std::optional<Transcriber> open_transcriber(const Runtime& runtime, const Quanti
     };
     Decoders decoders{start(first)};
     if (parts.contains(cached)) decoders.cached = cached == first ? decoders.first : start(cached);
-    const std::string ids = find_role(input_specs(parts.at(first)), InputRole::tokens)->name;
-    return [=, reader = Session(device, model_of(encoder))](const Sample& sample) -> Sample {
-      const Sample context{{"encoder_hidden_states", reader.run(sample).at(0)}};
-      return {{ids, *find_tensor(decode_greedily(decoders, context, rules).whole, ids)}};
+    return [=, reader = Session(device, model_of(encoder)),
+            inputs = input_specs(parts.at(encoder))](const Sample& sample) -> Sample {
+      const Sample context = encode_context(reader, inputs, sample);
+      return {{"tokens", make_vector(decode_greedily(decoders, context, rules).tokens)}};
     };
   };
   const auto read = [texts = read_token_texts(find_tokenizer(options.samples.text, model.file),
                                               model.file)](const Answers& answers) {
-    const Tensor tokens = convert(answers.actual[0].tensor, DataType::int64);
     std::string text;
-    for (const int64_t token : tokens.values<int64_t>()) {
+    for (const int64_t token : answers.actual[0].tensor.values<int64_t>()) {
       if (const std::string* piece = lookup(texts, token)) text += *piece;
     }
     return text;

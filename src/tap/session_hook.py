@@ -69,7 +69,7 @@ def _array_at(address: int, dtype: Any, shape: Iterable[int]) -> Any:
 
 def _as_array(value: Any) -> Any:
     """None for what is no tensor in the CPU's memory."""
-    if isinstance(value, (np.ndarray, np.generic)):  # noqa: UP038
+    if isinstance(value, (np.ndarray, np.generic)):
         return value
     if not (hasattr(value, "is_tensor") and value.is_tensor()):
         return None

@@ -145,12 +145,13 @@ def test_streams_are_told_apart_however_they_carry_their_state(tmp_path):
     tokens = parse("(float[1,8] x, int64[1,n] input_ids) => (a, b) { a = Abs(x) b = Neg(x) }")
     guided = parse("(float[1,8] x, float[1,512] prompt) => (a, b) { a = Abs(x) b = Abs(prompt) }")
     code = """
-        recurrent, cached, tokens, guided = (
-            ort.InferenceSession(name + ".onnx") for name in "recurrent cached tokens guided".split())
+        names = ["recurrent", "cached", "tokens", "guided"]
+        recurrent, cached, tokens, guided = (ort.InferenceSession(n + ".onnx") for n in names)
         states = [np.zeros((1, 16), "f4")] * 3
         for step in range(6):
             for s in range(3):
-                states[s] = recurrent.run(None, {"x": numbered(10 * s + step), "state": states[s]})[1]
+                feed = {"x": numbered(10 * s + step), "state": states[s]}
+                states[s] = recurrent.run(None, feed)[1]
         for s in range(3):
             past = numbered(s, 16).reshape(2, 1, 8)
             for step in range(6):

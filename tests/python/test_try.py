@@ -17,7 +17,8 @@ from models import cnn, nodes, parse
 from programs import capture, dense, manifest, numbers, program, recorded
 
 TWO_MODELS = """
-    main, side = ort.InferenceSession("main.onnx"), ort.InferenceSession(open("side.onnx", "rb").read())
+    main = ort.InferenceSession("main.onnx")
+    side = ort.InferenceSession(open("side.onnx", "rb").read())
     plain = ort.InferenceSession("plain.onnx")
     for n in range(10):
         feed = {"x": numbered(n, 256).reshape(1, 4, 8, 8)}
