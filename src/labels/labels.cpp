@@ -26,7 +26,7 @@ bool names_a_column(const fs::path& labels) {
 TaskName task_of_labels(const fs::path& labels, const Model& model) {
   if (names_a_column(labels)) return TaskName::classification;
   if (is_coco_name(labels)) return TaskName::detection;
-  if (!is_folder(labels) && model.rank_of(model.graph.outputs[0].name) == 2)
+  if (!is_folder(labels) && model.graph.outputs[0].type.shape.value_or(Shape()).size() == 2)
     return TaskName::classification;
   if (is_folder(labels) && std::ranges::none_of(list_tree(labels), [](const fs::path& file) {
         return file.extension() == ".txt" && !is_paperwork_name(file);
