@@ -51,6 +51,9 @@ class QuantizeOptions(CommonOptions, total=False):
     max_kl: float | None  # Give layers more precision until a language model's KL divergence is this low
     min_sqnr: float | None  # Give layers more precision until the worst output has this SQNR
     min_agreement: float | None  # Give layers more precision until top-1 agreement is this high
+    labels: StrPath | None  # The true answers to --eval, to score both models on: class folders, YOLO or COCO boxes, a PaddleOCR label file, transcripts, or the name of a table's column
+    label_names: StrPath | None  # The model's classes or characters in their order, one on each line (default: from its metadata or the settings beside it)
+    max_label_drop: float | None  # Give layers more precision until the score on --labels is at most this much worse than the float model's
     max_size: float | None  # Give layers 4-bit weights until the model is this small
     prefer: Literal["auto", "integers", "calibrated"] | None  # Use any form that pays on the target, integers wherever possible, or always a calibrated model
     tune: bool | None  # Keep integers only where they are faster on this machine
