@@ -1,5 +1,7 @@
 #include "capture/model_names.h"
 
+#include <absl/strings/ascii.h>
+
 #include "bundle/model_folder.h"
 #include "bundle/replacing.h"
 #include "core/text.h"
@@ -30,8 +32,8 @@ std::string name_model(const fs::path& source, uint64_t digest,
   constexpr size_t kLongestName = 100;
   std::string stem = source.stem().string().substr(0, kLongestName);
   // The name goes through JSON and back, and into shell commands.
-  const auto is_odd = [](unsigned char c) {
-    return c > '~' || (std::isalnum(c) == 0 && !std::string_view("._-+").contains(c));
+  const auto is_odd = [](char c) {
+    return !absl::ascii_isalnum(c) && !std::string_view("._-+").contains(c);
   };
   std::ranges::replace_if(stem, is_odd, '_');
   stem.erase(0, stem.find_first_not_of(".-"));

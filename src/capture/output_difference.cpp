@@ -40,7 +40,8 @@ std::vector<ChangedLines> first_changes(Lines before, Lines after) {
   constexpr size_t kMostChanges = 10;
   constexpr size_t kMostLines = 5;
   const auto shown = [&](Lines lines, size_t count) {
-    return std::vector<std::string>(lines.begin(), lines.begin() + std::min(count, kMostLines));
+    lines = lines.first(std::min(count, kMostLines));
+    return std::vector<std::string>(lines.begin(), lines.end());
   };
   std::vector<ChangedLines> changes;
   for (size_t line = 1; changes.size() < kMostChanges && !(before.empty() && after.empty());) {

@@ -15,7 +15,7 @@ namespace onnxq {
 namespace fs = std::filesystem;
 namespace {
 
-const fs::path& require_new_folder(const fs::path& folder) {
+fs::path require_new_folder(const fs::path& folder) {
   if (std::error_code ignored;
       fs::exists(folder, ignored) && (!is_folder(folder) || !list_folder(folder).empty())) {
     fail_usage("{} exists and is not empty; give a new folder, so that two recordings do not mix",
