@@ -19,6 +19,7 @@ Judge class_judge(const Exam& exam) {
       number_classes(labelled, find_class_names(exam.model, exam.options),
                      read_classes(exam.first).classes, exam.monitor);
   std::vector<int64_t> truth;
+  truth.reserve(exam.set.labels.size());
   for (const Label& label : exam.set.labels) {
     truth.push_back(numbers[std::ranges::lower_bound(labelled, label.text, {}, &NamedClass::name) -
                             labelled.begin()]);

@@ -9,6 +9,7 @@ namespace onnxq {
 
 std::function<ImagePlace(size_t)> image_places(const Exam& exam) {
   std::vector<std::string> files;
+  files.reserve(exam.set.labels.size());
   for (const Label& label : exam.set.labels) files.push_back(label.sample);
   const std::vector<InputSpec> inputs = input_specs(exam.model);
   const auto input = std::ranges::find_if(inputs, [&](const InputSpec& spec) {

@@ -23,6 +23,13 @@ char find_separator(const std::vector<TextLine>& lines) {
   return ' ';
 }
 
+/// Returns whether the cell was between quotation marks.
+bool unquote(std::string& cell) {
+  if (cell.size() < 2 || !cell.starts_with('"') || !cell.ends_with('"')) return false;
+  cell = absl::StrReplaceAll(cell.substr(1, cell.size() - 2), {{"\"\"", "\""}});
+  return true;
+}
+
 }  // namespace
 
 std::string_view trimmed(std::string_view text) {
@@ -61,8 +68,15 @@ std::vector<Label> read_label_list(const fs::path& file) {
     }
     // LJSpeech gives the text as written, and last as spoken.
     const size_t start = separator == '|' ? line.rfind('|') : end;
-    labels.push_back({std::string(trimmed(line.substr(0, end))), place,
-                      std::string(trimmed(line.substr(start + 1)))});
+    std::string_view label = line.substr(start + 1);
+    // PaddleOCR ignores further columns.
+    if (separator == '\t') label = label.substr(0, label.find('\t'));
+    std::string name(trimmed(line.substr(0, end)));
+    std::string value(trimmed(label));
+    // A transcript may be a quotation, so only a name in quotes shows that a spreadsheet wrote
+    // them.
+    if (unquote(name)) unquote(value);
+    labels.push_back({name, place, value});
   }
   return labels;
 }

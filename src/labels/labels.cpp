@@ -45,7 +45,7 @@ LabelSet read_labels(const QuantizeOptions& options, const Task& task, const Sam
       fail_usage("--labels is {}, which does not exist", quote_path(path));
     return {read_label_column(path.string(), samples, options.samples.text, monitor)};
   }
-  const fs::path& place = std::get<fs::path>(options.eval);
+  const auto& place = std::get<fs::path>(options.eval);
   if (std::error_code ignored; !fs::is_regular_file(samples.describe(0), ignored)) {
     fail_usage(
         "--labels names files, and the sample {} is not one file; give --eval a file for "
@@ -210,6 +210,7 @@ LabelScorer open_labels(const Runtime& runtime, const QuantizeOptions& options, 
               return Commit();
             });
         std::vector<LabelScore> scores;
+        scores.reserve(judge.metrics.size());
         for (const Metric& metric : judge.metrics)
           scores.push_back(paired_score(metric, scores.size(), before, after));
         if (!std::exchange(*has_doubted, true))

@@ -19,7 +19,7 @@ namespace {
 std::vector<std::vector<std::string>> usual_label_columns() {
   std::vector<std::vector<std::string>> pairs;
   for (const char* name :
-       {"file_name", "filename", "audio_filepath", "path", "file", "image", "id"}) {
+       {"file_name", "file name", "filename", "audio_filepath", "path", "file", "image", "id"}) {
     for (const char* label :
          {"label", "class", "transcription", "transcript", "sentence", "text", "words"})
       pairs.push_back({name, label});

@@ -150,6 +150,7 @@ Share count_matches(std::vector<Polygon> found, const std::vector<TextRegion>& t
 
 Judge text_region_judge(const Exam& exam) {
   std::vector<std::vector<TextRegion>> truth;
+  truth.reserve(exam.set.labels.size());
   for (const Label& label : exam.set.labels) truth.push_back(parse_regions(label));
   const auto mark = [truth, rules = find_region_rules(exam), locate = image_places(exam)](
                         size_t label, const Answers& answers) {

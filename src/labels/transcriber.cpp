@@ -58,6 +58,18 @@ std::map<int64_t, std::string> read_token_texts(const fs::path& file, const fs::
   return texts;
 }
 
+/// Calibration cuts a generation short, which here would count as missing words.
+GenerationRules rules_for_whole_texts(const fs::path& model) {
+  constexpr size_t kMostTokens = 448;  // Whisper's, for a model that states no limit.
+  GenerationRules rules = read_generation_rules(model);
+  const Settings config(find_beside(model, "config.json"));
+  const Settings generation(find_beside(model, "generation_config.json"));
+  rules.most_tokens = generation.get("max_length", kMostTokens);
+  for (const char* key : {"max_target_positions", "max_position_embeddings"})
+    rules.most_tokens = std::min(rules.most_tokens, config.get(key, rules.most_tokens));
+  return rules;
+}
+
 }  // namespace
 
 std::optional<Transcriber> open_transcriber(const Runtime& runtime, const QuantizeOptions& options,
@@ -77,7 +89,7 @@ std::optional<Transcriber> open_transcriber(const Runtime& runtime, const Quanti
     if (!file_of(part).empty() && !parts.contains(part))
       parts[part] = part == own ? model : load_model(file_of(part));
   }
-  const GenerationRules rules = read_generation_rules(model.file);
+  const GenerationRules rules = rules_for_whole_texts(model.file);
   const auto load = [=](const Runtime& device, const Model& version) -> Runner {
     const auto model_of = [&](ModelPart part) -> const Model& {
       return part == own ? version : parts.at(part);

@@ -71,6 +71,7 @@ Judge transcript_judge(const LabelSet& set, std::function<std::string(const Answ
     return is_speech ? as_spoken(text) : std::string(trimmed(text));
   };
   std::vector<std::string> truth;
+  truth.reserve(set.labels.size());
   for (const Label& label : set.labels) truth.push_back(plain(label.text));
   Judge judge{{{"character_error_rate", true}, {"word_error_rate", true}}};
   if (is_speech) std::ranges::reverse(judge.metrics);

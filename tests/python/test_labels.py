@@ -76,6 +76,7 @@ def test_folders_without_the_models_names_go_by_number_or_order(tmp_path, classi
 LISTS = {
     "paddle.txt": ("", "data/val/{file}\t{name}\n", "utf-8"),
     "windows.txt": ("", "C:\\data\\val\\{file}\t{name} \r\n\r\n", "utf-16"),
+    "quoted.txt": ("", '"{file}"\t"{name}"\tchecked\n', "utf-8"),
     "imagenet.txt": ("", "{file} {number}\r", "utf-8-sig"),
     "ljspeech.csv": ("", '{stem}|"said|{name}\n', "utf-8"),
     "excel.csv": ("Label;File_Name\r\n", '"{name}";{file}\r\n', "utf-8-sig"),
