@@ -6,6 +6,8 @@ include(GNUInstallDirs)
 file(CONFIGURE OUTPUT generated/empty.cpp CONTENT "")
 add_library(onnxq SHARED ${PROJECT_BINARY_DIR}/generated/empty.cpp)
 add_library(onnxq::onnxq ALIAS onnxq)
+# To Ninja, the name `onnxq` means the command, which has it as its file name.
+add_custom_target(onnxq_library DEPENDS onnxq)
 set_target_properties(onnxq PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 target_link_libraries(onnxq PRIVATE $<LINK_LIBRARY:WHOLE_ARCHIVE,onnxq_core>)
