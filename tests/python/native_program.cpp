@@ -46,7 +46,7 @@ void run_every_way(const char* path) {
       from_file.RunAsync(settings, &x, &input, 1, &y, &output, 1, finish, &done);
       done.get_future().wait();
     }
-    std::printf("%.6f\n", output.GetTensorData<float>()[0]);
+    std::puts(std::to_string(output.GetTensorData<float>()[0]).c_str());
   }
 }
 
