@@ -33,7 +33,11 @@ const std::vector<std::string> kPieces{
     "n# = Neg(v) t# = Exp(n#) d# = Add(t#, two) y = Div(v, d#)",
     "z# = Div(v, root) t# = Erf(z#) g# = Add(t#, one) m# = Mul(v, g#) y = Mul(m#, half)",
     "z# = Div(v, root) t# = Erf(z#) g# = Add(t#, one) m# = Mul(v, g#) y = Mul(m#, $)",
+    ("c# = Conv(v, w, b) z# = Div(c#, root) t# = Erf(z#) g# = Add(t#, one) m# = Mul(c#, g#) "
+     "y = Mul(m#, half)"),
     "t# = ReduceMean<axes=[2,3]>(v) y = Mul(v, t#)",
+    "t# = GlobalAveragePool(v) m# = Mul(v, t#) y = Add(v, m#)",
+    "t# = GlobalAveragePool(v) m# = Mul(v, t#) y = Add(t#, m#)",
     "c# = Cast<to=11>(v) t# = ReduceMean<axes=[2,3]>(c#) f# = Cast<to=1>(t#) y = Add(v, f#)",
     ("m# = ReduceMean<axes=[-1]>(v) d# = Sub(v, m#) s# = Mul(d#, d#) t# = ReduceMean<axes=[3]>(s#) "
      "e# = Add(t#, half) q# = Sqrt(e#) n# = Div(d#, q#) g# = Mul(n#, $) y = Add(g#, $)"),
