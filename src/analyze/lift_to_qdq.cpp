@@ -1,6 +1,7 @@
 // The inputs of the com.microsoft operators are as in ONNX Runtime's docs/ContribOperators.md.
 #include "analyze/lift_to_qdq.h"
 
+#include "analyze/model_form.h"
 #include "emit/kernel_nodes.h"
 #include "graph/edit.h"
 #include "graph/flow.h"
@@ -44,6 +45,7 @@ class Lifter {
 
   /// They may take the names of the packed codes, so they wait until those have been read.
   NameMap<Tensor> unpacked_codes;
+  bool has_row_blocks = false;
 
  private:
   static Coded coded_at(const Node& node, size_t slot) {
@@ -158,12 +160,44 @@ class Lifter {
     Node node = *product;
     node.outputs = scaling.outputs;
     node.name = model_.node_names.fresh(node.name);
-    lift_product(node, {product->input(0), scales->input(0), product->input(2)},
+    lift_product(node, dequantize({product->input(0), scales->input(0), product->input(2)}),
                  {product->input(1), scales->input(1), product->input(3)});
     return true;
   }
 
-  void lift_product(Node node, const Coded& left, const Coded& weight) {
+  /// `scaling` gives each row of a product its scale back. The input gets a pair with one block for
+  /// each row.
+  bool lift_row_product(const Node& scaling) {
+    const Node* product = index_.producer(scaling.input(0));
+    const Node* rounding = product ? index_.producer(product->input(0)) : nullptr;
+    if (!rounding || !rounds_rows(index_, *rounding) || !model_.constant(product->input(1)))
+      return false;
+    const Coded weight{product->input(1), product->input(3), product->input(5)};
+    const std::string& input = index_.producer(rounding->input(0))->input(0);
+    std::string& real = dequantized_[rounding->output()];
+    if (real.empty()) {
+      const Coded rows{model_.tensor_names.fresh(input, "_QuantizeLinear_Output"),
+                       append_node(model_, nodes_, "Mul", {scaling.input(1), rounding->input(1)},
+                                   input + "_step")};
+      const int64_t width =
+          model_.constant(weight.codes)->shape.at(transposed_.contains(weight.codes) ? 1 : 0);
+      real = model_.tensor_names.fresh(input, "_DequantizeLinear_Output");
+      append_step("QuantizeLinear", input, rows, rows.codes);
+      nodes_.back().attributes = {{"axis", int64_t{-1}},
+                                  {"block_size", width},
+                                  {"output_dtype", static_cast<int64_t>(DataType::int8)}};
+      append_step("DequantizeLinear", rows.codes, rows, real);
+      nodes_.back().attributes = {{"axis", int64_t{-1}}, {"block_size", width}};
+      has_row_blocks = true;
+    }
+    Node node = *product;
+    node.outputs = scaling.outputs;
+    node.name = model_.node_names.fresh(node.name);
+    lift_product(node, std::string(real), weight);
+    return true;
+  }
+
+  void lift_product(Node node, const std::string& input, const Coded& weight) {
     const bool convolves = node.is("ConvInteger");
     const bool is_gemm = !convolves && model_.rank_of(weight.codes) == 2 &&
                          model_.constant(weight.codes) && was_transposed(weight.codes);
@@ -172,7 +206,6 @@ class Lifter {
         model_.constants[weight.codes] = transposed(*model_.constant(weight.codes));
       node.attributes["transB"] = int64_t{1};
     }
-    const std::string input = dequantize(left);
     finish(node,
            convolves ? "Conv"
            : is_gemm ? "Gemm"
@@ -323,9 +356,6 @@ class Lifter {
              {input, dequantize({node.input(1), node.input(4), node.input(7)}, 1), node.input(2),
               node.input(5), node.input(8)},
              {});
-    } else if (node.op == "MatMulIntegerToFloat" && node.input(6).empty()) {
-      lift_product(node, {node.input(0), node.input(2), node.input(4)},
-                   {node.input(1), node.input(3), node.input(5)});
     } else if (node.op == "QEmbedLayerNormalization") {
       lift_embeddings(node);
     } else if (node.is("Transpose") && codes && codes->rank() == 2 && bit_width(codes->type) == 8 &&
@@ -339,7 +369,7 @@ class Lifter {
       inputs[0] = dequantize({node.input(0), parameters.scale, parameters.zero_point});
       finish(node, node.op, std::move(inputs), parameters);
     } else {
-      return (node.is("Mul") && lift_integer_product(node)) ||
+      return (node.is("Mul") && (lift_integer_product(node) || lift_row_product(node))) ||
              (node.op == "MatMulNBits" && lift_blocks(node)) ||
              (node.op == "GatherBlockQuantized" && lift_block_lookup(node)) ||
              (node.op == "DynamicQuantizeLSTM" && lift_lstm(node));
@@ -366,7 +396,8 @@ Model lift_to_qdq(Model quantized, const Model& original) {
   for_each_graph(quantized.graph, [&](Graph& graph) { lifter.lift(graph); });
   for (auto& [name, codes] : lifter.unpacked_codes) quantized.constants[name] = std::move(codes);
   remove_dead_code(quantized);
-  raise_opset(quantized, lifter.unpacked_codes.empty() ? kWorkingOpset : kWideCodesOpset);
+  raise_opset(quantized, lifter.unpacked_codes.empty() && !lifter.has_row_blocks ? kWorkingOpset
+                                                                                 : kWideCodesOpset);
   return quantized;
 }
 

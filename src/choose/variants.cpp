@@ -244,7 +244,7 @@ Variant centred(const Study& study, Variant variant, bool scales_rows) {
 }
 
 Variant weights_variant(const Study& study, bool scales_rows) {
-  return study.rotated ? *study.rotated : centred(study, {study.subject.prepared}, has_blocks);
+  return study.rotated ? *study.rotated : centred(study, {study.subject.prepared}, scales_rows);
 }
 
 Variant scaled_by_inputs(const Study& study, const Variant& variant) {

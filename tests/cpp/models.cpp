@@ -23,8 +23,9 @@ Tensor random_tensor(const Shape& shape, std::mt19937& random, float lowest, flo
 }
 
 Model make_model(const std::string& graph, int opset, float unevenness) {
-  Model model = parse_model(fmt::format(
-      R"(<ir_version: 10, opset_import: ["" : {}, "com.microsoft" : 1]> test {})", opset, graph));
+  Model model = parse_model(
+      fmt::format(R"(<ir_version: 10, opset_import: ["" : {}{}]> test {})", opset,
+                  graph.contains("com.microsoft") ? R"(, "com.microsoft" : 1)" : "", graph));
   std::mt19937 random(7);
   std::erase_if(model.graph.inputs, [&](const Port& port) {
     if (!std::string_view("wbp").contains(port.name[0])) return false;

@@ -58,6 +58,7 @@ def test_debug_and_inspect_read_it(job):
     files = ["--float-model", result.source, "--qdq-model", result.path]
     said = onnxq("debug", *files, "-c", work.calibration, "--sensitivity").stdout
     assert "wa" in said and "wb" in said
+    assert "Not compared" not in said
 
 
 @pytest.mark.parametrize(
