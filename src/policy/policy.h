@@ -50,9 +50,9 @@ struct Policy {
   double noise_when_far_off = 0.1;
   /// A KL divergence counts as this much noise, since one changed token changes all that follow.
   double noise_of_divergence = 2;
-  /// A decoder is costed for a turn of a chat: a prompt with its history, and a shorter reply.
-  double prompt_tokens = 512;
-  double reply_tokens = 128;
+  /// A decoder is costed for a turn of a chat: a prompt, and a reply as long.
+  double prompt_tokens = 256;
+  double reply_tokens = 256;
   /// Rounded activations make a model depend on its inputs' ranges and on the runtime's kernels, so
   /// they must make it this much faster.
   double least_speedup = 1.1;

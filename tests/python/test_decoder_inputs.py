@@ -114,7 +114,8 @@ def test_whispers_language_is_honoured_in_each_spelling(tmp_path, settings, prom
 def test_an_unknown_language_is_named(tmp_path):
     folder = save_translator(tmp_path / "model", **WHISPER, language="elvish")
     said = refused(folder / "decoder_model.onnx", write_text(tmp_path / "text.txt"))
-    assert "generation_config.json" in said and "`elvish`" in said
+    assert "generation_config.json" in said
+    assert "`elvish`" in said
 
 
 def generated(folder, text):
@@ -138,7 +139,8 @@ def test_an_encoder_decoder_is_also_run_as_a_whole(tmp_path):
     same = sum(generated(folder, text) == generated(output, text) for text in passages(6))
     whole = json.loads(report.read_text())["models"][-1]["whole_run"]
     assert (whole["samples"], whole["same_outputs"], whole["tokens"]) == (6, same, 6 * 64)
-    assert whole["changed_tokens"] >= 6 - same and whole["speed"]["float_ms"] > 0
+    assert whole["changed_tokens"] >= 6 - same
+    assert whole["speed"]["float_ms"] > 0
     assert f"the same for {same} of 6 calibration samples" in said
 
 

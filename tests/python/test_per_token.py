@@ -57,7 +57,8 @@ def test_debug_and_inspect_read_it(job):
     assert "dynamic" in onnxq("inspect", result.path).stdout
     files = ["--float-model", result.source, "--qdq-model", result.path]
     said = onnxq("debug", *files, "-c", work.calibration, "--sensitivity").stdout
-    assert "wa" in said and "wb" in said
+    assert "wa" in said
+    assert "wb" in said
     assert "Not compared" not in said
 
 
