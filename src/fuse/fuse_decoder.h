@@ -20,9 +20,9 @@ struct Fusion {
   std::string obstacle;
 };
 
-/// `model` is a prepared one. Each result was compared with it on padded batches, a filled cache
+/// `given` is a prepared model. Each result was compared with it on padded batches, a filled cache
 /// and a sequence beyond any window.
-Fusion fuse_decoder(const Runtime& runtime, const Model& model, const FusionOptions& options);
+Fusion fuse_decoder(const Runtime& runtime, const Model& given, const FusionOptions& options);
 
 /// The most tokens that the settings beside the model allow, if they say.
 std::optional<int64_t> context_length(const Model& model);

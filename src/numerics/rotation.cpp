@@ -16,11 +16,12 @@ class Rotation {
       : block_(size & -size), signs_(size), hartley_(size / block_, size / block_) {
     std::mt19937 random(static_cast<uint32_t>(size));
     for (float& sign : signs_)
-      sign = (random() % 2 == 0 ? 1 : -1) / std::sqrt(static_cast<float>(size));
+      sign = (random() % 2 == 0 ? 1.0F : -1.0F) / std::sqrt(static_cast<float>(size));
     const Eigen::Index blocks = hartley_.rows();
     for (Eigen::Index i = 0; i < hartley_.size(); ++i) {
-      const double angle = 2 * std::numbers::pi * static_cast<double>(i / blocks * (i % blocks)) /
-                           static_cast<double>(blocks);
+      const Eigen::Index turns = i / blocks * (i % blocks);  // The column times the row.
+      const double angle =
+          2 * std::numbers::pi * static_cast<double>(turns) / static_cast<double>(blocks);
       hartley_(i) = static_cast<float>(std::cos(angle) + std::sin(angle));
     }
   }
