@@ -17,16 +17,26 @@ START = f"""
     scale = Constant<value_float = {HEAD_SIZE**-0.5}>()
     zero = Constant<value_float = 0.0>()
     hidden = Constant<value_float = -3.0e38>()
+    gain = Constant<value_floats = {[1.0, 0.5] * (WIDTH // 2)}>()
     one = Constant<value_int = 1>()
     by_head = Constant<value_ints = [0, 0, {HEADS}, {HEAD_SIZE}]>()
     by_token = Constant<value_ints = [0, 0, {WIDTH}]>()
     key_axes = Constant<value_ints = [1, 2]>()
     query_axes = Constant<value_ints = [1, 3]>()
-    places = CumSum<exclusive = 1>(attention_mask, one)
+    ones = Max(attention_mask, one)
+    places = CumSum<exclusive = 1>(ones, one)
+    length = Shape<start = 1>(input_ids)
+    first_new = Neg(length)
+    end = Shape<start = 1>(attention_mask)
+    token_axis = Constant<value_ints = [1]>()
+    new_places = Slice(places, first_new, end, token_axis)
     key_places = Unsqueeze(places, key_axes)
-    query_places = Unsqueeze(position_ids, query_axes)
+    query_places = Unsqueeze(new_places, query_axes)
     is_future = Greater(key_places, query_places)
-    mask = Where(is_future, hidden, zero)
+    key_flags = Unsqueeze(attention_mask, key_axes)
+    is_padding = Less(key_flags, one)
+    is_hidden = Or(is_future, is_padding)
+    mask = Where(is_hidden, hidden, zero)
     stream0 = Gather(table, input_ids)
 """
 
@@ -37,7 +47,8 @@ def _norm(source: str, name: str) -> str:
     {name}_mean = ReduceMean<axes = [-1]>({name}_squares)
     {name}_power = Add({name}_mean, epsilon)
     {name}_root = Sqrt({name}_power)
-    {name} = Div({source}, {name}_root)
+    {name}_unit = Div({source}, {name}_root)
+    {name} = Mul({name}_unit, gain)
     """
 
 
@@ -81,7 +92,7 @@ def save(path: Path) -> int:
     present = (f'float[1, {HEADS}, total, {HEAD_SIZE}] "present.{name}"' for name in CACHES)
     model = onnx.parser.parse_model(f"""
     <ir_version: 8, opset_import: ["": 17]>
-    decoder (int64[1, n] input_ids, int64[1, total] attention_mask, int64[1, n] position_ids,
+    decoder (int64[1, n] input_ids, int64[1, total] attention_mask,
              {", ".join(past)}) => (float[1, n, {VOCABULARY}] logits, {", ".join(present)}) {{
         {START} {"".join(map(_layer, range(LAYERS)))} {_norm(f"stream{LAYERS}", "last")}
         logits = MatMul(last, head)
@@ -113,6 +124,5 @@ def prompt(tokens: int, seed: int) -> dict[str, NDArray[np.generic]]:
     return {
         "input_ids": ids,
         "attention_mask": np.ones_like(ids),
-        "position_ids": np.arange(tokens)[None],
         **{f"past_key_values.{name}": empty for name in CACHES},
     }

@@ -50,7 +50,7 @@ std::vector<TrialResult> study_attention(const Runtime& runtime, const Model& mo
   } else {
     trials.insert(trials.end(), {{2, 6, 0, Padding::left}, {2, 1, 6, Padding::left}});
   }
-  for (const Trial& trial : trials) run(trial, {});
+  for (const Trial& trial : trials) run(fit_trial(inputs, trial), {});
   if (std::ranges::none_of(sites, has_rotary)) return results;
   Trial far = kShortTrial;
   far.position_offset =

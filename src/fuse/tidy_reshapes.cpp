@@ -33,7 +33,7 @@ NameMap<Shapes> trace_shapes(const Runtime& runtime, const Model& model) {
   NameMap<Shapes> shapes;
   for (size_t i = 0; i < kShapeTrials.size(); ++i) {
     Tape tape;
-    recorder.run(make_trial(inputs, kShapeTrials[i]), tape);
+    recorder.run(make_trial(inputs, fit_trial(inputs, kShapeTrials[i])), tape);
     for (const auto& [name, seen] : tape) shapes[name][i] = seen.shape;
   }
   return shapes;

@@ -14,7 +14,7 @@ constexpr int64_t kPadded = 2;
 
 /// `position` counts from the start of the cache.
 bool is_real(const Trial& trial, int64_t row, int64_t position) {
-  if (row == 0 || trial.padding == Padding::none) return true;
+  if ((row == 0 && trial.batch > 1) || trial.padding == Padding::none) return true;
   return trial.padding == Padding::left ? position >= kPadded
                                         : position < trial.past + trial.length - kPadded;
 }
@@ -61,6 +61,12 @@ std::string describe(const Trial& trial) {
 }
 
 }  // namespace
+
+Trial fit_trial(const InputSpecs& inputs, Trial trial) {
+  const std::optional<Shape>& shape = find_sequence(inputs)->shape;
+  if (shape && !shape->empty() && shape->front() == 1) trial.batch = 1;
+  return trial;
+}
 
 Sample make_trial(const InputSpecs& inputs, const Trial& trial) {
   std::mt19937 random(static_cast<uint32_t>(trial.length + 16 * trial.past));

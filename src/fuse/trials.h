@@ -6,7 +6,7 @@
 
 namespace onnxq {
 
-/// Where all but the first sequence of a batch have two tokens of padding.
+/// Where a lone sequence, or all but the first of a batch, have two tokens of padding.
 enum class Padding { none, left, right };
 
 struct Trial {
@@ -17,6 +17,9 @@ struct Trial {
   /// Added to `position_ids`, since some rotary embeddings change their frequencies far out.
   int64_t position_offset = 0;
 };
+
+/// With one sequence, if the model takes no more.
+Trial fit_trial(const InputSpecs& inputs, Trial trial);
 
 /// Seeded random tokens and cache entries.
 Sample make_trial(const InputSpecs& inputs, const Trial& trial);

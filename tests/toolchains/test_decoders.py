@@ -221,6 +221,18 @@ def test_attention_that_does_more_is_left_alone_with_the_reason(here, exported):
     assert operators("out.onnx")["Softmax"] == 2
 
 
+def test_an_export_for_one_sequence_at_a_time_is_fused_too(here, exported):
+    model = onnx.load(exported("llama") / "model.onnx")
+    for port in [*model.graph.input, *model.graph.output]:
+        port.type.tensor_type.shape.dim[0].dim_value = 1
+    onnx.save(model, "one.onnx")
+    quantize("one.onnx", "--weights-only", "--save-float", "fused.onnx", output="out.onnx")
+    assert operators("out.onnx")["GroupQueryAttention"] == 2
+    padded = [[0] * 3 + [1] * 20]
+    wanted, got = (converse(path, padded, [9, 1, 13]) for path in ("one.onnx", "fused.onnx"))
+    assert decibels(wanted, got) > 90
+
+
 def test_no_fusion_leaves_the_exported_operators(here, exported):
     quantize(exported("llama"), "-c", "text.txt", "--no-fusion", "--bundle", "genai")
     assert operators("out/model.onnx")["Softmax"] == 2
