@@ -116,9 +116,8 @@ std::deque<Menu> ranged_menus(const Study& study, std::optional<Observed> observ
   Variant variant =
       is_calibrated(main)
           ? Variant{study.subject.prepared}
-          : weights_variant(study, std::ranges::any_of(study.constraints.forms, [](Form form) {
-                              return has_blocks(form) || form == Form::by_token;
-                            }));
+          : weights_variant(study, main == Form::by_token ||
+                                       std::ranges::any_of(study.constraints.forms, has_blocks));
   if (is_calibrated(main) || equalizes) {
     if (!observed || !observed->serves(main, variant)) observed.emplace(study, main, variant);
     variant = observed->calibrate();
