@@ -23,8 +23,7 @@ std::vector<QuantizeReport> bundle_for_genai(const ModelSet& models, const fs::p
   const bool has_config = !find_beside(product.source, kGenaiConfig).empty();
   FileClaims claims;
   claims.add_options(options);
-  const Model source = claims.load("the model", product.source);
-  require_genai_decoder(source);
+  require_genai_decoder(claims.load("the model", product.source));
   if (!has_config) claims.write("the settings in --output", output / kGenaiConfig);
   if (std::error_code ignored; !has_config && fs::exists(output / kGenaiConfig, ignored) &&
                                !fs::exists(output / product.name, ignored)) {

@@ -4,14 +4,12 @@
 
 #include "bundle/each_model.h"
 #include "bundle/external_data.h"
-#include "bundle/genai_model.h"
 #include "bundle/model_folder.h"
 #include "bundle/quantize_files.h"
 #include "bundle/replacing.h"
 #include "bundle/whole_run.h"
 #include "data/bytes.h"
 #include "data/python_process.h"
-#include "data/settings.h"
 
 namespace onnxq {
 namespace fs = std::filesystem;
@@ -119,10 +117,6 @@ std::vector<QuantizeReport> quantize_into_folder(const fs::path& source,
         }
         return report;
       });
-  if (const auto& [model, name] = products[0];
-      options.bundle == Bundle::genai && find_beside(model, kGenaiConfig).empty())
-    write_whole(folder.stage(kGenaiConfig),
-                genai_config(load_model(folder.stage(name)), name, model));
   folder.commit(json);
   return reports;
 }

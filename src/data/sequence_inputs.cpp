@@ -172,6 +172,11 @@ const InputSpec* find_role(const InputSpecs& inputs, InputRole role) {
   return &*std::ranges::find_if(inputs, may_be_tokens);
 }
 
+bool follows_encoder(const InputSpecs& inputs) {
+  return find_role(inputs, InputRole::encoder_states) ||
+         find_role(inputs, InputRole::encoder_cache);
+}
+
 const InputSpec* find_sequence(const InputSpecs& inputs) {
   for (const InputRole role : {InputRole::waveform, InputRole::tokens}) {
     if (const InputSpec* input = find_role(inputs, role)) return input;

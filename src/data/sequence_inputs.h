@@ -30,6 +30,9 @@ InputRole role_of(const InputSpec& input);
 /// [batch, position] input of integers that has no other role.
 const InputSpec* find_role(const InputSpecs& inputs, InputRole role);
 
+/// Whether a decoder reads what an encoder gave, directly or from its cache.
+bool follows_encoder(const InputSpecs& inputs);
+
 /// The input whose first two axes are the batch and the positions, or null.
 const InputSpec* find_sequence(const InputSpecs& inputs);
 

@@ -14,11 +14,6 @@ namespace onnxq {
 namespace fs = std::filesystem;
 namespace {
 
-bool follows_encoder(const InputSpecs& inputs) {
-  return find_role(inputs, InputRole::encoder_states) ||
-         find_role(inputs, InputRole::encoder_cache);
-}
-
 /// Nothing for a model that runs by itself, with or without a cache.
 std::optional<ModelPart> decoder_part(const Model& model, const InputSpecs& inputs) {
   using enum InputRole;

@@ -62,8 +62,7 @@ bool can_write_samples(const Model& model, const SampleOptions& options) {
   const InputSpec* ids = find_role(inputs, tokens);
   std::error_code ignored;
   return ids && (!ids->shape || ids->shape->back() < 0) && find_role(inputs, cache) &&
-         !find_role(inputs, encoder_states) && !find_role(inputs, encoder_cache) &&
-         !fillable_names(inputs).empty() && options.state.empty() &&
+         !follows_encoder(inputs) && !fillable_names(inputs).empty() && options.state.empty() &&
          std::ranges::contains(model.graph.outputs, "logits", &Port::name) &&
          std::filesystem::is_regular_file(find_tokenizer(options.text, model.file), ignored);
 }

@@ -86,8 +86,7 @@ Fusion fuse_decoder(const Runtime& runtime, const Model& given, const FusionOpti
   using enum InputRole;
   const InputSpecs inputs = input_specs(given);
   const auto is_fused = [](const Node& node) { return node.op == "GroupQueryAttention"; };
-  if (!find_role(inputs, cache) || find_role(inputs, cache_switch) ||
-      find_role(inputs, encoder_states) || find_role(inputs, encoder_cache) ||
+  if (!find_role(inputs, cache) || find_role(inputs, cache_switch) || follows_encoder(inputs) ||
       std::ranges::any_of(given.graph.nodes, is_fused))
     return {};
   Fusion result;
