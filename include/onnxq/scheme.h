@@ -22,7 +22,9 @@ enum class TargetName {
   wasm,
   webgpu,
   yscv,
-  generic
+  generic,
+  cuda,
+  rknn
 };
 enum class Symmetry { symmetric, asymmetric };
 
@@ -41,7 +43,9 @@ constexpr auto choices(TargetName /*tag*/) {
                                             {"wasm", wasm},
                                             {"webgpu", webgpu},
                                             {"yscv", yscv},
-                                            {"generic", generic}});
+                                            {"generic", generic},
+                                            {"cuda", cuda},
+                                            {"rknn", rknn}});
 }
 
 constexpr auto choices(Symmetry /*tag*/) {

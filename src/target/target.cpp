@@ -17,7 +17,9 @@ const Target& target_named(TargetName name) {
                                            wasm_target(),
                                            webgpu_target(),
                                            yscv_target(),
-                                           generic_target()};
+                                           generic_target(),
+                                           cuda_target(),
+                                           rknn_target()};
   return *std::ranges::find(targets, name, &Target::name);
 }
 

@@ -5,10 +5,12 @@
 
 namespace onnxq {
 
+Target cuda_target();
 Target generic_target();
 Target onnx_runtime_target(TargetName name);
 Target openvino_target();
 Target qnn_target();
+Target rknn_target();
 Target tensorrt_target();
 Target wasm_target();
 Target webgpu_target();
