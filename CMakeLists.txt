@@ -80,7 +80,7 @@ target_precompile_headers(onnxq_core PRIVATE
   <string> <unordered_map> <unordered_set> <variant> <vector> <fmt/format.h> <fmt/ranges.h>)
 compile_by_folder(onnxq_core)
 # These folders walk graphs and write reports; the loops over samples and weights are in the others.
-optimize_lightly(onnxq_core analyze bundle capture choose emit feed fuse graph labels match nnapi
+optimize_lightly(onnxq_core analyze bundle capture choose costs emit feed fuse graph labels match nnapi
   pipeline plan prepare replay report request rotate runtime target)
 # Highway includes this file once per instruction set.
 set_source_files_properties(src/numerics/kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -31,13 +31,14 @@ Command try_command();
 Command debug_command();
 Command inspect_command();
 Command calibrate_command();
+Command costs_command();
 Command samples_command();
 Command nnapi_command();
 Command completion_command();
 
 inline std::vector<Command> all_commands() {
   return {quantize_command(), capture_command(), try_command(),
-          debug_command(),    inspect_command(), calibrate_command(),
+          debug_command(),    inspect_command(), calibrate_command(), costs_command(),
           samples_command(),  nnapi_command(),   completion_command()};
 }
 

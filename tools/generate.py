@@ -14,6 +14,7 @@ COMMANDS = [
     "debug",
     "inspect",
     "calibrate",
+    "costs",
     "samples",
     "nnapi",
     "completion",

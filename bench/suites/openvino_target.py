@@ -1,17 +1,15 @@
 """Accuracy, speed and integer kernels of --target openvino, in OpenVINO."""
 
-import sys
 from pathlib import Path
-from typing import Any
 
 from bench import inference, zoo
-from bench.entry import Array, Entry, Feed, read_feed, sample_files
+from bench.consumers.openvino_cpu import Compiled
+from bench.entry import Entry, read_feed, sample_files
 from bench.settings import Settings
 from bench.table import Column, Table
 from bench.tools import PEERS, Job, Onnxq, Tool, quantize
 
 MODELS = ("ocr_det", "ocr_rec", "resnet18")
-LAYERS = {"Convolution", "Deconvolution", "FullyConnected", "MatMul"}
 TIMING_SECONDS = 5
 COLUMNS = {
     "model": Column("Model"),
@@ -22,33 +20,9 @@ COLUMNS = {
 }
 
 
-class _Compiled:
-    """A model in OpenVINO on one thread, with the `run` of ONNX Runtime's sessions."""
-
-    def __init__(self, model: Path) -> None:
-        # Its converter, which reports usage over the network, is not needed to read ONNX.
-        sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
-        import openvino
-
-        settings = {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": "f32"}
-        self.model = openvino.Core().compile_model(model, "CPU", settings)
-
-    def run(self, _: None, feed: Feed) -> list[Array]:
-        return [self.model(feed)[0]]
-
-    def integer_layers(self) -> str:
-        kernels: list[Any] = [op.get_rt_info() for op in self.model.get_runtime_model().get_ops()]
-        types = [
-            k["runtimePrecision"].astype(str)
-            for k in kernels
-            if k["layerType"].astype(str) in LAYERS
-        ]
-        return f"{sum(name.lower() in ('u8', 'i8') for name in types)} of {len(types)}"
-
-
 def _score(name: str, entry: Entry, models: dict[str, Path], table: Table) -> None:
     files = sample_files(entry.evaluation)
-    compiled = {tool: _Compiled(path) for tool, path in {"float": entry.model, **models}.items()}
+    compiled = {tool: Compiled(path) for tool, path in {"float": entry.model, **models}.items()}
     outputs = {tool: inference.run_samples(model, files, 1) for tool, model in compiled.items()}
     times = inference.time_interleaved(compiled, [read_feed(files[0])], TIMING_SECONDS)
     for tool, model in compiled.items():

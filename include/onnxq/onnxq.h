@@ -3,6 +3,7 @@
 
 #include "onnxq/calibrate.h"
 #include "onnxq/capture.h"
+#include "onnxq/costs.h"
 #include "onnxq/debug.h"
 #include "onnxq/error.h"
 #include "onnxq/folders.h"

@@ -67,6 +67,7 @@ struct QuantizeOptions {
   std::filesystem::path labels;  ///< A file, a folder, or the name of a table's column.
   std::filesystem::path label_names;
   std::optional<double> max_label_drop;
+  std::filesystem::path costs;
 };
 
 void declare_options(QuantizeOptions& options, auto&& declare) {
@@ -114,6 +115,8 @@ void declare_options(QuantizeOptions& options, auto&& declare) {
   declare(options.prefer, Option{"prefer", "KIND",
                                  "Use any form that pays on the target, integers wherever "
                                  "possible, or always a calibrated model"});
+  declare(options.costs,
+          Option{"costs", "FILE", "Choose forms by what `onnxq costs` measured on your device"});
   declare(options.tune,
           Option{"tune", "", "Keep integers only where they are faster on this machine"});
   declare_options(options.scheme, declare);

@@ -111,6 +111,7 @@ std::optional<double> narrow_forms(Study& study, const Observed& observed) {
   std::vector<Form> kept = constraints.forms;
   std::erase_if(kept, [&](Form form) { return std::ranges::contains(rounding, form); });
   double time = 1;
+  double safe_time = 1;
   std::optional<double> speedup;
   for (const Form form : rounding) {
     // The menu's model was rewritten for calibrated integers, and no other form gains by that.
@@ -118,8 +119,10 @@ std::optional<double> narrow_forms(Study& study, const Observed& observed) {
         is_calibrated(form) ? 1 : time / allocate(menu, kept, kTimeAlone).figures.time;
     kept.push_back(form);
     const double with_it = scale * allocate(menu, kept, kTimeAlone).figures.time;
-    if (time >= kPolicy.least_speedup * with_it) {
+    // Forms that measure their ranges as they run are rivals for each layer, not for the model.
+    if ((is_dynamic(form) ? safe_time : time) >= kPolicy.least_speedup * with_it) {
       time = with_it;
+      if (row_of(form).input == Rounding::by_block) safe_time = time;
       continue;
     }
     if (constraints.requires_form && form == constraints.scheme.form) {

@@ -75,6 +75,16 @@ void inherit_rewrites(const Replay& from, Replay& to) {
   to.is_scaled_first = from.is_scaled_first;
 }
 
+GateFactors gate_factors(const Study& study) {
+  const Scheme& scheme = study.constraints.scheme;
+  const std::optional<Replay>& replay = study.constraints.replay;
+  const Node product{.op = "Mul"};
+  const bool leaves_gates_whole = scheme.coverage != Coverage::everything &&
+                                  !find_kernel(scheme.target, Form::integer, product);
+  return (replay ? replay->scales_after_gates : leaves_gates_whole) ? GateFactors::after
+                                                                    : GateFactors::before;
+}
+
 /// `unscaled` is the model before equalization.
 Variant with_ranges(const Study& study, Form form, Model model, Statistics statistics,
                     const Model& unscaled) {
@@ -171,7 +181,7 @@ Variant with_sensitivities(const Study& study, Variant variant) {
 Equalizer::Equalizer(const Study& study, std::shared_ptr<const Variant> unscaled)
     : base(std::move(unscaled)), ties(find_channel_ties(base->model, [&](const Node& node) {
         return must_stay(base->model, study.constraints, node);
-      })) {
+      }, gate_factors(study))) {
   const std::optional<Replay>& replay = study.constraints.replay;
   const bool replays_old_file = replay && !replay->scaled;
   const double share =
@@ -215,6 +225,7 @@ Variant Equalizer::apply(const Study& study, Form form) const {
   keep_headroom(variant, base->calibration.statistics, plausible);
   inherit_rewrites(base->replay, variant.replay);
   variant.replay.is_equalized = true;
+  variant.replay.scales_after_gates = gate_factors(study) == GateFactors::after;
   variant.replay.scaled.emplace();
   for (const FactorProposal& proposal : proposals)
     variant.replay.scaled->push_back(proposal.tensors.front()->name);

@@ -2,11 +2,13 @@
 
 #include <numeric>
 
+#include "data/sequence_inputs.h"
 #include "graph/channels.h"
 #include "graph/index.h"
 #include "graph/layer.h"
 #include "plan/operators.h"
 #include "policy/policy.h"
+#include "runtime/sample_loop.h"
 #include "task/infer.h"
 
 namespace onnxq {
@@ -35,9 +37,7 @@ double tokens_of(const Model& model, const Statistics& statistics) {
 /// A prompt and the steps after it cost as much as their runs would with the mean number of tokens,
 /// since costs are linear. What follows an encoder has next to no prompt.
 double tokens_per_run(const Model& model) {
-  const bool follows_encoder = std::ranges::any_of(
-      model.graph.inputs, [](const Port& port) { return port.name.contains("encoder"); });
-  return follows_encoder
+  return follows_encoder(input_specs(model))
              ? 1
              : (kPolicy.prompt_tokens + kPolicy.reply_tokens) / (1 + kPolicy.reply_tokens);
 }
@@ -154,10 +154,10 @@ class Estimator {
   Work work_of(const Node& node) const {
     if (node.is("Conv")) {
       const std::optional<Layer> layer = as_layer(model_, node);
-      return layer ? workload_.costs.work_of_conv(*layer) : Work::dense_unaligned;
+      return layer ? work_of_conv(*layer) : Work::dense_unaligned;
     }
-    if (multiplies(node))
-      return node.is("ConvTranspose") || weights_of(node) == 0 ? Work::dense : Work::product;
+    if (node.is("ConvTranspose")) return Work::transposed;
+    if (multiplies(node)) return weights_of(node) == 0 ? Work::dense : Work::product;
     if (node.is_any({"AveragePool", "MaxPool"})) return Work::pool;
     if (node.is_any({"GlobalAveragePool", "ReduceMean"})) return Work::broadcast;
     const auto is_swish = [&](const std::string& name) {

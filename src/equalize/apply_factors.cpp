@@ -116,6 +116,12 @@ class Rescaler {
         const Tensor* constant = model_.float_constant(name);
         if (constant) name = add_vector(*output, output->dividing(constant->values<float>()));
       }
+    } else if (output && adjustment == Adjustment::divide_output) {
+      const std::string real = model_.tensor_names.fresh(node.output(), "_real");
+      Node division =
+          make_node(model_, "Mul", {real, add_vector(*output, output->inverse())}, node.output());
+      node.outputs = {real};
+      nodes.push_back(std::exchange(node, std::move(division)));
     } else if (output && ceilings_ == Ceilings::exact) {
       const std::vector ceiling{behavior_of(model_, node).upper};
       node.inputs = {

@@ -13,8 +13,8 @@ namespace {
 
 class TieFinder {
  public:
-  TieFinder(const Model& model, const NodeTest& is_kept)
-      : model_(model), index_(model.graph), is_kept_(is_kept), tied_weights_(tied_weights(model)) {}
+  TieFinder(const Model& model, const NodeTest& is_kept, GateFactors gates)
+      : model_(model), index_(model.graph), is_kept_(is_kept), gates_(gates), tied_weights_(tied_weights(model)) {}
 
   ChannelTies find() && {
     for (const Node* node : index_.nodes()) {
@@ -108,9 +108,19 @@ class TieFinder {
                                            ? gate_on(model_, index_, name)
                                            : std::nullopt;
       if (!gate || gate->entry != &node) continue;
+      if (gates_ == GateFactors::after) {
+        gated_channels_[gate->product] = input->factors.size();
+        return false;
+      }
       input->costs_time = true;
       ties_.adjustments[node.name] = Adjustment::restore_input;
       return true;
+    }
+    if (const size_t* channels = lookup(gated_channels_, &node);
+        channels && model_.rank_of(node.output())) {
+      define(node.output(), new_factors(*channels), 1);
+      ties_.adjustments[node.name] = Adjustment::divide_output;
+      return false;
     }
     const TiedTensor* input = tied(node.input(0));
     const bool is_image = input && input->axis == 1;
@@ -295,6 +305,8 @@ class TieFinder {
   const Model& model_;
   Index index_;
   const NodeTest& is_kept_;
+  GateFactors gates_;
+  std::map<const Node*, size_t> gated_channels_;  // By the product, where factors start after it.
   NameMap<std::string> tied_weights_;
   ChannelTies ties_;
   NameMap<size_t> positions_;
@@ -307,8 +319,8 @@ class TieFinder {
 
 }  // namespace
 
-ChannelTies find_channel_ties(const Model& model, const NodeTest& is_kept) {
-  return TieFinder(model, is_kept).find();
+ChannelTies find_channel_ties(const Model& model, const NodeTest& is_kept, GateFactors gates) {
+  return TieFinder(model, is_kept, gates).find();
 }
 
 }  // namespace onnxq

@@ -30,6 +30,7 @@ struct TiedTensor {
 enum class Adjustment {
   divide_constants,  ///< It makes or shifts its output with constants.
   restore_input,     ///< It is a gate, which needs the real values.
+  divide_output,     ///< It is the product with a gate, and a new Mul follows it.
   keep_ceiling,      ///< It is a Clip from 0, whose upper bound cannot follow the factors.
 };
 
@@ -40,7 +41,12 @@ struct ChannelTies {
   NameMap<Adjustment> adjustments;  ///< By node name.
 };
 
+/// Where the factors of x * g(x) start. A runtime that rounds x needs them before that. One that
+/// fuses the whole activation into its layer would no longer recognise it, and can fuse a Mul too.
+enum class GateFactors { before, after };
+
 /// The nodes that `is_kept` accepts are left exactly as they are, and so are their tensors.
-ChannelTies find_channel_ties(const Model& model, const NodeTest& is_kept = {});
+ChannelTies find_channel_ties(const Model& model, const NodeTest& is_kept = {},
+                              GateFactors gates = GateFactors::before);
 
 }  // namespace onnxq

@@ -27,7 +27,7 @@ std::optional<Gate> follow_gate(const Model& model, const Index& index, const No
     node = index.sole_consumer(node->output());
   } while (node && behavior_of(model, *node).role == Role::rescale);
   if (node != product) return std::nullopt;
-  return Gate{entry,
+  return Gate{entry, product,
               std::min(0.0F, ((is_ramp ? 0 : -kSigmoidReach) - affine.shift[0]) / affine.scale[0])};
 }
 

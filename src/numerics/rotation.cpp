@@ -6,6 +6,7 @@
 
 #include "core/derived.h"
 #include "core/parallel.h"
+#include "core/spill.h"
 
 namespace onnxq {
 namespace {
@@ -48,41 +49,62 @@ class Rotation {
   Eigen::MatrixXf hartley_;
 };
 
+template <class T>
+using RowMajor = Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+
+/// Some of a matrix's vectors along `axis`, as rows.
+Eigen::MatrixXf read_vectors(const Tensor& matrix, int axis, Eigen::Index first,
+                             Eigen::Index count) {
+  const Tensor part = sliced(matrix, 1 - axis, first, count);
+  const Eigen::Map<const RowMajor<float>> values(part.values<float>().data(), part.shape[0],
+                                                 part.shape[1]);
+  return axis == 1 ? Eigen::MatrixXf(values) : Eigen::MatrixXf(values.transpose());
+}
+
+template <class T>
+void write_vectors(const Eigen::MatrixXf& rows, int axis, Eigen::Index first,
+                   const TensorBuffer& buffer) {
+  const Shape& shape = buffer.tensor.shape;
+  Eigen::Map<RowMajor<T>> values(buffer.values<T>().data(), shape[0], shape[1]);
+  if (axis == 1) values.middleRows(first, rows.rows()) = rows.cast<T>();
+  if (axis == 0) values.middleCols(first, rows.rows()) = rows.transpose().cast<T>();
+}
+
 }  // namespace
 
-Tensor rotated(const Tensor& matrix, int axis, Runs runs, int threads) {
-  const TensorBuffer buffer = allocate_tensor(DataType::float32, matrix.shape);
-  for_each_band(matrix, [&](const Tensor& band, size_t first_row) {
-    std::ranges::copy(band.values<float>(), &buffer.values<float>()[first_row * matrix.shape[1]]);
-  });
-  Eigen::Map<Eigen::MatrixXf> transpose(buffer.values<float>().data(), matrix.shape[1],
-                                        matrix.shape[0]);
+Tensor rotated(const Tensor& matrix, int axis, Runs runs, int threads, DataType kept_as) {
+  const TensorBuffer buffer = allocate_tensor(kept_as, matrix.shape);
   const auto size = static_cast<Eigen::Index>(runs.size);
   const Rotation rotation(size);
   constexpr Eigen::Index kVectors = 32;  // They stay in cache.
   const Eigen::Index vectors = matrix.shape[1 - axis];
+  std::vector<float> factors(vectors);
   parallel_for((vectors + kVectors - 1) / kVectors, threads, [&](size_t job) {
     const Eigen::Index first = static_cast<Eigen::Index>(job) * kVectors;
-    const Eigen::Index count = std::min(kVectors, vectors - first);
-    const auto turn = [&](auto part) {
-      Eigen::MatrixXf rows = part;
-      rotation.apply(rows);
-      part = rows;
-    };
+    Eigen::MatrixXf rows = read_vectors(matrix, axis, first, std::min(kVectors, vectors - first));
     for (size_t run = runs.first; run < runs.first + runs.count; run += runs.size) {
-      const auto start = static_cast<Eigen::Index>(run);
-      if (axis == 0) turn(transpose.block(first, start, count, size));
-      if (axis == 1) turn(transpose.transpose().block(first, start, count, size));
+      Eigen::MatrixXf part = rows.middleCols(static_cast<Eigen::Index>(run), size);
+      rotation.apply(part);
+      rows.middleCols(static_cast<Eigen::Index>(run), size) = part;
     }
+    if (kept_as == DataType::float32) return write_vectors<float>(rows, axis, first, buffer);
+    Eigen::Map<Eigen::VectorXf> largest(&factors[first], rows.rows());
+    largest = rows.cwiseAbs().rowwise().maxCoeff().cwiseMax(std::numeric_limits<float>::min());
+    write_vectors<Eigen::half>(largest.cwiseInverse().asDiagonal() * rows, axis, first, buffer);
   });
-  return buffer.tensor;
+  if (kept_as == DataType::float32) return buffer.tensor;
+  Derivation widened{stowed(buffer.tensor)};
+  widened.factors[1 - axis] = std::move(factors);
+  return derived(std::move(widened));
 }
 
-Tensor rotation_matrix(size_t size) {
+Tensor identity_matrix(size_t size) {
   std::vector<float> identity(size * size);
   for (size_t i = 0; i < size; ++i) identity[i * size + i] = 1;
   const auto side = static_cast<int64_t>(size);
-  return rotated(make_tensor({side, side}, std::move(identity)), 1, {0, size, size});
+  return make_tensor({side, side}, std::move(identity));
 }
+
+Tensor rotation_matrix(size_t size) { return rotated(identity_matrix(size), 1, {0, size, size}); }
 
 }  // namespace onnxq

@@ -6,10 +6,10 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 #include <ranges>
-#include <set>
 
 #include "core/containers.h"
 #include "data/reader.h"
+#include "data/strict_json.h"
 #include "data/text_file.h"
 
 namespace onnxq {
@@ -18,30 +18,6 @@ namespace {
 using Json = nlohmann::json;
 constexpr int kVersion = 3;
 constexpr std::string_view kFormat = "onnxq-overrides";
-
-[[noreturn]] void refuse(std::string_view key, const Json& value, std::string_view wanted) {
-  constexpr size_t kLongest = 60;
-  fail("`{}` is {}; it must be {}", key, printable(value.dump().substr(0, kLongest)), wanted);
-}
-
-void require_keys(const Json& object, std::initializer_list<std::string_view> known) {
-  if (!object.is_object())
-    fail("it must be an object with the keys {}", fmt::join(known.begin(), known.end(), ", "));
-  for (const auto& [key, value] : object.items()) {
-    if (!is_one_of(key, known))
-      fail("the key {} is unknown; use {}", quote(key),
-           fmt::join(known.begin(), known.end(), ", "));
-  }
-}
-
-template <class Enum>
-Enum read_choice(std::string_view key, const Json& value) {
-  const auto all = choices(Enum{});
-  for (const auto& [name, choice] : all) {
-    if (value.is_string() && value.get_ref<const std::string&>() == name) return choice;
-  }
-  refuse(key, value, fmt::format("one of {}", fmt::join(std::views::keys(all), ", ")));
-}
 
 /// A number or a list of them, each from `lowest` to `highest`.
 template <class T>
@@ -52,16 +28,16 @@ std::vector<T> read_numbers(std::string_view key, const Json& value, double lowe
     const double number = item.is_number() ? item.get<double>() : std::nan("");
     if (!(number >= lowest && number <= highest) ||
         (std::is_integral_v<T> && number != std::trunc(number)))
-      refuse(key, value, wanted);
+      refuse_value(key, value, wanted);
     numbers.push_back(static_cast<T>(number));
   }
-  if (numbers.empty()) refuse(key, value, wanted);
+  if (numbers.empty()) refuse_value(key, value, wanted);
   return numbers;
 }
 
 std::optional<bool> read_switch(const Json& entry, const char* key) {
   if (!entry.contains(key)) return std::nullopt;
-  if (!entry[key].is_boolean()) refuse(key, entry[key], "true or false");
+  if (!entry[key].is_boolean()) refuse_value(key, entry[key], "true or false");
   return entry[key].get<bool>();
 }
 
@@ -75,7 +51,7 @@ TensorOverride read_tensor(const Json& entry) {
   if (entry.contains("range")) {
     constexpr std::string_view kWanted = "[lowest, highest]";
     const auto ends = read_numbers<float>("range", entry["range"], -kLargest, kLargest, kWanted);
-    if (ends.size() != 2 || ends[0] > ends[1]) refuse("range", entry["range"], kWanted);
+    if (ends.size() != 2 || ends[0] > ends[1]) refuse_value("range", entry["range"], kWanted);
     result.range = join({}, {ends[0], ends[1]});
   }
   if (entry.contains("scale")) {
@@ -92,7 +68,7 @@ TensorOverride read_tensor(const Json& entry) {
   result.per_tensor = entry.contains("axis") && entry["axis"].is_null();
   if (entry.contains("axis") && !result.per_tensor) {
     constexpr std::string_view kWanted = "an axis, or null for one scale";
-    if (entry["axis"].is_array()) refuse("axis", entry["axis"], kWanted);
+    if (entry["axis"].is_array()) refuse_value("axis", entry["axis"], kWanted);
     result.axis = read_numbers<int>("axis", entry["axis"], -64, 64, kWanted).front();
   }
   return result;
@@ -101,11 +77,11 @@ TensorOverride read_tensor(const Json& entry) {
 Replay read_replay(const Json& entry) {
   require_keys(entry, {"effort", "equalized", "unclipped", "fitted", "form", "unscaled", "flags",
                        "steps", "scaled_tensors", "unclipped_tensors", "centred", "fit_samples",
-                       "fused", "rotations", "scaled_first"});
+                       "fused", "rotations", "scaled_first", "scaled_after_gates"});
   const auto read_names = [&](const char* key) {
     const Json names = entry.value(key, Json::array());
     if (!names.is_array() || !std::ranges::all_of(names, &Json::is_string))
-      refuse(key, names, "a list of names");
+      refuse_value(key, names, "a list of names");
     return names.get<std::vector<std::string>>();
   };
   // Version 1 named the steps that were kept.
@@ -133,27 +109,8 @@ Replay read_replay(const Json& entry) {
           : std::nullopt,
       read_switch(entry, "fused").value_or(false),
       read_names("rotations"),
-      read_switch(entry, "scaled_first").value_or(false)};
-}
-
-/// JSON itself lets the last of two equal keys win, which would hide an edit.
-Json parse_strictly(std::string_view text) {
-  std::vector<std::set<std::string>> keys;
-  const auto watch = [&](int depth, Json::parse_event_t event, const Json& value) {
-    constexpr int kDeepest = 8;
-    if (depth > kDeepest) fail("it is nested more than {} deep, which no override is", kDeepest);
-    if (event == Json::parse_event_t::object_start) keys.emplace_back();
-    if (event == Json::parse_event_t::object_end) keys.pop_back();
-    if (event == Json::parse_event_t::key && !keys.back().insert(value.get<std::string>()).second)
-      fail("{} appears twice; keep one", quote(value.get<std::string>()));
-    return true;
-  };
-  try {
-    return Json::parse(text, watch, /*allow_exceptions=*/true, /*ignore_comments=*/true);
-  } catch (const Json::exception& error) {
-    const std::string_view message = error.what();
-    fail("it is not valid JSON: {}", printable(message.substr(message.find(']') + 2)));
-  }
+      read_switch(entry, "scaled_first").value_or(false),
+      read_switch(entry, "scaled_after_gates").value_or(false)};
 }
 
 /// As a double, the float 0.1 would be written 0.10000000149011612.
@@ -197,7 +154,7 @@ Overrides parse_overrides(std::string_view text) {
   require_keys(document, {"format", "version", "tensors", "nodes", "replay"});
   const auto section = [&](const char* key) {
     Json entries = document.value(key, Json::object());
-    if (!entries.is_object()) refuse(key, entries, "an object keyed by name");
+    if (!entries.is_object()) refuse_value(key, entries, "an object keyed by name");
     return entries;
   };
   Overrides overrides;
@@ -231,6 +188,7 @@ std::string format_overrides(const Overrides& overrides) {
     if (replay->is_fused) entry["fused"] = true;
     if (!replay->rotations.empty()) entry["rotations"] = replay->rotations;
     if (replay->is_scaled_first) entry["scaled_first"] = true;
+    if (replay->scales_after_gates) entry["scaled_after_gates"] = true;
     if (replay->flags) entry["flags"] = *replay->flags;
     text += fmt::format("  \"replay\": {},\n",
                         entry.dump(-1, ' ', true, Json::error_handler_t::replace));

@@ -44,6 +44,7 @@ struct Replay {
   bool is_fused = false;              ///< A decoder's attention was.
   std::vector<std::string> rotations;
   bool is_scaled_first = false;  ///< Its inputs were scaled for 4-bit blocks, before any rotation.
+  bool scales_after_gates = false;
 
   bool operator==(const Replay&) const = default;
 };

@@ -41,6 +41,17 @@ std::span<const Rewrite> respelling_integer_rewrites() {
   return kList;
 }
 
+std::span<const Rewrite> convolving_integer_rewrites() {
+  static constexpr auto kList = std::to_array<Rewrite>({
+      {"pool_spatial_means", pool_spatial_means},
+      {"fold_into_producers", fold_into_producers},
+      {"convolve_upsamplers", convolve_upsamplers},
+      {"fold_into_consumers", fold_into_consumers},
+      {"separate_biases", separate_biases},
+  });
+  return kList;
+}
+
 std::span<const Rewrite> pointwise_fusion_rewrites() {
   static constexpr auto kList =
       std::to_array<Rewrite>({{"spell_out_channel_maps", spell_out_channel_maps}});

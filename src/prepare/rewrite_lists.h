@@ -24,6 +24,9 @@ std::span<const Rewrite> integer_rewrites();
 /// The same for ONNX Runtime, which has few integer kernels: operators are respelled with those.
 std::span<const Rewrite> respelling_integer_rewrites();
 
+/// The same for OpenVINO, whose ConvTranspose is slow and fuses with nothing.
+std::span<const Rewrite> convolving_integer_rewrites();
+
 /// For an equalized model, on runtimes that fuse float arithmetic into the layer before it.
 std::span<const Rewrite> pointwise_fusion_rewrites();
 

@@ -97,6 +97,9 @@ void convolve_channel_maps(Model& model);
 /// The reverse: turns such Convs into Mul and Add.
 void spell_out_channel_maps(Model& model);
 
+/// Writes a ConvTranspose whose stride is its kernel's size as a Conv and a DepthToSpace.
+void convolve_upsamplers(Model& model);
+
 /// Gives each Conv and Gemm a bias of its own, to be corrected later.
 void separate_biases(Model& model);
 

@@ -11,6 +11,7 @@
 #include "replay/decisions.h"
 #include "request/method_options.h"
 #include "request/scheme.h"
+#include "target/cost_file.h"
 
 namespace onnxq {
 namespace {
@@ -104,8 +105,9 @@ UsualForm usual_form(const Job& job, const QuantizeOptions& options, const Overr
   if (target.form != Form::integer) return {target.form};
   if (is_free && is_decoder(model) && has_form(target, Form::dynamic)) {
     // Only samples show which layers bear a scale by token, and only costs whether it pays.
+    const bool has_costs = target.costs.is_measured || !options.costs.empty();
     const bool may_round_rows = evidence.has_samples && !scheme.weights_only &&
-                                target.costs.is_measured && allows(job, scheme, Form::by_token);
+                                has_costs && allows(job, scheme, Form::by_token);
     return {may_round_rows                       ? Form::by_token
             : allows(job, scheme, Form::blocks8) ? Form::blocks8
                                                  : Form::stored,
@@ -179,6 +181,8 @@ Constraints resolve_constraints(const Job& job, const QuantizeOptions& options,
                           .nodes = overrides.nodes,
                           .unscaled = {std::from_range, unscaled_tensors(overrides)},
                           .replay = overrides.replay};
+  if (Target& target = constraints.scheme.target; !options.costs.empty())
+    target.costs = load_costs(options.costs, target);
   select_nodes(job, options.scheme, model, constraints.scheme);
   constraints.requires_form =
       usual.form == Form::dynamic || options.scheme.per_token ||

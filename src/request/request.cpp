@@ -35,9 +35,14 @@ void note_idle_options(const Job& job, const QuantizeOptions& options, const Sch
   note_if(is_given(options.eval) && options.no_verify && !sets_a_budget(options) &&
               options.html_report.empty(),
           "--eval", "with --no-verify");
+  note_if(!options.costs.empty() && options.effort == Effort::plain && !options.tune, "--costs",
+          "at --effort plain");
+  note_if(!options.costs.empty() && options.prefer == Preference::integers, "--costs",
+          "with --prefer integers");
   note_if(options.task && options.no_verify && !has_samples, "--task", "with --no-verify");
   if (has_samples || is_given(options.eval)) return;
   note_if(options.task && !options.no_verify, "--task", "without samples");
+  note_if(!options.costs.empty(), "--costs", "without samples");
   const SampleOptions& reading = options.samples;
   ImageOptions images = reading.images;
   images.paddle_config.clear();  // A PaddleOCR folder sets it unasked.

@@ -6,6 +6,7 @@
 #include "core/derived.h"
 #include "core/spill.h"
 #include "graph/edit.h"
+#include "graph/io.h"
 #include "graph/schema.h"
 #include "numerics/rotation.h"
 #include "rotate/stream.h"
@@ -70,7 +71,7 @@ class Rotator {
     std::string tied_table;
     for (const Node* table : stream.tables) {
       const bool is_tied = tied_.contains(table->input(0));
-      replace(*table, 0, rotated(constant(*table, 0), 1, all, threads_));
+      replace(*table, 0, rotated_weight(constant(*table, 0), 1, all));
       if (is_tied) tied_table = own(*table).input(0);
     }
     for (const StreamNorm& norm : stream.norms) rotate_norm(norm, all, tied_table);
@@ -83,8 +84,7 @@ class Rotator {
       rename(path.attention->output());
       const Tensor weight = constant(*path.after, 1);
       replace(*path.after, 1,
-              rotated(weight, 0, {0, static_cast<size_t>(weight.shape[0]), path.values.size},
-                      threads_));
+              rotated_weight(weight, 0, {0, static_cast<size_t>(weight.shape[0]), path.values.size}));
     }
   }
 
@@ -118,7 +118,7 @@ class Rotator {
       Node& layer = *nodes_.at(name);
       layer.inputs[0] = turned;
       const Derivation smaller{constant(layer, 1), {std::vector(channels, 1 / gain)}};
-      replace(layer, 1, rotated(compute(smaller), 0, {0, channels, width}, threads_));
+      replace(layer, 1, rotated_weight(derived(smaller), 0, {0, channels, width}));
     }
   }
 
@@ -137,6 +137,10 @@ class Rotator {
  private:
   Node& own(const Node& node) { return *nodes_.at(node.name); }
   Tensor constant(const Node& node, size_t slot) { return *model_.constant(own(node).input(slot)); }
+
+  Tensor rotated_weight(const Tensor& weight, int axis, Runs runs) const {
+    return rotated(weight, axis, runs, threads_, kept_as_);
+  }
 
   /// A constant that an earlier rotation made is freed at once.
   void replace(const Node& node, size_t slot, Tensor value) {
@@ -161,7 +165,7 @@ class Rotator {
   }
 
   void turn_outputs(const Projection& projection, Runs runs) {
-    replace(*projection.product, 1, rotated(constant(*projection.product, 1), 1, runs, threads_));
+    replace(*projection.product, 1, rotated_weight(constant(*projection.product, 1), 1, runs));
     if (!projection.sum) return;
     rename(projection.product->output());
     const size_t slot = model_.constant(projection.sum->input(0)) ? 0 : 1;
@@ -176,8 +180,7 @@ class Rotator {
     const Tensor gain = constant(*norm.node, norm.gain_slot);
     replace(*norm.node, norm.gain_slot, make_vector(std::vector(all.size, 1.0F)));
     const auto with_gain = [&](const Tensor& weight) {
-      return rotated(compute({weight, {std::vector(std::from_range, gain.values<float>())}}), 0,
-                     all, threads_);
+      return rotated_weight(derived({weight, {std::vector(std::from_range, gain.values<float>())}}), 0, all);
     };
     const bool has_product = norm.layers.empty() || norm.feeds_tied_layer;
     for (const std::string& name : norm.tensors) rename(name);
@@ -187,13 +190,11 @@ class Rotator {
       replace(*layer, 1,
               !has_product ? with_gain(weight)
               : is_tied    ? transposed(*model_.constant(tied_table))
-                           : rotated(weight, 0, all, threads_));
+                           : rotated_weight(weight, 0, all));
       if (has_product && is_tied) model_.transposed_from[own(*layer).input(1)] = tied_table;
     }
     if (!has_product) return;
-    const Tensor turn = rotation_matrix(all.size);
-    const Tensor last =
-        norm.layers.empty() ? rotated(transposed(turn), 1, all) : turn;  // R^T R = 1
+    const Tensor last = norm.layers.empty() ? identity_matrix(all.size) : rotation_matrix(all.size);
     const std::string output = norm.node->output();
     const std::string& plain = own(*norm.node).outputs[0] =
         model_.tensor_names.fresh(output, "_plain");
@@ -208,6 +209,7 @@ class Rotator {
   const Index index_;
   NameMap<std::string> tied_ = tied_weights(model_);
   int threads_;
+  DataType kept_as_ = is_huge(model_) ? DataType::float16 : DataType::float32;
   NameMap<Node*> nodes_;
   NameMap<std::vector<Node>> before_node_;
   NameMap<std::vector<Node>> after_node_;

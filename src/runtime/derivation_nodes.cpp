@@ -35,12 +35,19 @@ std::optional<Model> with_derivations_as_nodes(const Model& model) {
     bytes += derivation_of(tensor) ? byte_size(tensor) : 0;
   if (bytes <= kMostComputedBytes) return std::nullopt;
   Model result = model;
-  expand_nodes(result, [&](Node node, std::vector<Node>& nodes) {
-    for (std::string& name : node.inputs) {
-      const Tensor* weight = model.constant(name);
-      if (weight && derivation_of(*weight)) name = append_derivation(result, name, *weight, nodes);
+  // The runtime works back from the outputs, and of a node's inputs first computes the one whose
+  // producer comes last (Graph::ReverseDFSFrom). Listed first, a weight is thus computed only when
+  // its reader has all else, and one is alive at a time.
+  for_each_graph(result.graph, [&](Graph& graph) {
+    std::vector<Node> deriving;
+    for (Node& node : graph.nodes) {
+      for (std::string& name : node.inputs) {
+        const Tensor* weight = model.constant(name);
+        if (weight && derivation_of(*weight))
+          name = append_derivation(result, name, *weight, deriving);
+      }
     }
-    nodes.push_back(std::move(node));
+    graph.nodes.insert_range(graph.nodes.begin(), deriving);
   });
   std::erase_if(result.constants, [&](const auto& entry) {
     return model.constant(entry.first) && derivation_of(entry.second);

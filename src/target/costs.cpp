@@ -10,6 +10,17 @@ Price times(const Price& price, double factor) {
 
 }  // namespace
 
+/// MLAS's fast integer Conv takes inputs in fours and outputs in eights, and its depthwise one
+/// channels in sixteens (core/mlas/lib/convsym.cpp).
+Work work_of_conv(const Layer& layer) {
+  if (layer.is_depthwise())
+    return layer.in_channels % 16 == 0 ? Work::depthwise : Work::depthwise_unaligned;
+  if (layer.in_channels < 4) return Work::stem;
+  const bool is_aligned = layer.groups == 1 && layer.in_channels % 4 == 0 &&
+                          layer.out_channels % 8 == 0 && layer.out_channels >= 16;
+  return is_aligned ? Work::dense : Work::dense_unaligned;
+}
+
 double Costs::time(const Load& load, Form form) const {
   const auto row = std::ranges::find_if(
       rows, [&](const WorkCost& entry) { return entry.work == load.work && entry.form == form; });
@@ -22,11 +33,14 @@ double Costs::time(const Load& load, Form form) const {
 void add_nominal_rows(Costs& costs, Form form, double factor, double conversion_factor) {
   // Round figures for one core. Only their ratios matter.
   constexpr Price kNominal{.product = 0.02, .element = 0.25, .call = 500};
-  for (int work = 0; work <= static_cast<int>(Work::conversion); ++work) {
-    const bool converts = static_cast<Work>(work) == Work::conversion;
+  for (const auto& [name, work] : choices(Work{})) {
     costs.rows.push_back(
-        {static_cast<Work>(work), form, times(kNominal, converts ? conversion_factor : factor)});
+        {work, form, times(kNominal, work == Work::conversion ? conversion_factor : factor)});
   }
+}
+
+Costs measured_costs(std::vector<WorkCost> rows) {
+  return {.rows = std::move(rows), .is_measured = true, .joins_float_convs = true};
 }
 
 Costs nominal_costs(const std::vector<Form>& fast) {

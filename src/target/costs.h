@@ -16,6 +16,7 @@ enum class Work {
   stem,
   depthwise,
   depthwise_unaligned,
+  transposed,
   /// A matrix product with its bias, and with the rounding of its input.
   product,
   multiply,
@@ -29,6 +30,27 @@ enum class Work {
   /// Quantizing or dequantizing an image, with the change of layout that comes with it.
   conversion,
 };
+
+constexpr auto choices(Work /*tag*/) {
+  using enum Work;
+  return std::to_array<Choice<Work>>({{"dense", dense},
+                                      {"dense_unaligned", dense_unaligned},
+                                      {"stem", stem},
+                                      {"depthwise", depthwise},
+                                      {"depthwise_unaligned", depthwise_unaligned},
+                                      {"transposed", transposed},
+                                      {"product", product},
+                                      {"multiply", multiply},
+                                      {"swish", swish},
+                                      {"binary", binary},
+                                      {"broadcast", broadcast},
+                                      {"function", function},
+                                      {"pool", pool},
+                                      {"copy", copy},
+                                      {"conversion", conversion}});
+}
+
+Work work_of_conv(const Layer& layer);
 
 /// How much of one kind of work a node does.
 struct Load {
@@ -57,9 +79,6 @@ struct Costs {
   /// Each kind of work has a row for `Form::floating`, which serves for the forms that have none.
   std::vector<WorkCost> rows;
   bool is_measured = false;
-  Work (*work_of_conv)(const Layer&) = [](const Layer& layer) {
-    return layer.is_depthwise() ? Work::depthwise : Work::dense;
-  };
   /// A float Conv adds a skip connection and applies a simple activation as it writes its output.
   bool joins_float_convs = false;
   /// The form in which the target would run a model that is not quantized to gain time.
@@ -67,6 +86,9 @@ struct Costs {
 
   double time(const Load& load, Form form) const;
 };
+
+/// What `onnxq costs` measured on a CPU.
+Costs measured_costs(std::vector<WorkCost> rows);
 
 /// For hardware that was not measured: the `fast` forms take half the time, and conversions none.
 Costs nominal_costs(const std::vector<Form>& fast);

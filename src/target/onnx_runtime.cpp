@@ -109,17 +109,6 @@ std::vector<Kernels> cpu_kernels() {
   };
 }
 
-/// MLAS's fast integer Conv takes inputs in fours and outputs in eights, and its depthwise one
-/// channels in sixteens (core/mlas/lib/convsym.cpp).
-Work mlas_work(const Layer& layer) {
-  if (layer.is_depthwise())
-    return layer.in_channels % 16 == 0 ? Work::depthwise : Work::depthwise_unaligned;
-  if (layer.in_channels < 4) return Work::stem;
-  const bool is_aligned = layer.groups == 1 && layer.in_channels % 4 == 0 &&
-                          layer.out_channels % 8 == 0 && layer.out_channels >= 16;
-  return is_aligned ? Work::dense : Work::dense_unaligned;
-}
-
 /// What `./dev bench kernels` measured.
 std::vector<WorkCost> measured_rows(TargetName name) {
   if (name == TargetName::ort_cpu) {
@@ -146,7 +135,7 @@ Target onnx_runtime_target(TargetName name) {
           .kernels = cpu_kernels(),
           .costs = is_arm || name == TargetName::generic
                        ? nominal_costs({Form::integer})
-                       : Costs{measured_rows(name), true, mlas_work, true},
+                       : measured_costs(measured_rows(name)),
           .stand_in = std::nullopt,
           .has_integer_operators = true,
           .has_contrib_operators = true,

@@ -34,3 +34,4 @@
 {Work::product, Form::by_token, {0.0122, 1.7, 5150, 0.0269}},
 {Work::product, Form::blocks4, {0.026, 2.04, 1860, 0.0425}},
 {Work::product, Form::blocks8, {0.038, 2.12, 1770, 0.0261}},
+{Work::transposed, Form::floating, {0.0309, 0.375, 4780}},

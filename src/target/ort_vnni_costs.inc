@@ -34,3 +34,5 @@
 {Work::product, Form::by_token, {0.00278, 0.85, 2580, 0.0269}},
 {Work::product, Form::blocks4, {0.013, 1.02, 930, 0.0213}},
 {Work::product, Form::blocks8, {0.013, 1.06, 890, 0.0261}},
+// Not measured: as a Conv.
+{Work::transposed, Form::floating, {0.0107, 0.024, 660}},

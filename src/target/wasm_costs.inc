@@ -32,3 +32,5 @@
 {Work::product, Form::dynamic, {0.0273, 2.25, 2550, 0.288}},
 // The dynamic row, with what rounding by token added to it in a run of their own.
 {Work::product, Form::by_token, {0.0273, 4.2, 7550, 0.288}},
+// Not measured: as a Conv.
+{Work::transposed, Form::floating, {0.144, 0, 1600}},

@@ -61,6 +61,20 @@ TEST_P(Blocks, AnyFactorsThatTheTiesAllowKeepTheFunction) {
             GetParam().stays_integer);
 }
 
+TEST_P(Blocks, FactorsAfterGatesKeepTheFunctionAndTheGatesWhole) {
+  const Model model = apply_rewrites(prepare(model_with(GetParam()), test_runtime()),
+                                     integer_rewrites());
+  const ChannelTies ties = find_channel_ties(model, {}, GateFactors::after);
+  std::mt19937 random(2);
+  std::vector<float> factors;
+  factors.reserve(ties.pinned.size());
+  for (const bool pinned : ties.pinned)
+    factors.push_back(pinned ? 1 : std::uniform_real_distribution(0.05F, 2.0F)(random));
+  EXPECT_GT(sqnr_between(model, apply_factors(model, ties, factors, Ceilings::exact)), 100);
+  EXPECT_FALSE(
+      std::ranges::contains(std::views::values(ties.adjustments), Adjustment::restore_input));
+}
+
 TEST_P(Blocks, QuantizeWellInOneIntegerRegion) {
   const Model model = model_with(GetParam());
   const Model quantized = emitted(refined(model));

@@ -20,6 +20,11 @@ const std::vector<std::string> kPieces{
     "t# = Sub($, v) y = Div(t#, $)",
     "t# = Conv(v, w, b) y = BatchNormalization(t#, p, b, b, p)",
     "t# = ConvTranspose<group=4>(v, wd) y = BatchNormalization(t#, p, b, b, p)",
+    ("t# = ConvTranspose<strides=[3,3]>(v, w3, b) r# = Relu(t#) "
+     "y = Conv<strides=[3,3]>(r#, w3)"),
+    "t# = ConvTranspose<strides=[3,3]>(v, w3) y = Conv<strides=[3,3]>(t#, w3)",
+    "t# = ConvTranspose<strides=[2,2]>(v, w3) y = Conv<strides=[2,2]>(t#, w3)",
+    "t# = ConvTranspose<strides=[3,3], pads=[1,1,1,1]>(v, w3) y = Conv<strides=[3,3]>(t#, w)",
     "t# = Mul(v, $) u# = Add(t#, $) y = Conv<pads=[1,1,1,1]>(u#, w3)",
     "t# = Pad(v, border, zero) y = Conv(t#, w3)",
     "t# = Pad(v, border, one) y = Conv(t#, w3)",
@@ -96,7 +101,7 @@ TEST(Rewrites, NoneChangesWhatARandomGraphComputes) {
     const Model model = make_model(text, 17);
     const Model prepared = prepare(model, test_runtime());
     for (const std::span<const Rewrite> list :
-         {integer_rewrites(), respelling_integer_rewrites(), pointwise_fusion_rewrites(),
+         {integer_rewrites(), respelling_integer_rewrites(), convolving_integer_rewrites(), pointwise_fusion_rewrites(),
           every_operator_rewrites()}) {
       Model result = prepared;
       for (const Rewrite& rewrite : list) {
