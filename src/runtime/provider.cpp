@@ -51,10 +51,12 @@ fs::path library_beside(const fs::path& other, const std::string& name) {
 /// pip puts a plugin's package beside `onnxruntime/capi/`.
 fs::path installed_plugin(const Library& library, const std::string& name) {
   const fs::path packages = library.path.parent_path().parent_path().parent_path();
+  const std::string wanted = "onnxruntime_providers_" + name;
   for (const char* prefix : {"onnxruntime_", "onnxruntime_ep_"}) {
     std::error_code ignored;
     for (const fs::path& file : fs::directory_iterator(packages / (prefix + name), ignored)) {
-      if (file.stem().string().ends_with("onnxruntime_providers_" + name)) return file;
+      const std::string stem = file.stem().string();
+      if (stem.ends_with(wanted) || stem.ends_with(wanted + "_plugin")) return file;
     }
   }
   return {};
