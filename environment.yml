@@ -60,6 +60,7 @@ dependencies:
       # The other runtimes that the tests run results in
       - onnxruntime-qnn==2.7.0
       - onnxruntime-ep-openvino==1.8.*
+      - openvino>=2025.4
       - opencv-python-headless==5.1.*
       - tokenizers>=0.20
       - jinja2>=3.1

@@ -116,14 +116,13 @@ class TieFinder {
       ties_.adjustments[node.name] = Adjustment::restore_input;
       return true;
     }
-    if (const size_t* channels = lookup(gated_channels_, &node);
-        channels && model_.rank_of(node.output())) {
-      define(node.output(), new_factors(*channels), 1);
-      ties_.adjustments[node.name] = Adjustment::divide_output;
-      return false;
-    }
     const TiedTensor* input = tied(node.input(0));
     const bool is_image = input && input->axis == 1;
+    if (gates_ == GateFactors::after && is_image &&
+        node.is_any({"Gelu", "HardSwish", "Mish", "Swish"}))
+      return start_after(node, input->factors.size());
+    if (const size_t* channels = lookup(gated_channels_, &node))
+      return start_after(node, *channels);
     if (node.is_any({"LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization"}))
       return start_at_constants(node, node.input(1), node.input(2));
     if (node.op == "SkipSimplifiedLayerNormalization" && node.input(3).empty() &&
@@ -209,6 +208,14 @@ class TieFinder {
       define(node.output(), new_factors(constant->size()), -1);
       ties_.adjustments[node.name] = Adjustment::divide_constants;
     }
+    return false;
+  }
+
+  /// Always false as well.
+  bool start_after(const Node& node, size_t channels) {
+    if (!model_.rank_of(node.output())) return false;
+    define(node.output(), new_factors(channels), 1);
+    ties_.adjustments[node.name] = Adjustment::divide_output;
     return false;
   }
 

@@ -30,7 +30,7 @@ struct TiedTensor {
 enum class Adjustment {
   divide_constants,  ///< It makes or shifts its output with constants.
   restore_input,     ///< It is a gate, which needs the real values.
-  divide_output,     ///< It is the product with a gate, and a new Mul follows it.
+  divide_output,     ///< It ends a gated activation, and a new Mul follows it.
   keep_ceiling,      ///< It is a Clip from 0, whose upper bound cannot follow the factors.
 };
 

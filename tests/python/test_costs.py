@@ -93,7 +93,7 @@ def test_a_thin_model_gets_integers_only_where_the_device_gains(
     costs = edited(tmp_path, with_integers_taking(share))
     result = job(separable_net()).quantize("--target", "ort-arm", "--costs", costs)
     assert judge.integer_layers(result.path) == integer_layers
-    assert result.sqnr()["y"] > 25
+    assert result.simulated_sqnr() > 25
 
 
 @pytest.mark.parametrize("target", ["ort-cpu", "ort-vnni"])

@@ -1,28 +1,13 @@
-"""--target openvino, in OpenVINO's plugin for ONNX Runtime."""
+"""--target openvino, in OpenVINO."""
 
 import judge
 import numpy as np
-import onnxruntime as ort
-import onnxruntime_ep_openvino as plugin
 import pytest
+from command import onnxq
 from models import initializers, nodes, parse
 from onnx import numpy_helper
 
-
-@pytest.fixture(scope="module")
-def run_in_openvino():
-    ort.register_execution_provider_library("openvino", plugin.get_library_path())
-    device = next(d for d in ort.get_ep_devices() if d.ep_name == plugin.get_ep_name())
-
-    def run(path, samples):
-        options = ort.SessionOptions()
-        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
-        options.add_provider_for_devices([device], {})
-        session = ort.InferenceSession(path, options)
-        return [session.run(None, sample)[0] for sample in samples]
-
-    return run
+from bench.consumers.openvino_cpu import Compiled
 
 
 def text_detector():
@@ -34,7 +19,7 @@ def text_detector():
         u = ConvTranspose<strides=[2,2]>(s, wu[32,16,2,2], bu[16])  r = Relu(u)
         y = ConvTranspose<strides=[2,2]>(r, wy[16,1,2,2], by[1])
     }""")
-    gains = np.geomspace(1, 40, 32, dtype=np.float32)
+    gains = np.geomspace(1, 200, 32, dtype=np.float32)
     weights = initializers(model)
     changed = {"wa": weights["wa"] * gains[:, None, None, None]}
     changed["wb"] = weights["wb"] / gains[:, None, None]
@@ -44,33 +29,30 @@ def text_detector():
     return model
 
 
-def test_the_installed_plugin_is_found_and_gives_the_reported_numbers(job, run_in_openvino):
+def test_layers_run_in_integers_with_their_gates_and_give_the_reported_numbers(job):
     work = job(text_detector())
-    result = work.quantize("--target", "openvino", "--provider", "openvino", verify=True)
-    samples = result.verified_samples
-    measured = judge.sqnr(
-        judge.infer(work.source, samples)["y"], run_in_openvino(result.path, samples)
-    )
-    verification = result.report["verification"]
-    assert measured > 28
-    assert verification["worst_sqnr_db"] == pytest.approx(measured, abs=1)
-    assert verification["placement"]["cpu_nodes"] == []
-
-
-def test_what_openvino_fuses_into_a_layer_stays_whole(job):
-    result = job(text_detector()).quantize("--target", "openvino")
+    result = work.quantize("--target", "openvino", verify=True)
     assert "equalization" in next(s["name"] for s in result.report["steps"] if s["kept"])
-    graph = nodes(result.model)
-    writers = {node.output[0]: node.op_type for node in graph}
     assert not nodes(result.model, "ConvTranspose")
-    assert len(nodes(result.model, "DepthToSpace")) == 2
-    # Each gate reads its Conv directly, and no pair comes before the skip connection's Add.
-    convs = {node.output[0] for node in nodes(result.model, "Conv")}
-    gated = [n for n in graph if n.op_type in ("HardSwish", "Mul") and convs & set(n.input)]
-    assert len(gated) == 2
-    assert all(
-        writers.get(name) != "DequantizeLinear" for n in nodes(result.model, "Add") for name in n.input
-    )
+    compiled, samples = Compiled(result.path), result.verified_samples
+    outputs = [compiled.run(None, sample)[0] for sample in samples]
+    measured = judge.sqnr(judge.infer(work.source, samples)["y"], outputs)
+    assert measured > 28
+    assert result.report["verification"]["worst_sqnr_db"] == pytest.approx(measured, abs=1)
+    assert compiled.integer_layers() in ("4 of 5", "5 of 5")
+    kernels = [op.get_rt_info() for op in compiled.model.get_runtime_model().get_ops()]
+    layers = [k for k in kernels if k["layerType"].astype(str) == "Convolution"]
+    assert sum("Swish" in k["originalLayersNames"].astype(str) for k in layers) == 2
+
+
+def test_the_installed_plugin_is_found(job):
+    """It takes only Intel's devices, so on another CPU it is loaded and has none to offer."""
+    work = job(text_detector())
+    process = onnxq(*work.arguments, "--target", "openvino", "--provider", "openvino", code=None)
+    if process.returncode == 0:
+        assert "1 partition" in process.stdout
+    else:
+        assert "openvino_plugin.so` offers no device" in process.stderr
 
 
 def test_saved_overrides_replay_factors_after_gates(job, tmp_path):
