@@ -37,9 +37,9 @@ Command nnapi_command();
 Command completion_command();
 
 inline std::vector<Command> all_commands() {
-  return {quantize_command(), capture_command(), try_command(),
-          debug_command(),    inspect_command(), calibrate_command(), costs_command(),
-          samples_command(),  nnapi_command(),   completion_command()};
+  return {quantize_command(), capture_command(),   try_command(),   debug_command(),
+          inspect_command(),  calibrate_command(), costs_command(), samples_command(),
+          nnapi_command(),    completion_command()};
 }
 
 }  // namespace onnxq::cli

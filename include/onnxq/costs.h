@@ -19,15 +19,17 @@ struct CostOptions {
 };
 
 void declare_options(CostOptions& options, auto&& declare) {
-  declare(options.target,
-          Option{"target", "NAME",
-                 "Whose kernels to time (default: the provider's; on the CPU, ort-cpu or ort-arm)"});
+  declare(
+      options.target,
+      Option{"target", "NAME",
+             "Whose kernels to time (default: the provider's; on the CPU, ort-cpu or ort-arm)"});
   declare(options.timer,
           Option{"timer", "PROGRAM", "Let this program time the models, on another device"});
   declare_options(options.runtime, declare);
 }
 
-/// How much faster one kind of work is in one form than in float, over all the sizes that were timed.
+/// How much faster one kind of work is in one form than in float, over all the sizes that were
+/// timed.
 struct KernelGain {
   std::string work;
   std::string form;

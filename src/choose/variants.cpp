@@ -179,9 +179,11 @@ Variant with_sensitivities(const Study& study, Variant variant) {
 }
 
 Equalizer::Equalizer(const Study& study, std::shared_ptr<const Variant> unscaled)
-    : base(std::move(unscaled)), ties(find_channel_ties(base->model, [&](const Node& node) {
-        return must_stay(base->model, study.constraints, node);
-      }, gate_factors(study))) {
+    : base(std::move(unscaled)),
+      ties(find_channel_ties(
+          base->model,
+          [&](const Node& node) { return must_stay(base->model, study.constraints, node); },
+          gate_factors(study))) {
   const std::optional<Replay>& replay = study.constraints.replay;
   const bool replays_old_file = replay && !replay->scaled;
   const double share =

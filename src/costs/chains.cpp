@@ -84,10 +84,10 @@ struct ImageStep {
   int64_t channels = 0;
   int64_t side = 0;
   std::function<void(Chain&)> append;
-  int64_t products = 0;  ///< For each element of its output.
-  int64_t growth = 1;    ///< Elements of its output for each of the image.
+  int64_t products = 0;            ///< For each element of its output.
+  int64_t growth = 1;              ///< Elements of its output for each of the image.
   bool is_between_layers = false;  ///< A pointwise Conv follows it, as in real models.
-  int nodes = 1;         ///< They share its time.
+  int nodes = 1;                   ///< They share its time.
 };
 
 constexpr int kFewSteps = 2;
@@ -142,8 +142,12 @@ ImageStep dense_step(int64_t channels, Window window) {
 
 /// A chain of nothing else would get a layout that suits it alone.
 ImageStep depthwise_step(int64_t channels, Window window) {
-  return {channels, window.side, [=](Chain& chain) { chain.conv(window.size, channels, channels); },
-          window.size * window.size, 1, true};
+  return {channels,
+          window.side,
+          [=](Chain& chain) { chain.conv(window.size, channels, channels); },
+          window.size * window.size,
+          1,
+          true};
 }
 
 /// Each stem reads three channels that a Slice takes from the one before.
@@ -204,8 +208,8 @@ std::vector<ChainPair> products(Work work) {
   std::vector<ChainPair> pairs;
   for (const auto& [width, row_counts] :
        {std::pair<int64_t, Shape>{64, {1, 16, 256}}, {384, {16, 128}}, {1024, {1, 32}}}) {
-    ChainPair& pair = pairs.emplace_back(product_chain(width, 1), product_chain(width, kSteps),
-                                         kSteps - 1);
+    ChainPair& pair =
+        pairs.emplace_back(product_chain(width, 1), product_chain(width, kSteps), kSteps - 1);
     const auto side = static_cast<double>(width);
     for (const int64_t rows : row_counts) {
       const double elements = static_cast<double>(rows) * side;

@@ -78,9 +78,10 @@ HeatTimes time_by_program(const fs::path& program, const Monitor& monitor,
   }
   const Json times = Json::parse(read_text(answered), nullptr, /*allow_exceptions=*/false);
   if (!answers(times, jobs)) {
-    fail("--timer {} wrote no times for the {} jobs; its second argument must get a JSON list "
-         "with, for each job, a list of each model's nanoseconds",
-         quote_path(program), jobs.size());
+    fail(
+        "--timer {} wrote no times for the {} jobs; its second argument must get a JSON list "
+        "with, for each job, a list of each model's nanoseconds",
+        quote_path(program), jobs.size());
   }
   return times.get<HeatTimes>();
 }

@@ -14,7 +14,11 @@ namespace {
 class TieFinder {
  public:
   TieFinder(const Model& model, const NodeTest& is_kept, GateFactors gates)
-      : model_(model), index_(model.graph), is_kept_(is_kept), gates_(gates), tied_weights_(tied_weights(model)) {}
+      : model_(model),
+        index_(model.graph),
+        is_kept_(is_kept),
+        gates_(gates),
+        tied_weights_(tied_weights(model)) {}
 
   ChannelTies find() && {
     for (const Node* node : index_.nodes()) {

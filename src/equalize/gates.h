@@ -9,7 +9,7 @@ namespace onnxq {
 struct Gate {
   const Node* entry = nullptr;  ///< The node through which the gate reads x.
   const Node* product = nullptr;
-  float dead_below = 0;         ///< Below this x, the product is zero or as good as zero.
+  float dead_below = 0;  ///< Below this x, the product is zero or as good as zero.
 };
 
 /// If only a gate, and the product with it, read `tensor`.

@@ -1,5 +1,6 @@
 #include "observe/gradient_rules.h"
 
+#include "core/derived.h"
 #include "core/text.h"
 #include "graph/window.h"
 
@@ -312,7 +313,21 @@ Parts through_product(const BackwardStep& step) {
     const std::map<std::string, Attribute> attributes{
         {"transB", 1 - step.node.attribute<int64_t>("transB", 0)},
         {"alpha", step.node.attribute("alpha", 1.0F)}};
-    return {reshaped(step.apply("Gemm", {rows, right}, attributes), step.shape(0))};
+    if (!derivation_of(right))
+      return {reshaped(step.apply("Gemm", {rows, right}, attributes), step.shape(0))};
+    // A large model's weight is computed for some of its outputs at a time.
+    constexpr size_t kMostComputed = 1 << 23;
+    const auto all = static_cast<size_t>(outputs);
+    const size_t width = std::max<size_t>(kMostComputed * all / right.size(), 1);
+    const int out_axis = step.node.attribute<int64_t>("transB", 0) == 0 ? 1 : 0;
+    Tensor sum = make_scalar(0.0F);
+    for (size_t first = 0; first < all; first += width) {
+      const size_t count = std::min(width, all - first);
+      sum = step.apply("Gemm",
+                       {sliced(rows, 1, first, count), sliced(right, out_axis, first, count), sum},
+                       attributes);
+    }
+    return {reshaped(sum, step.shape(0))};
   }
   if (step.node.is("Gemm")) return {};
   return for_operands(step, [&](size_t slot) {

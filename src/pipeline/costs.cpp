@@ -34,8 +34,9 @@ TargetName target_to_time(const CostOptions& options, const Runtime& runtime) {
   const TargetName name = with_same_costs(options.target.value_or(here));
   const Target& target = target_named(name);
   if (target.form != Form::integer || target.coverage == Coverage::everything) {
-    fail_usage("--target {} does not choose between integers and float, so costs would not serve it",
-               choice_name(name));
+    fail_usage(
+        "--target {} does not choose between integers and float, so costs would not serve it",
+        choice_name(name));
   }
   const bool runs_here = runtime.provider.empty() ? name == here : options.target || name == here;
   if (options.timer.empty() && !runs_here) {
@@ -73,7 +74,8 @@ std::vector<Form> forms_to_time(const Runtime& runtime, const Target& target,
 }
 
 /// As `--effort plain` would write it, with every layer in `form`.
-Model chain_in_form(Job& job, TargetName target, const Model& chain, const Shape& shape, Form form) {
+Model chain_in_form(Job& job, TargetName target, const Model& chain, const Shape& shape,
+                    Form form) {
   if (form == Form::floating) return chain;
   const Model prepared = prepare(chain, job.runtime);
   const SchemeOptions options{
@@ -109,7 +111,8 @@ std::vector<std::vector<TimedLoad>> time_series(Job& on_cpu, TargetName target,
   for (const ChainPair& pair : pairs) {
     for (const ChainRun& run : pair.runs) {
       for (size_t i = 0; i < forms.size(); ++i)
-        timed[i].push_back({run.load, ((*row)[(2 * i) + 1] - (*row)[2 * i]) / pair.further_repeats});
+        timed[i].push_back(
+            {run.load, ((*row)[(2 * i) + 1] - (*row)[2 * i]) / pair.further_repeats});
       ++row;
     }
   }

@@ -51,7 +51,9 @@ void convolve_upsamplers(Model& model) {
   using namespace match;
   const Pattern upsampler = op("ConvTranspose").as("layer").where(has_disjoint_windows);
   // Before the DepthToSpace, a Relu joins the Conv.
-  const auto with_relu = [](Edit& edit) { write_as_pointwise(edit, edit.match.node("layer"), true); };
+  const auto with_relu = [](Edit& edit) {
+    write_as_pointwise(edit, edit.match.node("layer"), true);
+  };
   const auto alone = [](Edit& edit) { write_as_pointwise(edit, edit.match.root, false); };
   apply_rules(model, {{op("Relu", {upsampler}), {}, with_relu}, {upsampler, {}, alone}});
 }

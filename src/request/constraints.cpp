@@ -106,8 +106,8 @@ UsualForm usual_form(const Job& job, const QuantizeOptions& options, const Overr
   if (is_free && is_decoder(model) && has_form(target, Form::dynamic)) {
     // Only samples show which layers bear a scale by token, and only costs whether it pays.
     const bool has_costs = target.costs.is_measured || !options.costs.empty();
-    const bool may_round_rows = evidence.has_samples && !scheme.weights_only &&
-                                has_costs && allows(job, scheme, Form::by_token);
+    const bool may_round_rows = evidence.has_samples && !scheme.weights_only && has_costs &&
+                                allows(job, scheme, Form::by_token);
     return {may_round_rows                       ? Form::by_token
             : allows(job, scheme, Form::blocks8) ? Form::blocks8
                                                  : Form::stored,

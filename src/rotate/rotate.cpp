@@ -83,8 +83,9 @@ class Rotator {
       rename(path.attention->input(path.attention->input(2).empty() ? 0 : 2));
       rename(path.attention->output());
       const Tensor weight = constant(*path.after, 1);
-      replace(*path.after, 1,
-              rotated_weight(weight, 0, {0, static_cast<size_t>(weight.shape[0]), path.values.size}));
+      replace(
+          *path.after, 1,
+          rotated_weight(weight, 0, {0, static_cast<size_t>(weight.shape[0]), path.values.size}));
     }
   }
 
@@ -180,7 +181,8 @@ class Rotator {
     const Tensor gain = constant(*norm.node, norm.gain_slot);
     replace(*norm.node, norm.gain_slot, make_vector(std::vector(all.size, 1.0F)));
     const auto with_gain = [&](const Tensor& weight) {
-      return rotated_weight(derived({weight, {std::vector(std::from_range, gain.values<float>())}}), 0, all);
+      return rotated_weight(derived({weight, {std::vector(std::from_range, gain.values<float>())}}),
+                            0, all);
     };
     const bool has_product = norm.layers.empty() || norm.feeds_tied_layer;
     for (const std::string& name : norm.tensors) rename(name);

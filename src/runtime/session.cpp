@@ -132,6 +132,14 @@ Session::Session(const Runtime& runtime, const Model& model, const SessionOption
   for (const Port& port : model.graph.inputs) state_->inputs.insert(port.name);
   for (const Port& port : model.graph.outputs) state_->outputs.push_back(port.name);
   const Owned<OrtSessionOptions> settings = configure(runtime, options);
+  const std::optional<Model> deriving = with_derivations_as_nodes(model);
+  if (deriving && options.optimization != Optimization::none) {
+    library.check(library.api->AddSessionConfigEntry(
+        settings.get(), "optimization.disable_specified_optimizers", "ConstantFolding"));
+    // The last level folds a Cast of float16 weights too.
+    library.check(
+        library.api->SetSessionGraphOptimizationLevel(settings.get(), ORT_ENABLE_EXTENDED));
+  }
   // The optimizer drops a Relu before a float8 QuantizeLinear, as if its codes were unsigned.
   if (std::ranges::any_of(
           model.constants,
@@ -147,11 +155,6 @@ Session::Session(const Runtime& runtime, const Model& model, const SessionOption
   if (is_huge(model))
     library.check(
         library.api->AddSessionConfigEntry(settings.get(), "session.disable_prepacking", "1"));
-  const std::optional<Model> deriving = with_derivations_as_nodes(model);
-  if (deriving) {
-    library.check(library.api->AddSessionConfigEntry(
-        settings.get(), "optimization.disable_specified_optimizers", "ConstantFolding"));
-  }
   const DetachedModel detached = serialize_for(deriving ? *deriving : model, options);
   Bindings& constants = state_->constants;
   for (const auto& [name, tensor] : detached.constants)

@@ -133,9 +133,8 @@ Target onnx_runtime_target(TargetName name) {
   const bool is_arm = name == TargetName::ort_arm;
   return {.name = name,
           .kernels = cpu_kernels(),
-          .costs = is_arm || name == TargetName::generic
-                       ? nominal_costs({Form::integer})
-                       : measured_costs(measured_rows(name)),
+          .costs = is_arm || name == TargetName::generic ? nominal_costs({Form::integer})
+                                                         : measured_costs(measured_rows(name)),
           .stand_in = std::nullopt,
           .has_integer_operators = true,
           .has_contrib_operators = true,

@@ -12,9 +12,10 @@ Costs openvino_costs() {
 #include "target/openvino_costs.inc"
   };
   const auto price_of = [&](Work work) -> Price& {
-    return std::ranges::find_if(rows, [&](const WorkCost& row) {
-             return row.work == work && row.form == Form::integer;
-           })->price;
+    return std::ranges::find_if(
+               rows,
+               [&](const WorkCost& row) { return row.work == work && row.form == Form::integer; })
+        ->price;
   };
   price_of(Work::product).product = price_of(Work::dense).product;
   for (WorkCost& row : rows) row.price.product /= row.form == Form::integer ? 2 : 1;

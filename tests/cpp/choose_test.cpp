@@ -62,8 +62,8 @@ TEST_P(Blocks, AnyFactorsThatTheTiesAllowKeepTheFunction) {
 }
 
 TEST_P(Blocks, FactorsAfterGatesKeepTheFunctionAndTheGatesWhole) {
-  const Model model = apply_rewrites(prepare(model_with(GetParam()), test_runtime()),
-                                     integer_rewrites());
+  const Model model =
+      apply_rewrites(prepare(model_with(GetParam()), test_runtime()), integer_rewrites());
   const ChannelTies ties = find_channel_ties(model, {}, GateFactors::after);
   std::mt19937 random(2);
   std::vector<float> factors;

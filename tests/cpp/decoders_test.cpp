@@ -2,9 +2,11 @@
 #include <gtest/gtest.h>
 
 #include "core/derived.h"
+#include "core/spill.h"
 #include "models.h"
 #include "numerics/rotation.h"
 #include "observe/gradient_rules.h"
+#include "observe/sensitivities.h"
 #include "runtime/derivation_nodes.h"
 #include "runtime/piecewise_timing.h"
 
@@ -54,13 +56,39 @@ TEST(Rotations, KeptAsFloat16LoseLittleInVectorsOfAnySize) {
   }
 }
 
-/// Listed beside their readers, all of them would be computed before the first layer runs.
-TEST(DerivedWeights, AreListedBeforeEveryLayer) {
-  Model model = make_model(R"((float[1,8] x, float[8,8] v, float[8,8] w) => (float[] y) {
-    a = MatMul(x, v) y = MatMul(a, w) })");
-  for (const char* name : {"v", "w"})
-    model.constants[name] = derived({{DataType::float16, {16384, 16384}}});
-  EXPECT_EQ(operators_of(with_derivations_as_nodes(model).value()), "Cast Cast MatMul MatMul");
+TEST(DerivedWeights, GiveTheSameResultsAndGradientsAsStoredOnes) {
+  std::mt19937 random(5);
+  // Untouched memory that uses up what may stay there.
+  std::vector<Tensor> ballast;
+  for (const int64_t size : {10'000'000, 300'000}) {
+    while (may_stay_in_memory(size))
+      ballast.push_back(stowed(allocate_tensor(DataType::uint8, {size}).tensor));
+  }
+  Model stored = make_model(R"((float[3,300] x, float[300,300] wa, float[300,300] we,
+    float[300,300] wy, float[300,300] wz) => (float[] y, float[] z) <int64[2] ids = {7, -1}> {
+    a = MatMul(x, wa) e = Gather(we, ids) y = MatMul(e, wy) z = Gemm<transB=1>(a, wz) })");
+  Model lazy = stored;
+  const auto factors = [&] {
+    return std::vector(std::from_range, random_tensor({300}, random).values<float>());
+  };
+  for (const char* name : {"wa", "we", "wy", "wz"}) {
+    const Tensor inner = derived({convert(stored.constants[name], DataType::float16), {factors()}});
+    lazy.constants[name] = derived({inner, {factors(), factors()}});
+    ASSERT_NE(derivation_of(lazy.constants[name]), nullptr);
+    stored.constants[name] = computed(lazy.constants[name]);
+  }
+  const Model spelled = with_derivations_as_nodes(lazy, 0).value();
+  EXPECT_GT(sqnr_between(stored, spelled), 100);
+  // Listed beside their readers, all weights would be computed before the first layer runs.
+  EXPECT_TRUE(operators_of(spelled).starts_with("Cast Cast Cast Mul Mul Mul MatMul"));
+
+  const auto gain_at_first_layer = [&](const Model& model) {
+    return measure_sensitivities(test_runtime(), *cpu_device(test_runtime()), model, {},
+                                 TaskName::none, *random_samples(model, 1))
+        .nodes.at(model.graph.nodes.front().name)
+        .relative;
+  };
+  EXPECT_NEAR(gain_at_first_layer(lazy) / gain_at_first_layer(stored), 1, 1e-3);
 }
 
 TEST(PiecewiseTiming, CarriesTensorsAndFoldedWeightsFromPieceToPiece) {

@@ -101,8 +101,8 @@ TEST(Rewrites, NoneChangesWhatARandomGraphComputes) {
     const Model model = make_model(text, 17);
     const Model prepared = prepare(model, test_runtime());
     for (const std::span<const Rewrite> list :
-         {integer_rewrites(), respelling_integer_rewrites(), convolving_integer_rewrites(), pointwise_fusion_rewrites(),
-          every_operator_rewrites()}) {
+         {integer_rewrites(), respelling_integer_rewrites(), convolving_integer_rewrites(),
+          pointwise_fusion_rewrites(), every_operator_rewrites()}) {
       Model result = prepared;
       for (const Rewrite& rewrite : list) {
         const Model before = result;
