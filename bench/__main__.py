@@ -27,6 +27,7 @@ from bench.suites import (
     scaling,
     speech,
     wasm,
+    webgpu,
 )
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -43,6 +44,7 @@ SUITES = {
     "openvino": openvino_target,
     "qnn": qnn,
     "wasm": wasm,
+    "webgpu": webgpu,
     "runtimes": runtimes,
     "kernels": kernels,
 }

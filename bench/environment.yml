@@ -25,5 +25,6 @@ dependencies:
       - gguf
       - onnxruntime-genai==0.18.*
       - onnxruntime-qnn==2.7.0
+      - onnxruntime-ep-webgpu==0.4.0
       - opencv-python-headless==5.1.*
       - tract==0.23.*

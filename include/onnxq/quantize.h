@@ -175,6 +175,12 @@ struct RuntimeNeed {
   std::string reason;  ///< Empty for the oldest release that onnxq knows; older ones may do too.
 };
 
+/// The module of onnxruntime-web that runs a model on WebGPU.
+struct WebImport {
+  std::string module;
+  std::string reason;  ///< Empty for the default one, in which case either will do.
+};
+
 /// An encoder-decoder's quantized models together against its float ones, decoding greedily.
 struct WholeRun {
   size_t samples = 0;
@@ -224,6 +230,7 @@ struct QuantizeReport {
   std::vector<Alternative> alternatives;
   std::optional<WholeRun> whole_run;  ///< In the last report of such a model's folder.
   std::optional<ProgramShare> program_share;
+  std::optional<WebImport> web_import;  ///< For the target `webgpu`.
 };
 
 /// Calibrates, quantizes and verifies `model`, and writes it to `output`. If this throws, no file

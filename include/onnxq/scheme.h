@@ -130,7 +130,7 @@ void declare_options(SchemeOptions& options, auto&& declare) {
       options.per_token,
       Option{"per-token", "", "Like --dynamic, with a scale for each row of a product's input"});
   declare(options.no_fusion,
-          Option{"no-fusion", "", "Leave a decoder's attention and norms as they were exported"});
+          Option{"no-fusion", "", "Leave attention and norms as they were exported"});
   declare(options.float_type,
           Option{"float-type", "TYPE",
                  "The type of what is not quantized; on its own, float16 only converts the model"});

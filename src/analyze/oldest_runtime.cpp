@@ -43,8 +43,11 @@ Demand demand_of_blocks(const Node& node) {
   return {has_level ? 17 : 16, "MatMulNBits"};
 }
 
-Demand demand_of(const Model& model, const Node& node) {
+Demand demand_of(const Model& model, const Node& node, TargetName target) {
   if (node.domain != "com.microsoft") return {};
+  // The CUDA provider of 1.28 still refuses it.
+  if (target == TargetName::cuda && node.op == "GroupQueryAttention" && !node.input(10).empty())
+    return {29, "GroupQueryAttention with a mask on CUDA"};
   const auto has_constant = [&](size_t slot, std::initializer_list<DataType> types) {
     const Tensor* constant = model.constant(node.input(slot));
     return constant && std::ranges::contains(types, constant->type);
@@ -65,7 +68,7 @@ Demand demand_of(const Model& model, const Node& node) {
 
 }  // namespace
 
-RuntimeNeed oldest_runtime(const Model& model, const std::string& running) {
+RuntimeNeed oldest_runtime(const Model& model, const std::string& running, TargetName target) {
   const auto by_opset = std::ranges::lower_bound(kReleases, model.opset(), {}, &Release::opset);
   const auto by_ir =
       std::ranges::lower_bound(kReleases, model.ir_version, {}, &Release::ir_version);
@@ -77,7 +80,7 @@ RuntimeNeed oldest_runtime(const Model& model, const std::string& running) {
   if (std::ranges::contains(index.nodes(), "QMoE", &Node::op)) return {running, "QMoE"};
   Demand most{std::max(by_opset, by_ir)->minor, format};
   for_each_node(model.graph, [&](const Node& node) {
-    if (Demand demand = demand_of(model, node); demand.minor > most.minor) most = std::move(demand);
+    if (Demand demand = demand_of(model, node, target); demand.minor > most.minor) most = std::move(demand);
   });
   return {fmt::format("1.{}", most.minor), most.minor == kReleases[0].minor ? "" : most.reason};
 }

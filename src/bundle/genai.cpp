@@ -7,6 +7,7 @@
 #include "bundle/replacing.h"
 #include "data/python_process.h"
 #include "data/settings.h"
+#include "data/text_file.h"
 
 namespace onnxq {
 namespace fs = std::filesystem;
@@ -20,7 +21,14 @@ std::vector<QuantizeReport> bundle_for_genai(const ModelSet& models, const fs::p
   }
   const Product product{models.folder / models.names[0], models.names[0]};
   // The builder's own settings name the same inputs, and may hold more than onnxq would write.
-  const bool has_config = !find_beside(product.source, kGenaiConfig).empty();
+  const fs::path given = find_beside(product.source, kGenaiConfig);
+  const TargetName target = options.scheme.target;
+  const bool is_for_gpu = target == TargetName::cuda || target == TargetName::webgpu;
+  const auto on_target = [&](const std::string& config) {
+    return is_for_gpu ? on_genai_provider(config, choice_name(target)) : config;
+  };
+  const bool has_config = !given.empty() && !is_for_gpu;
+  const std::string adapted = given.empty() || has_config ? "" : on_target(read_text(given));
   FileClaims claims;
   claims.add_options(options);
   require_genai_decoder(claims.load("the model", product.source));
@@ -41,7 +49,7 @@ std::vector<QuantizeReport> bundle_for_genai(const ModelSet& models, const fs::p
                   });
   if (!has_config)
     write_whole(folder.stage(kGenaiConfig),
-                genai_config(load_model(staged), product.name, product.source));
+                given.empty() ? on_target(genai_config(load_model(staged), product.name, product.source)) : adapted);
   folder.commit(json);
   return reports;
 }

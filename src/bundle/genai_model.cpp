@@ -226,4 +226,21 @@ std::string genai_config(const Model& written, const std::filesystem::path& name
   return settings.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
+std::string on_genai_provider(const std::string& config, std::string_view provider) {
+  using Json = nlohmann::ordered_json;
+  try {
+    Json settings = Json::parse(config);
+    Json& providers = settings.at("model").at("decoder")["session_options"]["provider_options"];
+    // The builder's own options for this provider stay.
+    const auto is_named = [&](const Json& entry) {
+      return entry.is_object() && !entry.empty() && lowercase(entry.begin().key()) == provider;
+    };
+    if (std::ranges::none_of(providers, is_named))
+      providers = Json::array({Json::object({{provider, Json::object()}})});
+    return settings.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  } catch (const Json::exception& error) {
+    fail("{} cannot be read: {}; build the model again", kGenaiConfig, printable(error.what()));
+  }
+}
+
 }  // namespace onnxq

@@ -29,4 +29,7 @@ void trim_ports(Model& model);
 std::string genai_config(const Model& written, const std::filesystem::path& name,
                          const std::filesystem::path& source);
 
+/// Such a text, for a model that runs on `provider`, such as "cuda".
+std::string on_genai_provider(const std::string& config, std::string_view provider);
+
 }  // namespace onnxq

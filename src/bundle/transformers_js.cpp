@@ -33,7 +33,7 @@ struct Dtype {
 
 // The library also runs the 8-bit files under Node.js, where a CPU without VNNI saturates on int8
 // weights of the full range. uint8 weights are exact there, so `q8`, the default, gets those.
-// `fp16` only converts the model, and the target `webgpu` would quantize its weights too.
+// `fp16` only converts the model, so that older releases of the library load it too.
 // clang-format off
 constexpr auto kDtypes = std::to_array<Dtype>({
     {"q8",    "_quantized", TargetName::wasm,    DataType::uint8},

@@ -28,17 +28,24 @@ class SiteFinder {
         if (node.is("Tanh")) site.bound = &node;
         return node.is("MatMul");
       });
-      while (mix && !mix->is("MatMul")) mix = reader_of(mix->output());
+      while (mix && !mix->is("MatMul")) mix = sole_reader(index_, mix->output());
     } else if (!core.is("Attention") || !core.input(4).empty()) {
       return std::nullopt;
     }
     if (!scores || !mix) return std::nullopt;
+    site.scores = scores;
+    site.mix = mix;
+    site.merge = sole_reader(index_, mix->output());
+    const std::string& values = mix->input(mix == &core ? 2 : 1);
+    if (caches_.empty()) {
+      site.projection = source_of(values, is_weighted);
+      return site.projection && only_weighs(site) ? std::optional(site) : std::nullopt;
+    }
     const auto cache_behind = [&](const std::string& name) {
       return source_of(name, [&](const Node& node) { return extends_cache(node); });
     };
     site.keys = cache_behind(scores->input(1));
-    site.values = cache_behind(mix->input(mix == &core ? 2 : 1));
-    site.merge = reader_of(mix->output());
+    site.values = cache_behind(values);
     if (!site.keys || !site.values || site.keys == site.values || !site.merge ||
         !site.merge->is("Transpose") || site.merge->attribute("perm", Shape()) != Shape{0, 2, 1, 3})
       return std::nullopt;
@@ -65,11 +72,19 @@ class SiteFinder {
     return node;
   }
 
-  /// The one node that goes on with the tensor's values.
-  const Node* reader_of(const std::string& name) const {
-    std::vector<const Node*> readers(std::from_range, index_.consumers(name));
-    std::erase_if(readers, [](const Node* node) { return node->is_any({"IsNaN", "Shape"}); });
-    return readers.size() == 1 && !index_.is_output(name) ? readers[0] : nullptr;
+  /// Whether the shares of the Softmax weigh the values as they are, and nothing else is wanted.
+  bool only_weighs(const AttentionSite& site) const {
+    const Node& core = *site.core;
+    if (core.is("Attention")) {
+      return core.attribute<int64_t>("is_causal", 0) == 0 && core.attribute("softcap", 0.0F) == 0 &&
+             core.outputs.size() == 1 && core.input(6).empty();
+    }
+    const Node* source = source_of(site.mix->input(0), [&](const Node& node) {
+      return !node.is_any({"Cast", "Reshape"});
+    });
+    // PyTorch's own attention gives zeros for a query that sees no key.
+    const Node* test = source && source->is("Where") ? index_.producer(source->input(0)) : nullptr;
+    return source == &core || (test && test->is("IsNaN") && source->input(2) == core.output());
   }
 
   bool extends_cache(const Node& node) const {
@@ -126,6 +141,12 @@ class SiteFinder {
 };
 
 }  // namespace
+
+const Node* sole_reader(const Index& index, const std::string& name) {
+  std::vector<const Node*> readers(std::from_range, index.consumers(name));
+  std::erase_if(readers, [](const Node* node) { return node->is_any({"IsNaN", "Shape"}); });
+  return readers.size() == 1 && !index.is_output(name) ? readers[0] : nullptr;
+}
 
 NameSet find_signals(const Model& model, const InputSpecs& inputs) {
   NameSet sources;

@@ -1,4 +1,4 @@
-// Finding a decoder's attention. Exporters spell it in too many ways to list, so only the flow of
+// Finding a model's attention. Exporters spell it in too many ways to list, so only the flow of
 // values is followed, and the settings are then read from the numbers of a run.
 #pragma once
 
@@ -28,6 +28,9 @@ struct RotaryOperand {
 
 struct AttentionSite {
   const Node* core = nullptr;  ///< A Softmax, or ONNX's Attention.
+  const Node* scores = nullptr;  ///< The MatMuls before and after a Softmax; else the core again.
+  const Node* mix = nullptr;
+  const Node* projection = nullptr;  ///< Without a cache: the layer that gives the values.
   const Node* keys = nullptr;  ///< The Concats that extend the cache.
   const Node* values = nullptr;
   const Node* bound = nullptr;  ///< The Tanh that limits the scores, if any.
@@ -51,7 +54,10 @@ struct AttentionSite {
 /// The tensors that are computed from the values of the tokens or of the cache.
 NameSet find_signals(const Model& model, const InputSpecs& inputs);
 
-/// Those of the main graph that read a cache.
+/// The one node that goes on with the tensor's values.
+const Node* sole_reader(const Index& index, const std::string& name);
+
+/// Those of the main graph that read a cache, or all of a model that has none.
 std::vector<AttentionSite> find_attention(const Model& model, const Index& index,
                                           const InputSpecs& inputs, const NameSet& signals);
 

@@ -42,6 +42,8 @@ std::vector<TrialResult> study_attention(const Runtime& runtime, const Model& mo
   for (AttentionSite& site : sites) {
     read_settings(model, inputs, short_run, site);
     read_window(long_run, site);
+    if (site.softcap != 0 && options.limits.ignores_softcap)
+      fail("it limits its scores by a Tanh, and the target's GroupQueryAttention does not");
   }
   // The kernel takes several new tokens after a cache only for one sequence at a time.
   std::vector<Trial> trials{{2, 5, 0, Padding::right}};
@@ -69,6 +71,7 @@ Model fuse_all(const Runtime& runtime, const Model& model, std::span<const Atten
   tidy_reshapes(fused, runtime);
   pack_projections(fused, options.is_kept);
   fuse_rms_norms(fused);
+  if (options.is_for_float16) fuse_layer_norms(fused);
   fuse_skips(fused);
   remove_dead_code(fused);
   infer_types(fused);

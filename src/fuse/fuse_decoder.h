@@ -3,6 +3,7 @@
 
 #include "graph/model.h"
 #include "runtime/runtime.h"
+#include "target/target.h"
 
 namespace onnxq {
 
@@ -12,11 +13,13 @@ struct FusionOptions {
   /// mask and positions, as it did.
   bool shares_buffer = false;
   NodeTest is_kept;  ///< The layers that must stay nodes of their own.
+  bool is_for_float16 = false;  ///< So a mask's values must fit that type.
+  AttentionLimits limits;
 };
 
 struct Fusion {
   std::optional<Model> model;  ///< Nothing if no attention was fused.
-  /// Why a part of it, or all, stayed as it was. Empty for a model that is no decoder of this kind.
+  /// Why a part of it, or all, stayed as it was. Empty for a model that is not of this kind.
   std::string obstacle;
 };
 

@@ -1,7 +1,7 @@
-// The steps of fusing a decoder, in the order in which they run.
+// The steps of fusing a decoder, in the order in which they run, and the one for an encoder.
 #pragma once
 
-#include "fuse/attention_sites.h"
+#include "fuse/encoder_attention.h"
 #include "fuse/fuse_decoder.h"
 
 namespace onnxq {
@@ -20,5 +20,9 @@ void pack_projections(Model& model, const NodeTest& is_kept);
 
 /// Joins each RMSNormalization with the Add of the residual stream before it.
 void fuse_skips(Model& model);
+
+/// A copy of `model` with a MultiHeadAttention for each of `attentions`, which point into it.
+Model write_encoder_attention(const Model& model, std::span<const EncoderAttention> attentions,
+                              const FusionOptions& options);
 
 }  // namespace onnxq

@@ -19,6 +19,8 @@ bool is_real(const Trial& trial, int64_t row, int64_t position) {
                                         : position < trial.past + trial.length - kPadded;
 }
 
+float draw_uniform(std::mt19937& random) { return static_cast<float>(random() % 2048) / 1024 - 1; }
+
 Tensor drawn(const Shape& shape, DataType type, const std::function<float(int64_t)>& value_at) {
   std::vector<float> values(*checked_size(shape));
   for (int64_t i = 0; i < std::ssize(values); ++i) values[i] = value_at(i);
@@ -56,6 +58,7 @@ bool is_close(const Tensor& wanted, const Tensor& got, const Trial& trial) {
 }
 
 std::string describe(const Trial& trial) {
+  if (!trial.given.empty()) return "a sample";
   return fmt::format("a batch of {} with {} new and {} cached tokens{}", trial.batch, trial.length,
                      trial.past, trial.padding == Padding::none ? "" : ", padded");
 }
@@ -68,11 +71,27 @@ Trial fit_trial(const InputSpecs& inputs, Trial trial) {
   return trial;
 }
 
+Sample draw_sample(const InputSpecs& inputs) {
+  std::mt19937 random(static_cast<uint32_t>(inputs.size()));
+  Sample sample;
+  for (const InputSpec& input : inputs) {
+    if (input.has_default) continue;
+    std::optional<Shape> shape = input.shape;
+    if (shape && !shape->empty() && shape->front() < 0) shape->front() = 2;
+    if (!shape.and_then(checked_size) || !is_floating(input.type))
+      fail("no values can be made up for {} to check a fusion; give -c DATA", quote(input.name));
+    sample.push_back(
+        {input.name, drawn(*shape, input.type, [&](int64_t) { return draw_uniform(random); })});
+  }
+  return sample;
+}
+
 Sample make_trial(const InputSpecs& inputs, const Trial& trial) {
+  if (!trial.given.empty()) return trial.given;
   std::mt19937 random(static_cast<uint32_t>(trial.length + 16 * trial.past));
   // Every vocabulary has this many tokens.
   constexpr uint32_t kTokens = 16;
-  const auto uniform = [&](int64_t) { return static_cast<float>(random() % 2048) / 1024 - 1; };
+  const auto uniform = [&](int64_t) { return draw_uniform(random); };
   const int64_t total = trial.past + trial.length;
   Sample sample;
   for (const InputSpec& input : inputs) {

@@ -1,4 +1,4 @@
-// Made-up runs of a decoder, by which its attention is understood and a rewrite of it is checked.
+// Runs of a model, by which its attention is understood and a rewrite of it is checked.
 #pragma once
 
 #include "data/reader.h"
@@ -16,6 +16,7 @@ struct Trial {
   Padding padding = Padding::none;
   /// Added to `position_ids`, since some rotary embeddings change their frequencies far out.
   int64_t position_offset = 0;
+  Sample given;  ///< For a model that reads no text, all its inputs.
 };
 
 /// With one sequence, if the model takes no more.
@@ -23,6 +24,9 @@ Trial fit_trial(const InputSpecs& inputs, Trial trial);
 
 /// Seeded random tokens and cache entries.
 Sample make_trial(const InputSpecs& inputs, const Trial& trial);
+
+/// Seeded random numbers for inputs whose sizes are fixed, but for the batch. Throws for others.
+Sample draw_sample(const InputSpecs& inputs);
 
 /// What a model gave for a trial. Of a cache, only the new tokens are kept.
 struct TrialResult {

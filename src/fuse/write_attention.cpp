@@ -1,7 +1,7 @@
 // The inputs of the com.microsoft operators are as in ONNX Runtime's docs/ContribOperators.md.
 #include "data/sequence_inputs.h"
+#include "fuse/node_writer.h"
 #include "fuse/passes.h"
-#include "graph/edit.h"
 #include "graph/schema.h"
 #include "runtime/sample_loop.h"
 
@@ -15,10 +15,10 @@ struct RotaryTables {
   std::string rows;
 };
 
-class AttentionWriter {
+class AttentionWriter : public NodeWriter {
  public:
   AttentionWriter(Model& model, const Model& source, const FusionOptions& options)
-      : model_(model), index_(source.graph), inputs_(input_specs(source)), options_(options) {}
+      : NodeWriter(model), index_(source.graph), inputs_(input_specs(source)), options_(options) {}
 
   /// What all layers share: the sequence's lengths, and the mask as a term of the scores.
   void write_lengths(const std::string& cache) {
@@ -38,12 +38,12 @@ class AttentionWriter {
     batch_ = size_of(sequence, 0);
     // By itself the kernel knows padding only on the right, so it is told of none.
     last_keys_ = add("Expand", {add("Sub", {total_, constant(make_scalar(int32_t{1}))}), batch_});
-    constexpr float kSilencing = -1e30F;
+    const float silencing = options_.is_for_float16 ? kHalfMask : -1e30F;
     const std::string terms =
         add("Where", {cast(mask, DataType::boolean), constant(make_scalar(0.0F)),
-                      constant(make_scalar(kSilencing))});
+                      constant(make_scalar(silencing))});
     bias_ = add("Expand", {add("Unsqueeze", {terms, integers({1, 2})}),
-                           add("Concat", {length, integers({1})}, {{"axis", int64_t{0}}})});
+                           joined({length, integers({1})})});
   }
 
   void write(const AttentionSite& site) {
@@ -78,35 +78,7 @@ class AttentionWriter {
                               site.merge->output(), site.merge));
   }
 
-  std::vector<Node> nodes;
-
  private:
-  std::string add(const std::string& op, std::vector<std::string> inputs,
-                  std::map<std::string, Attribute> attributes = {}) {
-    std::string output = append_node(model_, nodes, op, std::move(inputs), "attention_" + op);
-    nodes.back().attributes = std::move(attributes);
-    return output;
-  }
-
-  /// ONNX cannot infer the type of its output.
-  std::string add_contrib(Node node, int64_t width) {
-    move_to_contrib_domain(model_, node);
-    model_.types[node.output()] = {DataType::float32, Shape{-1, -1, width}};
-    return nodes.emplace_back(std::move(node)).output();
-  }
-
-  std::string constant(Tensor value) {
-    return add_constant(model_, "attention", "_constant", std::move(value));
-  }
-  std::string integers(std::vector<int64_t> values) {
-    return constant(make_vector(std::move(values)));
-  }
-  std::string cast(const std::string& name, DataType type) {
-    return add("Cast", {name}, {{"to", static_cast<int64_t>(type)}});
-  }
-  std::string size_of(const std::string& name, int64_t axis) {
-    return add("Shape", {name}, {{"start", axis}, {"end", axis + 1}});
-  }
   std::string count(const std::string& first, const std::string& end) {
     return add("Range", {first, end, constant(make_scalar(int64_t{1}))});
   }
@@ -136,7 +108,7 @@ class AttentionWriter {
       const std::string rows =
           add("Reshape", {count(zero, add("Size", {positions})), add("Shape", {positions})});
       tables.rows =
-          add("Expand", {rows, add("Concat", {batch_, integers({1})}, {{"axis", int64_t{0}}})});
+          add("Expand", {rows, joined({batch_, integers({1})})});
     }
     const std::string column =
         add("Reshape", {cast(positions, DataType::float32), integers({-1, 1})});
@@ -162,7 +134,6 @@ class AttentionWriter {
     return add_contrib(std::move(node), heads * site.head_size);
   }
 
-  Model& model_;
   Index index_;
   InputSpecs inputs_;
   const FusionOptions& options_;

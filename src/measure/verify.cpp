@@ -6,16 +6,6 @@
 #include "measure/speed.h"
 
 namespace onnxq {
-namespace {
-
-/// On x86, Qualcomm's library is an emulator: it gives the NPU's numbers, but not its speed.
-#if defined(__x86_64__) || defined(_M_X64)
-constexpr bool kEmulatesNpus = true;
-#else
-constexpr bool kEmulatesNpus = false;
-#endif
-
-}  // namespace
 
 std::vector<std::string> unchecked_among(std::vector<std::string> quantized_nodes,
                                          const Evaluation& evaluation) {
@@ -44,7 +34,7 @@ Verification verify(const Runtime& runtime, const VerificationInputs& inputs) {
 
   std::vector<Sample> timed;
   const Model& shipped = inputs.shipped ? *inputs.shipped : quantized;
-  const bool can_be_timed = !result.simulated && !(kEmulatesNpus && !runtime.npu.empty());
+  const bool can_be_timed = !result.simulated && !is_emulated(runtime);
   {
     std::optional<Session> original;
     try {
@@ -55,7 +45,7 @@ Verification verify(const Runtime& runtime, const VerificationInputs& inputs) {
     const Evaluator evaluator(runtime, inputs.prepared, inputs.samples, inputs.task,
                               original ? Original{&inputs.original, &*original} : Original());
     const Contestant contestant = evaluator.load(device, quantized);
-    result.placement = contestant.as_shipped().placement();
+    result.placement = contestant.as_shipped().placement(quantized);
     Evaluation evaluation = evaluator.evaluate(contestant, "verifying", inputs.own_state.get());
     result.unchecked_layers = unchecked_among(inputs.quantized_nodes, evaluation);
     result.outputs = std::move(evaluation.outputs);
@@ -66,6 +56,7 @@ Verification verify(const Runtime& runtime, const VerificationInputs& inputs) {
     timed = samples_to_time(inputs.original, *original, *inputs.samples);
     if (!is_huge(inputs.original)) {
       const Session ours = inputs.shipped ? Session(device, shipped) : contestant.as_shipped();
+      if (deploys_on_gpu(runtime)) original.emplace(device, inputs.original);
       record_speeds(inputs.original, timed, time_together(device, {*original, ours}, timed),
                     result);
       return result;

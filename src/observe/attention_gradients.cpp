@@ -1,4 +1,4 @@
-// The way back through ONNX Runtime's operators for a decoder's attention.
+// The way back through ONNX Runtime's operators for attention.
 #include "observe/gradient_rules.h"
 
 namespace onnxq {
@@ -47,10 +47,14 @@ std::vector<Tensor> through_rotary(const BackwardStep& step) {
 /// With P = softmax(S) and O = P V: dV = P^T dO, and dS = P (dP - sum(P dP)) for dP = dO V^T.
 std::vector<Tensor> through_attention(const BackwardStep& step) {
   const Node& node = step.node;
-  const bool has_past = !node.input(3).empty() && step.shape(3).at(2) > 0;
-  if (has_past || !node.input(11).empty() || !node.input(14).empty()) return {};
+  const bool is_causal = node.op == "GroupQueryAttention";
+  const auto has = [&](size_t slot) { return !node.input(slot).empty(); };
+  if (is_causal ? (has(3) && step.shape(3).at(2) > 0) || has(11) || has(14)
+                : !has(2) || has(3) || has(4) || has(6) || step.shape(1) != step.shape(0) ||
+                      step.shape(2) != step.shape(0) || node.attribute<int64_t>("unidirectional", 0) != 0)
+    return {};
   const auto heads = node.attribute<int64_t>("num_heads", 1);
-  const auto key_heads = node.attribute<int64_t>("kv_num_heads", 1);
+  const auto key_heads = node.attribute<int64_t>("kv_num_heads", heads);
   const auto window = node.attribute<int64_t>("local_window_size", -1);
   const float cap = node.attribute("softcap", 0.0F);
   const int64_t batch = step.shape(0)[0];
@@ -65,7 +69,9 @@ std::vector<Tensor> through_attention(const BackwardStep& step) {
        column += step.shape(slot++).back())
     packed.middleCols(column, step.shape(slot).back()) = rows_of(step.input(slot));
   turn(step, heads + key_heads, false, packed.leftCols((heads + key_heads) * size));
-  const RowMatrix bias = node.input(10).empty() ? RowMatrix() : rows_of(step.input(10));
+  const size_t bias_slot = is_causal ? 10 : 5;
+  const RowMatrix bias = has(bias_slot) ? rows_of(step.input(bias_slot)) : RowMatrix();
+  const Shape bias_shape = has(bias_slot) ? step.shape(bias_slot) : Shape();
 
   RowMatrix of_packed = RowMatrix::Zero(packed.rows(), packed.cols());
   for (int64_t i = 0; i < batch * heads; ++i) {
@@ -78,13 +84,17 @@ std::vector<Tensor> through_attention(const BackwardStep& step) {
     Eigen::ArrayXXf scores = scale * part(packed, key) * part(packed, query).transpose();
     if (cap > 0) scores = cap * (scores / cap).tanh();
     const Eigen::ArrayXXf slopes = scale * (1 - (cap > 0 ? 1 / (cap * cap) : 0) * scores.square());
-    if (bias.rows() == packed.rows()) scores += bias.middleRows(first, length).transpose().array();
+    if (bias_shape.size() == 4 && bias_shape[2] == length && bias.cols() == length) {
+      const int64_t matrix = i / heads % bias_shape[0] * bias_shape[1] + query % bias_shape[1];
+      scores += bias.middleRows(matrix * length, length).transpose().array();
+    }
     // Each column is one query's.
     Eigen::ArrayXXf weights = Eigen::ArrayXXf::Zero(length, length);
     for (int64_t at = 0; at < length; ++at) {
-      const int64_t seen = window > 0 ? std::min(window, at + 1) : at + 1;
-      const auto own = scores.col(at).segment(at + 1 - seen, seen);
-      auto shares = weights.col(at).segment(at + 1 - seen, seen);
+      const int64_t end = is_causal ? at + 1 : length;
+      const int64_t seen = window > 0 ? std::min(window, end) : end;
+      const auto own = scores.col(at).segment(end - seen, seen);
+      auto shares = weights.col(at).segment(end - seen, seen);
       shares = (own - own.maxCoeff()).max(-40).exp();  // Denormal numbers would be slow.
       shares /= shares.sum();
     }

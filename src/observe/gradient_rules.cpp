@@ -357,7 +357,7 @@ const std::vector<GradientRule> kGradientRules{
     {{"Conv"}, Reads::inputs, through_conv},
     {{"ConvTranspose"}, Reads::inputs, through_conv_transpose},
     {{"Gemm", "MatMul"}, Reads::inputs, through_product},
-    {{"GroupQueryAttention"}, Reads::inputs, through_attention},
+    {{"GroupQueryAttention", "MultiHeadAttention"}, Reads::inputs, through_attention},
     {{"RotaryEmbedding"}, Reads::settings, through_rotary},
 };
 

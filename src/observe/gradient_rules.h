@@ -44,7 +44,8 @@ struct GradientRule {
 
 const GradientRule* find_gradient_rule(const Node& node);
 
-/// For GroupQueryAttention with an empty cache, and for ONNX Runtime's RotaryEmbedding.
+/// For GroupQueryAttention with an empty cache, MultiHeadAttention with as many keys as queries,
+/// and ONNX Runtime's RotaryEmbedding.
 std::vector<Tensor> through_attention(const BackwardStep& step);
 std::vector<Tensor> through_rotary(const BackwardStep& step);
 

@@ -50,7 +50,7 @@ InspectReport inspect(const std::filesystem::path& model, const InspectOptions& 
   report.target = options.target;
   if (options.target) report.violations = check_target(loaded, target_named(*options.target));
   if (const Runtime device = deployed(job.runtime); !device.provider.empty()) {
-    const std::optional<Placement> placement = Session(device, loaded).placement();
+    const std::optional<Placement> placement = Session(device, loaded).placement(loaded);
     if (placement && !placement->cpu_nodes.empty())
       job.warn(fmt::format("{} leaves these nodes to the CPU: {}", placement->provider,
                            quote_list(placement->cpu_nodes, 20)));

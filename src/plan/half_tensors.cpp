@@ -28,8 +28,11 @@ bool may_leave_range(const Node& node, bool is_measured) {
          (!is_measured && node.is_any({"CumSum", "Exp", "ReduceL1", "ReduceProd", "ReduceSum"}));
 }
 
-bool returns_to_range(const Node& node) {
-  return is_weighted(node) ||
+bool returns_to_range(const Model& model, const Node& node) {
+  const auto is_small = [&](size_t slot) {
+    return std::abs(model.scalar(node.input(slot)).value_or(INFINITY)) <= kLargestSafe;
+  };
+  return is_weighted(node) || (node.is("Clip") && is_small(1) && is_small(2)) ||
          node.is_any({"Div", "Erf", "Log", "LogSoftmax", "Sigmoid", "Softmax", "Sqrt", "Tanh"});
 }
 
@@ -52,7 +55,7 @@ NameSet find_half_tensors(const Model& prepared, const Scheme& scheme, const Sta
     });
     const bool is_risky =
         reads_unbounded || may_leave_range(*node, measured.contains(node->output()));
-    if (is_risky && !returns_to_range(*node)) unbounded.insert_range(node->outputs);
+    if (is_risky && !returns_to_range(prepared, *node)) unbounded.insert_range(node->outputs);
     if (is_risky || scheme.selection.refusal(*node) ||
         std::ranges::any_of(node->inputs, was_seen_large))
       continue;

@@ -119,6 +119,8 @@ void fuse_rms_norms(Model& model) {
   apply_rules(model, {rms_norm_rule()});
 }
 
+void fuse_layer_norms(Model& model) { apply_rules(model, {layer_norm_rule()}); }
+
 void fuse_norms(Model& model) { apply_rules(model, {layer_norm_rule(), l2_norm_rule()}); }
 
 }  // namespace onnxq

@@ -56,6 +56,8 @@ void fold_into_producers(Model& model);
 /// that would otherwise round at every step of it. Needs opset 20.
 void fuse_gelus(Model& model);
 void fuse_norms(Model& model);
+/// Only LayerNorm, whose squares would leave the range of float16.
+void fuse_layer_norms(Model& model);
 
 /// The same for RMSNorm, for which it raises the opset to 23.
 void fuse_rms_norms(Model& model);

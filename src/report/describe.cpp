@@ -5,6 +5,7 @@
 #include "analyze/model_form.h"
 #include "analyze/oldest_runtime.h"
 #include "analyze/target_rules.h"
+#include "analyze/web_import.h"
 #include "graph/index.h"
 #include "graph/layer.h"
 #include "plan/operators.h"
@@ -101,7 +102,8 @@ void describe_result(const Runtime& runtime, const Quantization& result, const M
   const Scheme& scheme = result.options.scheme;
   report.opset = quantized.opset();
   report.ir_version = quantized.ir_version;
-  report.oldest_runtime = oldest_runtime(quantized, runtime.version);
+  report.oldest_runtime = oldest_runtime(quantized, runtime.version, scheme.target.name);
+  if (scheme.target.name == TargetName::webgpu) report.web_import = web_import_for(quantized);
   report.target = scheme.target.name;
   report.form = scheme.is_calibrated()      ? choice_name(scheme.layout.format)
                 : scheme.form == Form::half ? choice_name(FloatType::float16)

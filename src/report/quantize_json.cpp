@@ -182,6 +182,7 @@ std::string to_json(const QuantizeReport& report) {
     result["program_share"] = {
         {"of_whole", share->of_whole}, {"of_work", share->of_work}, {"minor", share->is_minor}};
   }
+  if (report.web_import) result["output"]["web_import"] = report.web_import->module;
   return dump(result);
 }
 

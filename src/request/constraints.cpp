@@ -36,6 +36,7 @@ bool only_converts(const QuantizeOptions& options, const Overrides& overrides) {
   rest.overrides.clear();
   rest.float_type.reset();
   rest.no_fusion = false;
+  if (target_named(rest.target).prefers_float16) rest.target = SchemeOptions().target;
   return options.scheme.float_type == FloatType::float16 && flags_of(rest).empty() &&
          !options.tune && !needs_calibration(options, overrides);
 }
@@ -88,9 +89,10 @@ UsualForm usual_form(const Job& job, const QuantizeOptions& options, const Overr
   if (scheme.dynamic) return {Form::dynamic};
   if (scheme.per_token) return {Form::by_token};
   if (only_converts(options, overrides)) {
-    job.note(
-        "--float-type float16 on its own only converts the model; add --weights-only or --prefer "
-        "integers to quantize it too");
+    job.note(fmt::format(
+        "--float-type float16 on its own only converts the model; add --weights-only{} to quantize "
+        "it too",
+        target.form == Form::integer ? " or --prefer integers" : ""));
     return {Form::half};
   }
   const bool may_calibrate =
@@ -101,7 +103,10 @@ UsualForm usual_form(const Job& job, const QuantizeOptions& options, const Overr
       allows(job, scheme, Form::blocks4) &&
       (!may_calibrate || (is_free && !is_mostly_convs(model))))
     return {Form::blocks4};
-  if (target.form != Form::integer) return {target.form};
+  // On a GPU, blocks pay only where a product has one row and waits for its weight. Elsewhere
+  // float16 is as fast and more exact, and every backend loads it.
+  if (target.form != Form::integer)
+    return {is_decoder(model) && allows(job, scheme, target.form) ? target.form : Form::stored};
   if (is_free && is_decoder(model) && has_form(target, Form::dynamic)) {
     // Only samples show which layers bear a scale by token, and only costs whether it pays.
     const bool may_round_rows = evidence.has_samples && !scheme.weights_only &&

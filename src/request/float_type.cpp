@@ -36,14 +36,21 @@ std::shared_ptr<const NameSet> choose_half_tensors(const Job& job, std::optional
   if (wanted ? wanted == FloatType::float32
              : !target.prefers_float16 && !(target.keeps_float16 && was_half))
     return nullptr;
-  if (was_half) return std::make_shared<NameSet>(half_tensors_as_in(original, prepared));
+  const auto with_kernels = [&](NameSet halves) {
+    for_each_node(prepared.graph, [&](const Node& node) {
+      if (std::ranges::contains(target.float32_operators, node.op))
+        halves.erase(user_name(prepared, node.output()));
+    });
+    return std::make_shared<NameSet>(std::move(halves));
+  };
+  if (was_half) return with_kernels(half_tensors_as_in(original, prepared));
   if (!samples)
     job.note("without samples, a layer that overflows float16 cannot be found; give -c DATA");
   const Statistics measured =
       samples ? measure_every_tensor(job.runtime, prepared,
                                      *spread_of(samples, kPolicy.float16_samples))
               : Statistics();
-  return std::make_shared<NameSet>(find_half_tensors(prepared, scheme, measured));
+  return with_kernels(find_half_tensors(prepared, scheme, measured));
 }
 
 }  // namespace onnxq

@@ -1,4 +1,4 @@
-// Whether a run fuses a decoder's attention, and what it then tells the user.
+// Whether a run fuses a model's attention, and what it then tells the user.
 #pragma once
 
 #include "request/request.h"

@@ -18,7 +18,7 @@ struct Request {
   std::optional<SavedStatistics> saved;
   Task task;
   NameSet window_caches;        ///< As `open_window_caches` gave them for `original`.
-  bool is_fused = false;        ///< A decoder's attention was.
+  bool is_fused = false;        ///< The attention was.
   LabelScorer score_on_labels;  ///< Empty without `--labels`.
 };
 

@@ -13,13 +13,12 @@ namespace {
 
 constexpr std::string_view kProviderSuffix = "ExecutionProvider";
 constexpr std::string_view kQnn = "QNNExecutionProvider";
+constexpr std::string_view kWebGpu = "WebGpuExecutionProvider";
 constexpr uint32_t kPluginsApi = 23;
-constexpr uint32_t kPlacementApi = 24;
 
 std::string stem_of(const std::string& provider) {
   return provider.substr(0, provider.find(kProviderSuffix));
 }
-std::string flag_name(const std::string& provider) { return lowercase(stem_of(provider)); }
 
 std::vector<std::string> built_in_providers(const Library& library) {
   char** names = nullptr;
@@ -104,6 +103,8 @@ std::map<std::string, std::string> parse_provider_options(const std::vector<std:
 
 }  // namespace
 
+std::string flag_name(const std::string& provider) { return lowercase(stem_of(provider)); }
+
 void choose_provider(const RuntimeOptions& options, Runtime& runtime) {
   const Library& library = *runtime.library;
   const std::string name = flag_name(options.provider);
@@ -125,11 +126,13 @@ void choose_provider(const RuntimeOptions& options, Runtime& runtime) {
     fail("this ONNX Runtime has no provider {}, only {}; {}", quote(options.provider),
          quote_list(known, known.size()),
          name == "qnn" ? "run `pip install onnxruntime-qnn`, or give --provider-library"
+         : name == "webgpu" ? "run `pip install onnxruntime-ep-webgpu`, or give --provider-library"
                        : "give --runtime a build that has it, or --provider-library its plugin");
   }
   runtime.provider = plugin.empty() ? *built_in : load_plugin(library, name, plugin);
-  if (runtime.provider != kQnn) return;
-  runtime.npu = std::exchange(runtime.provider, {});
+  if (runtime.provider == kQnn || runtime.provider == kWebGpu)
+    runtime.npu = std::exchange(runtime.provider, {});
+  if (runtime.npu != kQnn) return;
   std::map<std::string, std::string>& settings = runtime.provider_options;
   // Otherwise the graph's first Q and last DQ go to the CPU, and would count as fallbacks.
   settings.try_emplace("offload_graph_io_quantization", "0");
@@ -143,6 +146,20 @@ Runtime deployed(Runtime runtime) {
   runtime.integers = Integers::native;
   return runtime;
 }
+
+bool is_emulated(const Runtime& runtime) {
+#if defined(__x86_64__) || defined(_M_X64)
+  if (runtime.npu == kQnn) return true;
+#endif
+  if (!deploys_on_gpu(runtime)) return false;
+  const OrtApi& api = *runtime.library->api;
+  const std::vector<const OrtEpDevice*> devices = devices_of(*runtime.library, runtime.npu);
+  return !devices.empty() && std::ranges::all_of(devices, [&](const OrtEpDevice* device) {
+    return api.HardwareDevice_Type(api.EpDevice_Device(device)) == OrtHardwareDeviceType_CPU;
+  });
+}
+
+bool deploys_on_gpu(const Runtime& runtime) { return runtime.npu == kWebGpu; }
 
 void append_provider(const Runtime& runtime, OrtSessionOptions* options) {
   const std::string& provider = runtime.provider;
@@ -160,7 +177,9 @@ void append_provider(const Runtime& runtime, OrtSessionOptions* options) {
         api.AddSessionConfigEntry(options, "session.record_ep_graph_assignment_info", "1"));
   const bool is_plugin = !std::ranges::contains(built_in_providers(library), provider);
   if (is_plugin) {
-    const std::vector<const OrtEpDevice*> devices = devices_of(library, provider);
+    std::vector<const OrtEpDevice*> devices = devices_of(library, provider);
+    // It takes only one, and then picks the adapter by itself.
+    if (provider == kWebGpu) devices.resize(1);
     library.check(api.SessionOptionsAppendExecutionProvider_V2(
         options, library.environment, devices.data(), devices.size(), keys.data(), values.data(),
         keys.size()));
@@ -188,31 +207,6 @@ void append_provider(const Runtime& runtime, OrtSessionOptions* options) {
     library.check(api.SessionOptionsAppendExecutionProvider(options, name.c_str(), keys.data(),
                                                             values.data(), keys.size()));
   }
-}
-
-std::optional<Placement> read_placement(const Library& library, const std::string& provider,
-                                        const OrtSession* session) {
-  if (provider.empty() || library.api_version < kPlacementApi) return std::nullopt;
-  Placement placement{flag_name(provider)};
-  const OrtEpAssignedSubgraph* const* parts = nullptr;
-  size_t count = 0;
-  library.check(library.api->Session_GetEpGraphAssignmentInfo(session, &parts, &count));
-  for (const OrtEpAssignedSubgraph* part : std::span(parts, count)) {
-    if (library.get<const char*>(&OrtApi::EpAssignedSubgraph_GetEpName, part) == provider) {
-      ++placement.partitions;
-      continue;
-    }
-    const OrtEpAssignedNode* const* nodes = nullptr;
-    size_t size = 0;
-    library.check(library.api->EpAssignedSubgraph_GetNodes(part, &nodes, &size));
-    for (const OrtEpAssignedNode* node : std::span(nodes, size)) {
-      const std::string name = library.get<const char*>(&OrtApi::EpAssignedNode_GetName, node);
-      const std::string op =
-          library.get<const char*>(&OrtApi::EpAssignedNode_GetOperatorType, node);
-      placement.cpu_nodes.push_back(name.empty() ? op : name);
-    }
-  }
-  return placement;
 }
 
 }  // namespace onnxq

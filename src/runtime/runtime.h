@@ -34,8 +34,8 @@ struct Runtime {
   Monitor monitor;
   Integers integers = Integers::native;
   std::map<std::string, std::string> provider_options;
-  /// A provider that compiles whole models, and so takes only finished ones. All else runs on the
-  /// CPU.
+  /// A provider that compiles whole models or shaders, and so takes only finished ones. All else
+  /// runs on the CPU.
   std::string npu;
   /// With one, a run's result does not depend on `threads`.
   int threads_per_run = 1;
@@ -48,6 +48,12 @@ struct Runtime {
 
 /// The runtime on which a finished model runs.
 Runtime deployed(Runtime runtime);
+
+/// Whether software stands in for the device of `npu`. It gives its numbers, but not its speed.
+bool is_emulated(const Runtime& runtime);
+
+/// Whether finished models run on a GPU, and the float model on the CPU.
+bool deploys_on_gpu(const Runtime& runtime);
 
 Runtime load_runtime(const RuntimeOptions& options, Monitor monitor = {});
 

@@ -10,6 +10,7 @@
 #include "runtime/derivation_nodes.h"
 #include "runtime/library.h"
 #include "runtime/noise.h"
+#include "runtime/placement.h"
 #include "runtime/probe_operator.h"
 #include "runtime/provider.h"
 
@@ -181,8 +182,8 @@ Session::Session(const Runtime& runtime, const Model& model, const SessionOption
   if (!options.keeps_no_memory) release_stowed_pages();
 }
 
-std::optional<Placement> Session::placement() const {
-  return read_placement(*state_->library, state_->provider, state_->session.get());
+std::optional<Placement> Session::placement(const Model& model) const {
+  return read_placement(*state_->library, state_->provider, state_->session.get(), model);
 }
 
 std::vector<Tensor> Session::run(const Sample& sample, const Observer& observer) const {

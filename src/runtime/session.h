@@ -66,8 +66,8 @@ class Session {
   /// and an empty one has an undefined type. Random operators give the same numbers for a sample.
   std::vector<Tensor> run(const Sample& sample, const Observer& observer = {}) const;
 
-  /// Nothing on the CPU, or where the runtime does not tell.
-  std::optional<Placement> placement() const;
+  /// Nothing on the CPU, or where the runtime does not tell. `model` is the one that was loaded.
+  std::optional<Placement> placement(const Model& model) const;
 
   /// Stops profiling, and returns the file.
   std::filesystem::path end_profiling() const;

@@ -1,4 +1,4 @@
-// onnxruntime-web's two backends.
+// onnxruntime-web on WebAssembly, and ONNX Runtime's WebGPU kernels, in a browser or as a plugin.
 #include "target/targets.h"
 
 namespace onnxq {
@@ -21,7 +21,14 @@ Target webgpu_target() {
   return {.name = TargetName::webgpu,
           .kernels = {block_kernels(Form::blocks4), block_kernels(Form::blocks8)},
           .form = Form::blocks8,
+          .lacks =
+              [](const Model&, const Node& node) {
+                return node.op == "GroupQueryAttention" && node.attribute("softcap", 0.0F) != 0;
+              },
           .has_contrib_operators = true,
+          .fuses_decoders = true,
+          .fuses_encoders = true,
+          .attention = {.ignores_softcap = true, .needs_whole_bias = true},
           .folds_constants = true,
           .activation_types = {uint8},
           .weight_types = {int8, int4, uint4},

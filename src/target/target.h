@@ -32,6 +32,13 @@ struct Kernels {
   int since = 0;  ///< The minor version of the first ONNX Runtime that has it.
 };
 
+/// What a target's fused attention cannot do.
+struct AttentionLimits {
+  bool needs_float16 = false;  ///< For GroupQueryAttention.
+  bool ignores_softcap = false;
+  bool needs_whole_bias = false;  ///< MultiHeadAttention does not broadcast it.
+};
+
 struct Target {
   TargetName name = TargetName::ort_cpu;
   std::vector<Kernels> kernels;
@@ -50,6 +57,9 @@ struct Target {
   bool has_contrib_operators = false;
   /// It runs GroupQueryAttention with a mask, and the norms that go with it.
   bool fuses_decoders = false;
+  /// MultiHeadAttention is faster there than the nodes that it stands for.
+  bool fuses_encoders = false;
+  AttentionLimits attention;
   /// It has the Q and DQ of com.microsoft.
   bool has_contrib_pairs = false;
   /// It gives an integer kernel to whatever lies between a DQ and a Q, even if that was meant to
@@ -81,6 +91,7 @@ struct Target {
   /// What is not quantized is float16: where the model had it so, or always.
   bool keeps_float16 = false;
   bool prefers_float16 = false;
+  std::vector<std::string_view> float32_operators;  ///< They have no float16 kernel.
   /// In a quantized model, it takes every MaxPool for one on codes.
   bool pools_only_codes = false;
   bool shares_concat_scale = false;
