@@ -125,7 +125,15 @@ def _chromium(origin: str, home: Path) -> tuple[list[str], dict[str, str]]:
 
 def _node(origin: str, _: Path) -> tuple[list[str], dict[str, str]]:
     dawn = lavapipe.PREFIX / "node_modules/webgpu/index.js"
-    command = [web.PREFIX / "bin/node", "--js-float16array", SCRIPT, origin, DIST, dawn]
+    command = [
+        web.PREFIX / "bin/node",
+        "--js-float16array",
+        "--liftoff-only",
+        SCRIPT,
+        origin,
+        DIST,
+        dawn,
+    ]
     return list(map(str, command)), os.environ | lavapipe.environment()
 
 

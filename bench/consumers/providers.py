@@ -59,7 +59,8 @@ class Provider:
         for provider, name, op in nodes:
             if provider != "CPUExecutionProvider":
                 outcome.on_gpu[op] += 1
-            elif name not in size_nodes:
+            # The optimizer reorders a shape by a Gather without a name.
+            elif name not in size_nodes and (name, op) != ("", "Gather"):
                 outcome.on_cpu[op] += 1
         return outcome
 

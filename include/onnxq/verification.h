@@ -61,7 +61,7 @@ struct KernelCount {
 /// How the runtime split a model between a provider and the CPU.
 struct Placement {
   std::string provider;
-  size_t partitions = 0;  ///< That run on the provider, between nodes on the CPU.
+  size_t partitions = 0;               ///< That run on the provider, between nodes on the CPU.
   std::vector<std::string> cpu_nodes;  ///< Without those that only compute sizes.
 };
 

@@ -64,7 +64,7 @@ class QuantizeOptions(CommonOptions, total=False):
     dequantize_weights: bool | None  # With --weights-only: restore them by DequantizeLinear
     dynamic: bool | None  # Measure each product's input range at run time; needs no samples
     per_token: bool | None  # Like --dynamic, with a scale for each row of a product's input
-    no_fusion: bool | None  # Leave a decoder's attention and norms as they were exported
+    no_fusion: bool | None  # Leave attention and norms as they were exported
     float_type: Literal["float32", "float16"] | None  # The type of what is not quantized; on its own, float16 only converts the model
     input_shape: Sequence[str] | str | None  # Fix the sizes of inputs (for qnn, the default is the samples')
     activation_type: Literal["uint8", "int8", "uint16", "int16", "uint4", "int4", "float8"] | None  # 8 or 16 bits (default: the target's 8-bit type)

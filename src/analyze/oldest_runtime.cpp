@@ -80,7 +80,8 @@ RuntimeNeed oldest_runtime(const Model& model, const std::string& running, Targe
   if (std::ranges::contains(index.nodes(), "QMoE", &Node::op)) return {running, "QMoE"};
   Demand most{std::max(by_opset, by_ir)->minor, format};
   for_each_node(model.graph, [&](const Node& node) {
-    if (Demand demand = demand_of(model, node, target); demand.minor > most.minor) most = std::move(demand);
+    if (Demand demand = demand_of(model, node, target); demand.minor > most.minor)
+      most = std::move(demand);
   });
   return {fmt::format("1.{}", most.minor), most.minor == kReleases[0].minor ? "" : most.reason};
 }

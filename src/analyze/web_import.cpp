@@ -16,6 +16,8 @@ std::string beyond_javascript(const Model& model, const Node& node) {
       (!node.input(10).empty() || node.attribute<int64_t>("local_window_size", -1) != -1 ||
        node.attribute<int64_t>("rotary_interleaved", 0) != 0))
     return "GroupQueryAttention with a mask";
+  if (node.is_any({"AveragePool", "MaxPool"}) && node.attribute<int64_t>("ceil_mode", 0) != 0)
+    return "pools with ceil_mode";
   return "";
 }
 

@@ -49,7 +49,9 @@ std::vector<QuantizeReport> bundle_for_genai(const ModelSet& models, const fs::p
                   });
   if (!has_config)
     write_whole(folder.stage(kGenaiConfig),
-                given.empty() ? on_target(genai_config(load_model(staged), product.name, product.source)) : adapted);
+                given.empty()
+                    ? on_target(genai_config(load_model(staged), product.name, product.source))
+                    : adapted);
   folder.commit(json);
   return reports;
 }

@@ -14,10 +14,10 @@ namespace {
 
 /// ONNX Runtime's own operators that take one float type, of either width.
 bool is_contrib_with_halves(const Node& node) {
-  return is_one_of(node.op, {"Attention", "BiasGelu", "FastGelu", "GatherBlockQuantized", "Gelu", "GroupQueryAttention",
-                             "MatMulNBits", "MultiHeadAttention", "QuickGelu", "RotaryEmbedding",
-                             "SimplifiedLayerNormalization", "SkipLayerNormalization",
-                             "SkipSimplifiedLayerNormalization"});
+  return is_one_of(node.op, {"Attention", "BiasGelu", "FastGelu", "GatherBlockQuantized", "Gelu",
+                             "GroupQueryAttention", "MatMulNBits", "MultiHeadAttention",
+                             "QuickGelu", "RotaryEmbedding", "SimplifiedLayerNormalization",
+                             "SkipLayerNormalization", "SkipSimplifiedLayerNormalization"});
 }
 
 class Narrower {
@@ -35,7 +35,8 @@ class Narrower {
       // A tied table's Transpose and the Reshape of its scales follow their reader, or the file
       // would hold those in both types.
       const bool follows_readers =
-          node->op == "MatMulNBits" || (node->is_any({"Reshape", "Transpose"}) && model.constant(node->input(0)));
+          node->op == "MatMulNBits" ||
+          (node->is_any({"Reshape", "Transpose"}) && model.constant(node->input(0)));
       const bool is_helper =
           is_dequantize(*node) || (follows_readers && !is_listed(node->output()));
       const bool is_wanted =

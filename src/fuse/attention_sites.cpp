@@ -79,9 +79,8 @@ class SiteFinder {
       return core.attribute<int64_t>("is_causal", 0) == 0 && core.attribute("softcap", 0.0F) == 0 &&
              core.outputs.size() == 1 && core.input(6).empty();
     }
-    const Node* source = source_of(site.mix->input(0), [&](const Node& node) {
-      return !node.is_any({"Cast", "Reshape"});
-    });
+    const Node* source = source_of(
+        site.mix->input(0), [&](const Node& node) { return !node.is_any({"Cast", "Reshape"}); });
     // PyTorch's own attention gives zeros for a query that sees no key.
     const Node* test = source && source->is("Where") ? index_.producer(source->input(0)) : nullptr;
     return source == &core || (test && test->is("IsNaN") && source->input(2) == core.output());

@@ -27,11 +27,11 @@ struct RotaryOperand {
 };
 
 struct AttentionSite {
-  const Node* core = nullptr;  ///< A Softmax, or ONNX's Attention.
+  const Node* core = nullptr;    ///< A Softmax, or ONNX's Attention.
   const Node* scores = nullptr;  ///< The MatMuls before and after a Softmax; else the core again.
   const Node* mix = nullptr;
   const Node* projection = nullptr;  ///< Without a cache: the layer that gives the values.
-  const Node* keys = nullptr;  ///< The Concats that extend the cache.
+  const Node* keys = nullptr;        ///< The Concats that extend the cache.
   const Node* values = nullptr;
   const Node* bound = nullptr;  ///< The Tanh that limits the scores, if any.
   const Node* merge = nullptr;  ///< The Transpose that gives [batch, tokens, heads, size].

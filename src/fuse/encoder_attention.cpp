@@ -81,11 +81,10 @@ class AttentionReader {
     EncoderAttention found{.site = &site, .heads = result[1], .head_size = result[3]};
     found.score_shapes = {{result[0], result[1], result[2], of_keys[2]}};
     const Shape turned = is_whole ? Shape{0, 1, 2, 3} : Shape{0, 1, 3, 2};
-    found.operands = {
-        follow(unscaled(site.scores->input(0), found.scale), result, by_head),
-        follow(unscaled(site.scores->input(1), found.scale), permuted(of_keys, turned),
-               permuted(turned, by_head)),
-        follow(values, of_keys, by_head)};
+    found.operands = {follow(unscaled(site.scores->input(0), found.scale), result, by_head),
+                      follow(unscaled(site.scores->input(1), found.scale),
+                             permuted(of_keys, turned), permuted(turned, by_head)),
+                      follow(values, of_keys, by_head)};
     found.result = follow(split->output(), result, by_head, /*goes_back=*/false);
     if (is_whole) {
       found.scale *= site.core->attribute("scale", 1 / std::sqrt(static_cast<float>(result[3])));
@@ -131,7 +130,8 @@ class AttentionReader {
     for (const Node* node = index_.producer(site.core->input(0)); node != site.scores;
          node = index_.producer(signal_of(*node))) {
       const std::optional<float> factor = factor_of(*node);
-      const bool masks = node->is("Add") || (node->is("Where") && !signals_.contains(node->input(0)));
+      const bool masks =
+          node->is("Add") || (node->is("Where") && !signals_.contains(node->input(0)));
       const bool subtracts = node->is("Sub") && signals_.contains(node->input(0));
       if (!factor && !node->is_any({"Flatten", "Reshape"}) &&
           !((masks || subtracts) && shape_of(node->output()) == found.score_shapes[0]))

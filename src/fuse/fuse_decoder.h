@@ -12,7 +12,7 @@ struct FusionOptions {
   /// positions follow from the mask, as onnxruntime-genai has it. Otherwise the model takes any
   /// mask and positions, as it did.
   bool shares_buffer = false;
-  NodeTest is_kept;  ///< The layers that must stay nodes of their own.
+  NodeTest is_kept;             ///< The layers that must stay nodes of their own.
   bool is_for_float16 = false;  ///< So a mask's values must fit that type.
   AttentionLimits limits;
 };

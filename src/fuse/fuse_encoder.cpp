@@ -40,8 +40,7 @@ Fusion fuse_encoder(const Runtime& runtime, const Model& given, const Samples& s
                     const FusionOptions& options) {
   const InputSpecs inputs = input_specs(given);
   const NameSet signals = find_signals(given, inputs);
-  if (find_attention(given, Index(given.graph), inputs, signals).empty())
-    return {};
+  if (find_attention(given, Index(given.graph), inputs, signals).empty()) return {};
   try {
     Model model = given;
     raise_opset(model, kWideCodesOpset);

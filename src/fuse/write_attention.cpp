@@ -42,8 +42,8 @@ class AttentionWriter : public NodeWriter {
     const std::string terms =
         add("Where", {cast(mask, DataType::boolean), constant(make_scalar(0.0F)),
                       constant(make_scalar(silencing))});
-    bias_ = add("Expand", {add("Unsqueeze", {terms, integers({1, 2})}),
-                           joined({length, integers({1})})});
+    bias_ = add("Expand",
+                {add("Unsqueeze", {terms, integers({1, 2})}), joined({length, integers({1})})});
   }
 
   void write(const AttentionSite& site) {
@@ -107,8 +107,7 @@ class AttentionWriter : public NodeWriter {
                                          : count(past_, end_);
       const std::string rows =
           add("Reshape", {count(zero, add("Size", {positions})), add("Shape", {positions})});
-      tables.rows =
-          add("Expand", {rows, joined({batch_, integers({1})})});
+      tables.rows = add("Expand", {rows, joined({batch_, integers({1})})});
     }
     const std::string column =
         add("Reshape", {cast(positions, DataType::float32), integers({-1, 1})});

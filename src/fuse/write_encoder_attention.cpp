@@ -19,11 +19,11 @@ class EncoderWriter : public NodeWriter {
   void write(const EncoderAttention& found) {
     const Node& core = *found.site->core;
     const auto& [queries, keys, values] = found.operands;
-    Node node = make_node(model_, "MultiHeadAttention", {flat(queries), flat(keys), flat(values)},
-                          found.result.is_flat
-                              ? found.result.name
-                              : model_.tensor_names.fresh(core.output(), "_attended"),
-                          &core);
+    Node node =
+        make_node(model_, "MultiHeadAttention", {flat(queries), flat(keys), flat(values)},
+                  found.result.is_flat ? found.result.name
+                                       : model_.tensor_names.fresh(core.output(), "_attended"),
+                  &core);
     node.attributes["num_heads"] = found.heads;
     // onnxruntime-web's JavaScript backend drops the fraction of `scale`.
     const float excess = found.scale * std::sqrt(static_cast<float>(found.head_size));
@@ -53,10 +53,9 @@ class EncoderWriter : public NodeWriter {
  private:
   std::string flat(const HeadTensor& tensor) {
     if (tensor.is_flat) return tensor.name;
-    const std::string by_token =
-        tensor.permutation.empty()
-            ? tensor.name
-            : once("Transpose", {tensor.name}, {{"perm", tensor.permutation}});
+    const std::string by_token = tensor.permutation.empty() ? tensor.name
+                                                            : once("Transpose", {tensor.name},
+                                                                   {{"perm", tensor.permutation}});
     return once("Reshape", {by_token, integers({0, 0, -1})});
   }
 
@@ -67,7 +66,8 @@ class EncoderWriter : public NodeWriter {
     for (const std::string& name : inputs) {
       const Tensor* value = model_.constant(name);
       key += value && value->size() <= 3
-                 ? fmt::format("|{} {}", value->shape, convert(*value, DataType::float32).values<float>())
+                 ? fmt::format("|{} {}", value->shape,
+                               convert(*value, DataType::float32).values<float>())
                  : "|" + name;
     }
     if (const auto* axes = std::get_if<Shape>(lookup(attributes, "perm")))
@@ -106,11 +106,10 @@ class EncoderWriter : public NodeWriter {
     if (!bias.empty()) return bias;
     const std::string bounded =
         once("Clip", {term, constant(make_scalar(kHalfMask)), constant(make_scalar(-kHalfMask))});
-    const std::string shape =
-        options_.limits.needs_whole_bias
-            ? score_shape(found)
-            : joined({integers({1, 1}), size_of(flat(found.operands[0]), 1),
-                      size_of(flat(found.operands[1]), 1)});
+    const std::string shape = options_.limits.needs_whole_bias
+                                  ? score_shape(found)
+                                  : joined({integers({1, 1}), size_of(flat(found.operands[0]), 1),
+                                            size_of(flat(found.operands[1]), 1)});
     return bias = add("Expand", {bounded, shape});
   }
 

@@ -73,6 +73,15 @@ class GraphWriter {
     entry->second.erase(std::ranges::mismatch(entry->second, scopes_).in1, entry->second.end());
   }
 
+  /// Up to 1.31, ONNX Runtime infers that a cache keeps its length unless the new one has a name.
+  /// It then plans one buffer for both, and fails as it runs.
+  static void name_cache_length(onnx::ValueInfoProto& cache) {
+    onnx::TensorShapeProto& shape = *cache.mutable_type()->mutable_tensor_type()->mutable_shape();
+    while (shape.dim_size() < 4) shape.add_dim();
+    if (!shape.dim(2).has_dim_value())
+      shape.mutable_dim(2)->set_dim_param(cache.name() + "_length");
+  }
+
   void write(const Node& node, onnx::GraphProto& graph) {
     onnx::NodeProto& proto = *graph.add_node();
     proto.set_op_type(node.op);
@@ -87,7 +96,10 @@ class GraphWriter {
       // Other tools cannot infer the type that an operator of another domain gives.
       const ValueType* type = node.domain.empty() ? nullptr : lookup(model_.types, name);
       if (!type || type->element == DataType::undefined || outputs_.contains(name)) continue;
-      write_port({shown(name), *type}, *graph.add_value_info());
+      onnx::ValueInfoProto& info = *graph.add_value_info();
+      write_port({shown(name), *type}, info);
+      if (node.op == "GroupQueryAttention" && (name == node.output(1) || name == node.output(2)))
+        name_cache_length(info);
     }
     for (const auto& [name, value] : node.attributes)
       write_attribute(name, value, *proto.add_attribute());

@@ -49,9 +49,10 @@ std::vector<Tensor> through_attention(const BackwardStep& step) {
   const Node& node = step.node;
   const bool is_causal = node.op == "GroupQueryAttention";
   const auto has = [&](size_t slot) { return !node.input(slot).empty(); };
-  if (is_causal ? (has(3) && step.shape(3).at(2) > 0) || has(11) || has(14)
-                : !has(2) || has(3) || has(4) || has(6) || step.shape(1) != step.shape(0) ||
-                      step.shape(2) != step.shape(0) || node.attribute<int64_t>("unidirectional", 0) != 0)
+  if (is_causal
+          ? (has(3) && step.shape(3).at(2) > 0) || has(11) || has(14)
+          : !has(2) || has(3) || has(4) || has(6) || step.shape(1) != step.shape(0) ||
+                step.shape(2) != step.shape(0) || node.attribute<int64_t>("unidirectional", 0) != 0)
     return {};
   const auto heads = node.attribute<int64_t>("num_heads", 1);
   const auto key_heads = node.attribute<int64_t>("kv_num_heads", heads);

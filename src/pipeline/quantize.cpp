@@ -28,6 +28,7 @@ Model rewrite(const Job& job, const QuantizeOptions& options, Request& request) 
   const Scheme& scheme = request.constraints.scheme;
   Model prepared = fuse_if_wanted(job, options, request, prepare(request.original, job.runtime));
   if (scheme.coverage == Coverage::everything) prepared = prepare_for_every_operator(prepared);
+  if (scheme.target.name == TargetName::webgpu) state_kernel_shapes(prepared);
   use_float16(request.constraints,
               choose_half_tensors(job, options.scheme.float_type, scheme, request.original,
                                   prepared, request.samples ? request.samples : request.eval));

@@ -28,6 +28,13 @@ bool may_leave_range(const Node& node, bool is_measured) {
          (!is_measured && node.is_any({"CumSum", "Exp", "ReduceL1", "ReduceProd", "ReduceSum"}));
 }
 
+/// Whether a node on floats reads integers as lengths or indices, as attention does a mask's sum.
+bool only_counts_by(const Model& model, const Node& node, const std::string& input) {
+  const DataType type = model.type_of(input).element;
+  return (type == DataType::int32 || type == DataType::int64) && !node.is_any({"Cast", "Pow"}) &&
+         is_floating(model.type_of(node.output()).element);
+}
+
 bool returns_to_range(const Model& model, const Node& node) {
   const auto is_small = [&](size_t slot) {
     return std::abs(model.scalar(node.input(slot)).value_or(INFINITY)) <= kLargestSafe;
@@ -50,7 +57,7 @@ NameSet find_half_tensors(const Model& prepared, const Scheme& scheme, const Sta
   for (const Node* node : survey.index.nodes()) {
     const bool reads_unbounded = std::ranges::any_of(node->inputs, [&](const std::string& name) {
       const Tensor* constant = prepared.float_constant(name);
-      return unbounded.contains(name) ||
+      return (unbounded.contains(name) && !only_counts_by(prepared, *node, name)) ||
              (constant && !node->is("Clip") && is_out_of_range(*constant));
     });
     const bool is_risky =

@@ -124,7 +124,8 @@ std::string speed_line(const QuantizeReport& report) {
         report.verification->simulated
             ? fmt::format("not measured: {} was simulated on this machine",
                           choice_name(report.target))
-        : report.verification->placement && is_one_of(report.verification->placement->provider, {"qnn", "webgpu"})
+        : report.verification->placement &&
+                is_one_of(report.verification->placement->provider, {"qnn", "webgpu"})
             ? "not measured: the provider is an emulator on this machine"
         : report.verification->rewrites_unchecked
             ? "not measured: the float model does not run here as it was given"
@@ -196,10 +197,10 @@ std::string to_text(const QuantizeReport& report) {
   text += labelled("loads in", fmt::format("ONNX Runtime {} or later{}", printable(oldest),
                                            reason.empty() ? "" : ", for " + reason));
   if (const std::optional<WebImport>& web = report.web_import) {
-    text += labelled("import",
-                     web->reason.empty()
-                         ? R"("onnxruntime-web" or "onnxruntime-web/webgpu")"
-                         : fmt::format(R"("{}"; the default import lacks {})", web->module, web->reason));
+    text +=
+        labelled("import", web->reason.empty() ? R"("onnxruntime-web" or "onnxruntime-web/webgpu")"
+                                               : fmt::format(R"("{}"; the default import lacks {})",
+                                                             web->module, web->reason));
   }
   const bool is_calibrated = report.form == "qdq" || report.form == "qlinear";
   if (is_calibrated)

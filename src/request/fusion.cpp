@@ -33,8 +33,10 @@ void check_genai_request(const QuantizeOptions& options, const Scheme& scheme) {
                choice_name(scheme.target.name));
   }
   if (scheme.target.attention.needs_float16 && options.scheme.float_type == FloatType::float32) {
-    fail_usage("--bundle genai needs GroupQueryAttention, which --target {} has only in float16; "
-               "drop --float-type float32", choice_name(scheme.target.name));
+    fail_usage(
+        "--bundle genai needs GroupQueryAttention, which --target {} has only in float16; "
+        "drop --float-type float32",
+        choice_name(scheme.target.name));
   }
 }
 
@@ -61,7 +63,8 @@ Model fuse_if_wanted(const Job& job, const QuantizeOptions& options, Request& re
   } else if (has_cache) {
     fusion = fuse_decoder(on_cpu, prepared, wanted);
   } else if (target.fuses_encoders) {
-    fusion = fuse_encoder(on_cpu, prepared, request.samples ? request.samples : request.eval, wanted);
+    fusion =
+        fuse_encoder(on_cpu, prepared, request.samples ? request.samples : request.eval, wanted);
   }
   request.is_fused = fusion.model.has_value();
   const char* kind = has_cache ? "decoder" : "encoder";

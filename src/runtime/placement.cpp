@@ -17,7 +17,8 @@ size_t count_stretches(const Model& model, const NameSet& varying, const NameMap
     if (!varying.contains(node.output())) return;
     size_t count = 0;
     for (const std::string& name : all_reads(node)) count = std::max(count, crossings[name]);
-    if (const bool* is_on_cpu = lookup(on_cpu, node.name); is_on_cpu && *is_on_cpu == (count % 2 == 1))
+    if (const bool* is_on_cpu = lookup(on_cpu, node.name);
+        is_on_cpu && *is_on_cpu == (count % 2 == 1))
       ++count;
     for (const std::string& name : node.outputs) {
       if (!name.empty()) crossings[name] = count;
@@ -58,10 +59,11 @@ std::optional<Placement> read_placement(const Library& library, const std::strin
     for (const OrtEpAssignedNode* node : std::span(nodes, size)) {
       const std::string name = library.get<const char*>(&OrtApi::EpAssignedNode_GetName, node);
       if (!name.empty()) on_cpu[name] = is_on_cpu;
-      if (!is_on_cpu || on_sizes.contains(name)) continue;
-      placement.cpu_nodes.emplace_back(
-          name.empty() ? library.get<const char*>(&OrtApi::EpAssignedNode_GetOperatorType, node)
-                       : name);
+      const std::string op =
+          library.get<const char*>(&OrtApi::EpAssignedNode_GetOperatorType, node);
+      // The optimizer reorders a shape by such a Gather when it moves a Transpose.
+      const bool is_on_sizes = name.empty() ? op == "Gather" : on_sizes.contains(name);
+      if (is_on_cpu && !is_on_sizes) placement.cpu_nodes.push_back(name.empty() ? op : name);
     }
   }
   if (takes_single_nodes && placement.partitions > 1)

@@ -126,8 +126,9 @@ void choose_provider(const RuntimeOptions& options, Runtime& runtime) {
     fail("this ONNX Runtime has no provider {}, only {}; {}", quote(options.provider),
          quote_list(known, known.size()),
          name == "qnn" ? "run `pip install onnxruntime-qnn`, or give --provider-library"
-         : name == "webgpu" ? "run `pip install onnxruntime-ep-webgpu`, or give --provider-library"
-                       : "give --runtime a build that has it, or --provider-library its plugin");
+         : name == "webgpu"
+             ? "run `pip install onnxruntime-ep-webgpu`, or give --provider-library"
+             : "give --runtime a build that has it, or --provider-library its plugin");
   }
   runtime.provider = plugin.empty() ? *built_in : load_plugin(library, name, plugin);
   if (runtime.provider == kQnn || runtime.provider == kWebGpu)

@@ -23,8 +23,8 @@ bool lacks_cuda_type(const Node& node, DataType type) {
   using enum DataType;
   if (type == float16) return std::ranges::contains(kCudaFloat32Operators, node.op);
   if (type == boolean)
-    return node.is_any({"DepthToSpace", "ReduceMax", "ReduceMin", "Resize", "SpaceToDepth", "Tile",
-                        "Where"});
+    return node.is_any(
+        {"DepthToSpace", "ReduceMax", "ReduceMin", "Resize", "SpaceToDepth", "Tile", "Where"});
   if (type == undefined || is_floating(type)) return false;
   if (type == string) return true;
   if (node.is_any({"ArgMax", "ArgMin", "DepthToSpace", "Einsum", "Gemm", "MatMul", "Pad", "PRelu",
@@ -41,13 +41,41 @@ bool cuda_lacks(const Model& model, const Node& node) {
   if (node.domain == "ai.onnx.ml") return node.op != "LabelEncoder";
   if (node.op == "GroupQueryAttention") return !suits_cuda_attention(model, node);
   if (node.op == "MatMulNBits") return !suits_cuda_blocks(node);
-  if (node.is_any({"Acos", "Acosh", "AffineGrid", "Asin", "Asinh", "Atan", "Atanh", "BitCast",
-                   "BlackmanWindow", "Celu", "Col2Im", "Cosh", "CumProd", "DFT", "Det",
-                   "GlobalLpPool", "HammingWindow", "HannWindow", "Hardmax", "LpPool",
-                   "MaxRoiPool", "MaxUnpool", "Mean", "MeanVarianceNormalization",
-                   "MelWeightMatrix", "Multinomial", "Optional", "OptionalGetElement",
-                   "OptionalHasElement", "STFT", "Sinh", "SplitToSequence", "Tan",
-                   "TfIdfVectorizer", "Unique"}))
+  if (node.is_any({"Acos",
+                   "Acosh",
+                   "AffineGrid",
+                   "Asin",
+                   "Asinh",
+                   "Atan",
+                   "Atanh",
+                   "BitCast",
+                   "BlackmanWindow",
+                   "Celu",
+                   "Col2Im",
+                   "Cosh",
+                   "CumProd",
+                   "DFT",
+                   "Det",
+                   "GlobalLpPool",
+                   "HammingWindow",
+                   "HannWindow",
+                   "Hardmax",
+                   "LpPool",
+                   "MaxRoiPool",
+                   "MaxUnpool",
+                   "Mean",
+                   "MeanVarianceNormalization",
+                   "MelWeightMatrix",
+                   "Multinomial",
+                   "Optional",
+                   "OptionalGetElement",
+                   "OptionalHasElement",
+                   "STFT",
+                   "Sinh",
+                   "SplitToSequence",
+                   "Tan",
+                   "TfIdfVectorizer",
+                   "Unique"}))
     return true;
   const auto type_of = [&](size_t slot) { return model.type_of(node.input(slot)).element; };
   if (node.is("OneHot")) return is_floating(type_of(0)) || type_of(1) != type_of(0);

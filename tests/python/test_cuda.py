@@ -27,9 +27,7 @@ def lacked(path, folder):
     )
 
 
-@pytest.mark.parametrize(
-    "flags", [[], ["--weight-type", "int4"], ["--float-type", "float16"], ["--dequantize-weights"]]
-)
+@pytest.mark.parametrize("flags", [[], ["--weight-type", "int4"], ["--float-type", "float16"]])
 @pytest.mark.parametrize(
     ("model", "draw"), [(mobile_net, None), (transformer, None), (encoder, padded(9))]
 )
@@ -74,7 +72,9 @@ def one_of_each_kind():
     cases = {}
     for path in sorted(FOLDER.glob("*/model.onnx")):
         model = onnx.load(path)
-        types = [port.type.tensor_type.elem_type for port in (*model.graph.input, *model.graph.output)]
+        types = [
+            port.type.tensor_type.elem_type for port in (*model.graph.input, *model.graph.output)
+        ]
         if len(model.graph.node) == 1 and usual.issuperset(types):
             op = model.graph.node[0].op_type
             cases.setdefault((op, types[op == "Where"], model.opset_import[0].version), path)

@@ -94,15 +94,15 @@ def test_the_plugin_attends_to_a_long_sequence_without_subgroups(job):
 
 def test_the_summary_names_the_import_that_8_bit_blocks_need(job, node):
     work = job(decoder(), one_step)
-    result = work.quantize("--target", "webgpu")
-    assert f'"{WEBGPU_IMPORT}"; the default import lacks MatMulNBits of 8 bits' in result.stdout
-    feeds = result.samples[:1]
-    assert sqnr_of(result, node.run(WEBGPU_IMPORT, result.path, feeds)) > 33
-    with pytest.raises(BenchError, match="2b and 4b"):
-        node.run(DEFAULT_IMPORT, result.path, feeds)
+    feeds = work.samples[:1]
     result = work.quantize("--target", "webgpu", "--fold-at-load")
     assert result.report["output"]["web_import"] == DEFAULT_IMPORT
     assert sqnr_of(result, node.run(DEFAULT_IMPORT, result.path, feeds)) > 33
+    result = work.quantize("--target", "webgpu")
+    assert f'"{WEBGPU_IMPORT}"; the default import lacks MatMulNBits of 8 bits' in result.stdout
+    assert sqnr_of(result, node.run(WEBGPU_IMPORT, result.path, feeds)) > 33
+    with pytest.raises(BenchError, match="2b and 4b"):
+        node.run(DEFAULT_IMPORT, result.path, feeds)
 
 
 def test_a_mask_that_fills_the_scores_is_fused_and_leaves_no_product(job):
