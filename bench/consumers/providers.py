@@ -28,16 +28,16 @@ class Outcome:
     on_cpu: Counter[str]  # without the nodes that only compute sizes
 
 
-def _size_nodes(model: Path) -> set[str]:
+def _reads_only_sizes(model: Path) -> dict[str, bool]:
+    """For each node that has a name."""
     graph = onnx.load(model, load_external_data=False).graph
     varying = {port.name for port in graph.input}
-    names = set()
+    answers = {}
     for node in graph.node:
-        if node.op_type in ("Shape", "Size") or varying.isdisjoint(node.input):
-            names.add(node.name)
-        else:
+        answers[node.name] = node.op_type in ("Shape", "Size") or varying.isdisjoint(node.input)
+        if not answers[node.name]:
             varying.update(filter(None, node.output))
-    return names - {""}
+    return answers | {"": False}
 
 
 class Provider:
@@ -55,12 +55,12 @@ class Provider:
             raise BenchError(answer)
         outputs, nodes = answer
         outcome = Outcome(outputs, Counter(), Counter())
-        size_nodes = _size_nodes(model)
+        on_sizes = _reads_only_sizes(model)
         for provider, name, op in nodes:
             if provider != "CPUExecutionProvider":
                 outcome.on_gpu[op] += 1
-            # The optimizer reorders a shape by a Gather without a name.
-            elif name not in size_nodes and (name, op) != ("", "Gather"):
+            # The optimizer reorders a shape by a Gather of its own.
+            elif not on_sizes.get(name, op == "Gather"):
                 outcome.on_cpu[op] += 1
         return outcome
 

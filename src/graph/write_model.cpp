@@ -94,7 +94,9 @@ class GraphWriter {
     for (const std::string& name : node.outputs) {
       proto.add_output(shown(name));
       // Other tools cannot infer the type that an operator of another domain gives.
-      const ValueType* type = node.domain.empty() ? nullptr : lookup(model_.types, name);
+      // ONNX Runtime has one such operator in ONNX's domain.
+      const bool is_standard = node.domain.empty() && node.op != "SimplifiedLayerNormalization";
+      const ValueType* type = is_standard ? nullptr : lookup(model_.types, name);
       if (!type || type->element == DataType::undefined || outputs_.contains(name)) continue;
       onnx::ValueInfoProto& info = *graph.add_value_info();
       write_port({shown(name), *type}, info);

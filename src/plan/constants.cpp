@@ -254,6 +254,11 @@ NodePlan store_weights(const Survey& survey, const Node& node, const Objection& 
     decision.constants[0] = encode_constant("", table, style, nullptr);
     decision.restore =
         scheme.target.only_dequantizes_weights ? Restore::dequantize : Restore::after_gather;
+    // A tied table must stay codes, to be stored once with a head's blocks.
+    if (find_kernel(scheme.target, Form::stored, node) &&
+        !survey.tied_weights.contains(node.input(0)) &&
+        !obstacle_to(scheme.target, Form::stored, survey.model, node).empty())
+      decision.restore = Restore::at_load;
     return decision;
   }
   decision.restore = choose_restore(survey, node, objection.storage);

@@ -37,9 +37,9 @@ std::optional<Placement> read_placement(const Library& library, const std::strin
   for (const Port& port : model.graph.inputs) inputs.insert(port.name);
   const NameSet varying = tensors_downstream(model, std::move(inputs));
   // The runtime computes sizes on the CPU by choice, and copies no activation for that.
-  NameSet on_sizes;
+  NameMap<bool> on_sizes;
   for_each_node(model.graph, [&](const Node& node) {
-    if (!node.name.empty() && !varying.contains(node.output())) on_sizes.insert(node.name);
+    if (!node.name.empty()) on_sizes[node.name] = !varying.contains(node.output());
   });
 
   Placement placement{flag_name(provider)};
@@ -61,8 +61,8 @@ std::optional<Placement> read_placement(const Library& library, const std::strin
       if (!name.empty()) on_cpu[name] = is_on_cpu;
       const std::string op =
           library.get<const char*>(&OrtApi::EpAssignedNode_GetOperatorType, node);
-      // The optimizer reorders a shape by such a Gather when it moves a Transpose.
-      const bool is_on_sizes = name.empty() ? op == "Gather" : on_sizes.contains(name);
+      // The optimizer reorders a shape by a Gather of its own when it moves a Transpose.
+      const bool is_on_sizes = on_sizes.contains(name) ? on_sizes.at(name) : op == "Gather";
       if (is_on_cpu && !is_on_sizes) placement.cpu_nodes.push_back(name.empty() ? op : name);
     }
   }

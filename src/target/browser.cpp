@@ -2,6 +2,20 @@
 #include "target/targets.h"
 
 namespace onnxq {
+namespace {
+
+/// The CPU would look the codes up. The JavaScript backend copies such a result to the GPU ahead of
+/// work that it has queued, and so can overwrite the rows of another table. Only a table that may
+/// not fit one of the GPU's buffers is left to the CPU.
+std::string_view lookup_obstacle(const Model& model, const Node& node, DataType /*codes*/) {
+  constexpr size_t kLargestSureBuffer = size_t{128} << 20;
+  const Tensor* table = model.constant(node.input(0));
+  return table && byte_size(DataType::float16, table->size()) <= kLargestSureBuffer
+             ? "it has no Gather for int8"
+             : "";
+}
+
+}  // namespace
 
 /// The CPU provider, compiled to WebAssembly. Its integer products do not saturate. MatMulNBits has
 /// only a scalar kernel there, which is about twelve times slower than float.
@@ -19,7 +33,9 @@ Target wasm_target() {
 Target webgpu_target() {
   using enum DataType;
   return {.name = TargetName::webgpu,
-          .kernels = {block_kernels(Form::blocks4), block_kernels(Form::blocks8)},
+          .kernels = {block_kernels(Form::blocks4),
+                      block_kernels(Form::blocks8),
+                      {Form::stored, {"Gather"}, lookup_obstacle}},
           .form = Form::blocks8,
           .lacks =
               [](const Model&, const Node& node) {

@@ -9,6 +9,7 @@ import pytest
 from command import onnxq
 from gpus import DEFAULT_IMPORT, WEBGPU_IMPORT, chromium, node, require, webgpu  # noqa: F401
 from language import decoder
+from language import encoder as two_tables
 from models import cnn, mobile_net, nodes, parse, transformer
 
 from bench.consumers import lavapipe, providers
@@ -55,12 +56,23 @@ def one_step(rng, _):
     }
 
 
+def two_kinds(rng, _):
+    shape = (1, 6)
+    return {
+        "input_ids": rng.integers(0, 32, shape),
+        "attention_mask": np.ones(shape, np.int64),
+        "token_type_ids": rng.integers(0, 2, shape),
+    }
+
+
 def sqnr_of(result, outputs):
     wanted = next(iter(judge.infer(result.source, result.samples[: len(outputs)]).values()))
     return judge.sqnr(wanted, outputs)
 
 
-@pytest.mark.parametrize(("model", "draw"), [(mobile_net, None), (encoder, padded(9))])
+@pytest.mark.parametrize(
+    ("model", "draw"), [(mobile_net, None), (encoder, padded(9)), (two_tables, two_kinds)]
+)
 def test_every_backend_runs_the_default_in_float16(job, webgpu, node, model, draw):
     result = job(model(), draw).quantize("--target", "webgpu")
     assert result.report["float_type"] == "float16"
