@@ -18,7 +18,9 @@ from bench.tools import Job, Onnxq, quantize
 
 MODELS = ("example", "ocr_cls", "resnet18", "yolox", "minilm", "vit")
 # A software adapter is slow.
-CALIBRATION, PASSAGES, TOKENS = 8, 4, 12
+CALIBRATION, CANDIDATES, PASSAGES, TOKENS = 8, 50, 4, 12
+# Without subgroups it is slower still, so only the smaller encoder runs that way too.
+WITHOUT_SUBGROUPS = "minilm"
 COLUMNS = {
     "model": Column("Model"),
     "size_over_float": Column("Size", "{:.2f}"),
@@ -41,7 +43,10 @@ def _cases(settings: Settings, scratch: Path, table: Table) -> Iterator[tuple[st
     for name in settings.available(MODELS, table):
         entry = settings.fetch(name)
         samples = link_samples(entry.calibration, CALIBRATION, scratch / name)
-        yield name, Job(entry.model, samples, output), read_feed(sample_files(entry.evaluation)[0])
+        # Attention takes another shader for a long sequence.
+        feeds = map(read_feed, sample_files(entry.evaluation)[:CANDIDATES])
+        largest = max(feeds, key=lambda feed: sum(array.size for array in feed.values()))
+        yield name, Job(entry.model, samples, output), largest
     *passages, unseen = language.passages(PASSAGES + 1)
     text = scratch / "text.txt"
     text.write_text("\n".join(passages))
@@ -86,13 +91,13 @@ def _add_row(
     module = json.loads(report.read_text())["output"]["web_import"]
     with browser.start("node") as page:
         [on_web] = page.run(module, job.output, [feed])
-    is_encoder = outcome.on_gpu["MultiHeadAttention"] > 0
+    plain = on_plugin(has_subgroups=False) if name == WITHOUT_SUBGROUPS else None
     table.add(
         model=name,
         size_over_float=job.output.stat().st_size / job.model.stat().st_size,
         cpu_sqnr_db=sqnr_db(inference.open_session(job.output, 1).run(None, feed)[0]),
         plugin_sqnr_db=sqnr_db(outcome.outputs[0]),
-        no_subgroups_sqnr_db=sqnr_db(on_plugin(False).outputs[0]) if is_encoder else None,
+        no_subgroups_sqnr_db=sqnr_db(plain.outputs[0]) if plain else None,
         web_sqnr_db=sqnr_db(on_web),
         webgpu_fallbacks=_listed(outcome.on_cpu),
         cuda_fallbacks=_listed(off_cuda),

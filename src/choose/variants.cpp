@@ -229,8 +229,8 @@ Variant centred(const Study& study, Variant variant, bool scales_rows) {
   const Constraints& constraints = study.constraints;
   const bool centres =
       constraints.replay ? constraints.replay->is_centred.value_or(scales_rows) : scales_rows;
-  // The tensors that may be float16 were chosen by ranges which this would change.
-  if (!centres || !study.policy.refines || constraints.scheme.layout.half_tensors) return variant;
+  // Centring at most doubles a range, for which float16 tensors were left room.
+  if (!centres || !study.policy.refines) return variant;
   std::optional<Model> model = centre_last_inputs(
       study.runtime, prepared, *spread_of(study.split.fit, kPolicy.mean_samples),
       [&](const Node& node) {

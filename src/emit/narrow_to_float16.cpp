@@ -22,7 +22,8 @@ bool is_contrib_with_halves(const Node& node) {
 
 class Narrower {
  public:
-  Narrower(Model& model, const Plan& plan) : model_(model) {
+  Narrower(Model& model, const Plan& plan)
+      : model_(model), is_for_gpu_(!plan.layout.guards_fusion) {
     const Index index(model.graph);
     // The runtime's integer kernels read and write float32 only.
     const bool has_float32_kernels =
@@ -64,8 +65,9 @@ class Narrower {
           name = half_of(name, slot == 1 && (is_quantize(node) || is_dequantize(node)));
       }
       // A CPU casts the scales back, and in a subgraph ONNX Runtime does not fold that Cast before
-      // it packs the weights for its integer kernel, which then gives wrong sums.
-      if (is_narrowed && node.op == "MatMulNBits" && &graph != &model_.graph)
+      // it packs the weights for its integer kernel, which then gives wrong sums. A GPU is fast
+      // without rounding the input: CUDA never does, and WebGPU would give 128 channels one scale.
+      if (is_narrowed && node.op == "MatMulNBits" && (&graph != &model_.graph || is_for_gpu_))
         node.attributes.erase("accuracy_level");
       std::vector<Node> casts;
       for (std::string& name : node.outputs) {
@@ -150,6 +152,7 @@ class Narrower {
   }
 
   Model& model_;
+  bool is_for_gpu_;              // Of the targets with MatMulNBits, only CPUs fuse pairs.
   NameSet narrowed_;             // Node names.
   NameMap<std::string> halves_;  // The float16 forms that need no Cast.
   // For the graph being rewritten:

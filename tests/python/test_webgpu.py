@@ -10,7 +10,7 @@ from command import onnxq
 from gpus import DEFAULT_IMPORT, WEBGPU_IMPORT, chromium, node, require, webgpu  # noqa: F401
 from language import decoder
 from language import encoder as two_tables
-from models import cnn, mobile_net, nodes, parse, transformer
+from models import cnn, mobile_net, nodes, parse, transformer, uniform
 
 from bench.consumers import lavapipe, providers
 from bench.errors import BenchError
@@ -117,6 +117,18 @@ def test_the_summary_names_the_import_that_8_bit_blocks_need(job, node):
         node.run(DEFAULT_IMPORT, result.path, feeds)
 
 
+def test_a_huge_channel_does_not_drown_the_others_in_a_block_product(job, webgpu):
+    rng = np.random.default_rng(0)
+    weight = rng.normal(size=(128, 128))
+    weight[0] = 0
+    model = parse("(float[40,128] x) => (y) { y = MatMul(x, w) }", w=weight)
+    offset = 300 * np.eye(1, 128, dtype=np.float32)
+    work = job(model, lambda rng, _: {"x": uniform(rng, 40, 128) + offset}, count=1)
+    flags = ["--weight-type", "int4", "--weight-symmetry", "symmetric", "--effort", "plain"]
+    result = work.quantize("--target", "webgpu", *flags)
+    assert sqnr_of(result, webgpu.run(result.path, result.samples).outputs) > 15
+
+
 def test_a_mask_that_fills_the_scores_is_fused_and_leaves_no_product(job):
     work = job(encoder(FILLED), padded(9))
     work.quantize("--target", "webgpu", "--save-float", work.folder / "fused.onnx")
@@ -182,3 +194,13 @@ def test_the_provider_verifies_and_counts_stretches_between_fallbacks(job, webgp
     placement = result.report["verification"]["placement"]
     assert (placement["partitions"], placement["cpu_nodes"]) == (2, ["Hardmax_m"])
     assert "Hardmax_m" in onnxq("inspect", result.path, *flags[2:], env=environment).stderr
+
+
+def test_a_head_whose_input_is_mostly_an_offset_is_centred_in_float16_too(job, webgpu):
+    model = parse("(float[20,64] x) => (y) { y = MatMul(x, w[64,64]) }")
+    offset = 20 * uniform(np.random.default_rng(1), 64)
+    work = job(model, lambda rng, _: {"x": uniform(rng, 20, 64) + offset})
+    result = work.quantize("--target", "webgpu", "--weight-type", "int4")
+    assert all(node.output[0].endswith("_float16") for node in nodes(result.model, "MatMulNBits"))
+    # Four bits give about 20 dB, and the offset is 26 dB above the rest.
+    assert sqnr_of(result, webgpu.run(result.path, result.samples[:1]).outputs) > 40
