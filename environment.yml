@@ -58,8 +58,8 @@ dependencies:
       - onnxruntime[quantization]==1.32.0
       - onnx-ir
       # The other runtimes that the tests run results in
-      - onnxruntime-qnn==2.7.0
       - onnxruntime-ep-webgpu==0.4.0
+      - onnxruntime-qnn==2.7.0
       - opencv-python-headless==5.1.*
       - tokenizers>=0.20
       - jinja2>=3.1

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import tokenizers
 
 from bench import decoding, inference, metrics
 from bench.consumers import browser, idle_cuda, lavapipe, providers
@@ -47,12 +46,14 @@ def _cases(settings: Settings, scratch: Path, table: Table) -> Iterator[tuple[st
         feeds = map(read_feed, sample_files(entry.evaluation)[:CANDIDATES])
         largest = max(feeds, key=lambda feed: sum(array.size for array in feed.values()))
         yield name, Job(entry.model, samples, output), largest
+    import transformers
+
     *passages, unseen = language.passages(PASSAGES + 1)
     text = scratch / "text.txt"
     text.write_text("\n".join(passages))
     for name, folder in settings.exported(("smollm2", "gpt2"), table):
         model = folder / "model.onnx"
-        tokens = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")).encode(unseen).ids
+        tokens = transformers.AutoTokenizer.from_pretrained(folder)(unseen).input_ids
         session = inference.open_session(model, 1)
         feed = decoding.first_inputs(session, np.array([tokens[:TOKENS]]), {})
         yield name, Job(model, text, output), feed

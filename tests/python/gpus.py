@@ -1,4 +1,7 @@
-"""Fixtures for the runtimes of `--target webgpu` and `cuda`, none of which needs a GPU."""
+"""Fixtures for the runtimes of `--target webgpu` and `cuda`, none of which needs a GPU.
+
+PYTEST_DONT_REWRITE: tests import this before they name it as a plugin.
+"""
 
 import pytest
 

@@ -7,7 +7,6 @@ import numpy as np
 import onnx
 import pytest
 from command import onnxq
-from gpus import cuda, cuda_environment  # noqa: F401
 from models import draw_samples, mobile_net, nodes, parse, transformer, uniform
 from onnx import TensorProto
 from operator_tests import FOLDER
@@ -15,6 +14,7 @@ from test_webgpu import encoder, padded
 
 from bench.errors import BenchError
 
+pytest_plugins = ["gpus"]
 CONTRIB = {"com.microsoft": 1}
 
 

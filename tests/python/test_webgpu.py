@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 from command import onnxq
-from gpus import DEFAULT_IMPORT, WEBGPU_IMPORT, chromium, node, require, webgpu  # noqa: F401
+from gpus import DEFAULT_IMPORT, WEBGPU_IMPORT, require
 from language import decoder
 from language import encoder as two_tables
 from models import cnn, mobile_net, nodes, parse, transformer, uniform
@@ -15,6 +15,7 @@ from models import cnn, mobile_net, nodes, parse, transformer, uniform
 from bench.consumers import lavapipe, providers
 from bench.errors import BenchError
 
+pytest_plugins = ["gpus"]
 ENCODER = """(float[b,n,32] x, float[b,n] attention_mask) => (y) {
     q = MatMul(x, wq[32,32])  k = MatMul(x, wk[32,32])  v = MatMul(x, wv[32,32])
     q4 = Reshape(q, split)  k4 = Reshape(k, split)  v4 = Reshape(v, split)

@@ -1,27 +1,22 @@
 """Real exports for `--target webgpu` and `cuda`: fused, and then on those providers."""
 
 import json
+from functools import cache
 from pathlib import Path
 
 import judge
 import numpy as np
 import onnxruntime
 import pytest
-from decoder_exports import export_with_builder
+from decoder_exports import export_with_builder, export_with_optimum
 from encoder_exports import export_encoder, feed_for
-from gpus import DEFAULT_IMPORT, WEBGPU_IMPORT, cuda, cuda_environment, node, webgpu  # noqa: F401
+from gpus import DEFAULT_IMPORT, WEBGPU_IMPORT
 from random_decoders import VOCABULARY, random_model
-from test_decoders import (  # noqa: F401
-    decibels,
-    exported,
-    generated_logits,
-    operators,
-    quantize,
-    torch_logits,
-)
+from test_decoders import decibels, generated_logits, operators, quantize, torch_logits
 
 from bench.errors import BenchError
 
+pytest_plugins = ["gpus"]
 ENCODERS = [
     *((family, "eager", "script", 14) for family in ("bert", "distilbert", "mpnet", "t5", "vit")),
     *((family, "sdpa", "script", 17) for family in ("bert", "modernbert", "clip_vision_model")),
@@ -29,6 +24,17 @@ ENCODERS = [
     ("bert", "sdpa", "dynamo", 18),
     ("bert", "sdpa", "dynamo", 23),
 ]
+
+
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory):
+    @cache
+    def export(family):
+        folder = tmp_path_factory.mktemp(family) / "float"
+        export_with_optimum(random_model(family), folder)
+        return folder
+
+    return export
 
 
 def features(path, feed):
@@ -148,8 +154,8 @@ def test_a_genai_bundle_names_its_provider(here, exported, request, target):
     outcome = request.getfixturevalue(target).run(here / "out/model.onnx", [])
     assert outcome.on_gpu["GroupQueryAttention"] == 2
     assert target == "webgpu" or not outcome.on_cpu
-    cache = onnxruntime.InferenceSession("out/model.onnx").get_inputs()[-1]
-    assert cache.type == "tensor(float16)"
+    values = onnxruntime.InferenceSession("out/model.onnx").get_inputs()[-1]
+    assert values.type == "tensor(float16)"
     move_to_cpu("out")
     [logits], [sequence] = generated_logits("out", [list(range(5, 15))], 8)
     assert decibels(torch_logits(random_model("llama"), sequence, 8), logits) > 24
