@@ -84,10 +84,13 @@ Effort possible_effort(const Job& job, const QuantizeOptions& options, const Req
 }
 
 /// Rounding only the weights to 8 bits has no use for samples, and they take a while to write.
+/// For a GPU they also show what would overflow float16.
 bool writes_own_samples(const QuantizeOptions& options, const Model& model, Effort effort) {
   const SchemeOptions& scheme = options.scheme;
-  const bool is_fine = (scheme.weights_only || scheme.float_type == FloatType::float16) &&
-                       bit_width(scheme.weight_type.value_or(DataType::int8)) >= 8;
+  const bool is_fine =
+      (scheme.weights_only || scheme.float_type == FloatType::float16) &&
+      bit_width(scheme.weight_type.value_or(DataType::int8)) >= 8 &&
+      (!target_named(scheme.target).prefers_float16 || scheme.float_type == FloatType::float32);
   return !is_given(options.calibration) && options.stats.empty() && effort != Effort::plain &&
          (!is_fine || (sets_a_budget(options) && !is_given(options.eval))) &&
          can_write_samples(model, options.samples);

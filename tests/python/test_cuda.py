@@ -68,7 +68,10 @@ def test_what_would_overflow_stays_float32(job):
 
 def one_of_each_kind():
     """ONNX's operator tests, one for each operator, opset and usual type."""
-    usual = {getattr(TensorProto, name) for name in "FLOAT FLOAT16 INT32 INT64 BOOL INT8".split()}
+    usual = {
+        getattr(TensorProto, name)
+        for name in ("FLOAT", "FLOAT16", "INT32", "INT64", "BOOL", "INT8")
+    }
     cases = {}
     for path in sorted(FOLDER.glob("*/model.onnx")):
         model = onnx.load(path)
@@ -97,7 +100,8 @@ def test_the_rules_name_what_the_provider_leaves_to_the_cpu(cuda, tmp_path):
 
 def blocks(bits, size):
     text = f"""(float16[1,512] x) => (float16[1,8] y) {{
-        y = com.microsoft.MatMulNBits<K=512, N=8, bits={bits}, block_size={size}>(x, codes, scales) }}"""
+        y = com.microsoft.MatMulNBits<K=512, N=8, bits={bits}, block_size={size}>(
+            x, codes, scales) }}"""
     codes = np.zeros((8, 512 // size, size * bits // 8), np.uint8)
     return parse(text, 17, CONTRIB, codes=codes, scales=np.ones(4096 // size, np.float16))
 

@@ -1,6 +1,9 @@
 """Real exports for `--target webgpu` and `cuda`: fused, and then on those providers."""
 
 import json
+import os
+import subprocess
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -14,6 +17,7 @@ from gpus import DEFAULT_IMPORT, WEBGPU_IMPORT
 from random_decoders import VOCABULARY, random_model
 from test_decoders import decibels, generated_logits, operators, quantize, torch_logits
 
+from bench.consumers import lavapipe
 from bench.errors import BenchError
 
 pytest_plugins = ["gpus"]
@@ -122,17 +126,40 @@ def test_4_bits_with_a_tied_head_need_the_import_that_the_summary_names(here, ex
     on_cpu = decibels_of(judge.infer("out/model.onnx", feeds)["logits"])
     on_web = decibels_of(node.run(WEBGPU_IMPORT, here / "out/model.onnx", feeds))
     assert on_web == pytest.approx(on_cpu, abs=0.5)
+    quantize(source.parent, *flags[:4], "--fold-at-load", "--no-fusion", output="plain")
+    assert decibels_of(node.run(DEFAULT_IMPORT, here / "plain/model.onnx", feeds)) > 28
     with pytest.raises(BenchError):
         node.run(DEFAULT_IMPORT, here / "out/model.onnx", feeds)
 
 
 def test_attention_that_a_gpu_would_get_wrong_is_left_alone(here, exported):
-    flags = ["--weights-only", "--target"]
-    assert "by a Tanh" in quantize(exported("gemma2"), *flags, "webgpu")
+    flags = ["--weights-only", "--max-tokens", "8", "--target"]
+    said = quantize(exported("gemma2"), *flags, "webgpu")
+    assert "by a Tanh" in said
+    assert "the model writes 48 passages" in said  # They show what would overflow.
     assert operators("out/model.onnx")["Softmax"] == 2
     said = quantize(exported("llama"), *flags, "cuda", "--float-type", "float32", output="cuda")
     assert "only in float16" in said
     assert operators("cuda/model.onnx")["Softmax"] == 2
+
+
+GENAI_ON_WEBGPU = """
+import numpy as np, onnxruntime_ep_webgpu as plugin, onnxruntime_genai as genai
+genai.disable_telemetry_events()
+genai.register_execution_provider_library(plugin.get_ep_name(), plugin.get_library_path())
+model = genai.Model("out")
+assert model.device_type == "WebGPU"
+settings = genai.GeneratorParams(model)
+settings.set_search_options(max_length=64, min_length=64)
+generator = genai.Generator(model, settings)
+generator.append_tokens(np.arange(5, 15)[None])
+logits = []
+for _ in range(4):
+    logits.append(np.array(generator.get_logits())[0, -1])
+    generator.generate_next_token()
+np.save("logits.npy", logits)
+np.save("sequence.npy", generator.get_sequence(0))
+"""
 
 
 def providers_in(folder):
@@ -156,6 +183,13 @@ def test_a_genai_bundle_names_its_provider(here, exported, request, target):
     assert target == "webgpu" or not outcome.on_cpu
     values = onnxruntime.InferenceSession("out/model.onnx").get_inputs()[-1]
     assert values.type == "tensor(float16)"
+    if target == "webgpu":
+        environment = os.environ | lavapipe.environment()
+        subprocess.run([sys.executable, "-c", GENAI_ON_WEBGPU], env=environment, check=True)
+        sequence = np.load("sequence.npy")
+        assert (
+            decibels(torch_logits(random_model("llama"), sequence, 4), np.load("logits.npy")) > 24
+        )
     move_to_cpu("out")
     [logits], [sequence] = generated_logits("out", [list(range(5, 15))], 8)
     assert decibels(torch_logits(random_model("llama"), sequence, 8), logits) > 24
