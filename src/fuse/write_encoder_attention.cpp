@@ -61,7 +61,7 @@ class EncoderWriter : public NodeWriter {
 
   /// Adds the node unless there is one like it, so that layers share their mask.
   std::string once(const std::string& op, const std::vector<std::string>& inputs,
-                   std::map<std::string, Attribute> attributes = {}) {
+                   const std::map<std::string, Attribute>& attributes = {}) {
     std::string key = op;
     for (const std::string& name : inputs) {
       const Tensor* value = model_.constant(name);
@@ -73,7 +73,8 @@ class EncoderWriter : public NodeWriter {
     if (const auto* axes = std::get_if<Shape>(lookup(attributes, "perm")))
       key += fmt::format("{}", *axes);
     std::string& output = written_[key];
-    return output.empty() ? output = add(op, inputs, std::move(attributes)) : output;
+    if (output.empty()) output = add(op, inputs, attributes);
+    return output;
   }
 
   /// What the steps make of scores that are all zero. Empty if they stay so.
@@ -101,7 +102,7 @@ class EncoderWriter : public NodeWriter {
 
   std::string bias_of(const EncoderAttention& found) {
     const std::string term = replay_steps(found);
-    if (term.empty()) return term;
+    if (term.empty()) return "";
     std::string& bias = biases_[{term, found.score_shapes}];
     if (!bias.empty()) return bias;
     const std::string bounded =
