@@ -58,6 +58,7 @@ dependencies:
       - onnxruntime[quantization]==1.32.0
       - onnx-ir
       # The other runtimes that the tests run results in
+      - onnxruntime-ep-webgpu==0.4.0
       - onnxruntime-qnn==2.7.0
       - onnxruntime-ep-openvino==1.8.*
       - openvino>=2025.4

@@ -28,8 +28,18 @@ bool may_leave_range(const Node& node, bool is_measured) {
          (!is_measured && node.is_any({"CumSum", "Exp", "ReduceL1", "ReduceProd", "ReduceSum"}));
 }
 
-bool returns_to_range(const Node& node) {
-  return is_weighted(node) ||
+/// Whether a node on floats reads integers as lengths or indices, as attention does a mask's sum.
+bool only_counts_by(const Model& model, const Node& node, const std::string& input) {
+  const DataType type = model.type_of(input).element;
+  return (type == DataType::int32 || type == DataType::int64) && !node.is_any({"Cast", "Pow"}) &&
+         is_floating(model.type_of(node.output()).element);
+}
+
+bool returns_to_range(const Model& model, const Node& node) {
+  const auto is_small = [&](size_t slot) {
+    return std::abs(model.scalar(node.input(slot)).value_or(INFINITY)) <= kLargestSafe;
+  };
+  return is_weighted(node) || (node.is("Clip") && is_small(1) && is_small(2)) ||
          node.is_any({"Div", "Erf", "Log", "LogSoftmax", "Sigmoid", "Softmax", "Sqrt", "Tanh"});
 }
 
@@ -47,12 +57,12 @@ NameSet find_half_tensors(const Model& prepared, const Scheme& scheme, const Sta
   for (const Node* node : survey.index.nodes()) {
     const bool reads_unbounded = std::ranges::any_of(node->inputs, [&](const std::string& name) {
       const Tensor* constant = prepared.float_constant(name);
-      return unbounded.contains(name) ||
+      return (unbounded.contains(name) && !only_counts_by(prepared, *node, name)) ||
              (constant && !node->is("Clip") && is_out_of_range(*constant));
     });
     const bool is_risky =
         reads_unbounded || may_leave_range(*node, measured.contains(node->output()));
-    if (is_risky && !returns_to_range(*node)) unbounded.insert_range(node->outputs);
+    if (is_risky && !returns_to_range(prepared, *node)) unbounded.insert_range(node->outputs);
     if (is_risky || scheme.selection.refusal(*node) ||
         std::ranges::any_of(node->inputs, was_seen_large))
       continue;
