@@ -71,6 +71,7 @@ QuantizeOptions options_for(const Dtype& dtype, QuantizeOptions options) {
   scheme.reduce_range = dtype.reduces_range;
   scheme.weights_only = dtype.weights == DataType::int4;
   if (!scheme.weights_only) scheme.block_size.reset();
+  if (dtype.target != TargetName::wasm) options.costs.clear();
   return options;
 }
 

@@ -18,7 +18,7 @@ TEST_P(GradientRules, AgreeWithDifferences) {
   const Model model = make_model(
       fmt::format(
           R"((float[2,4,6,6] x, float[6,2,3,3] wc, float[4,3,2,2] wt, float[6,5] wm, float[6] p, float[4] pc, float[4] b,
-    float[24,64] wq, float[6,8] pcos, float[6,8] psin) => (float[] y)
+    float[24,64] wq, float[6,8] pcos, float[6,8] psin, float[2,4,6,6] wbias) => (float[] y)
     <int64[1] one = {{1}}, int64[1] three = {{3}}, int64[3] picks = {{0,3,0}}, int64[8] pads = {{0,0,1,0,0,0,2,1}},
      float[4] twice = {{1,1,2,2}}, float two = {{2}}, float half = {{0.5}}, int64[2] flat = {{8,36}},
      int64[3] tokens = {{2,6,24}}, int32[2] last = {{5,5}}, int32 total = {{6}}, int64[1] first = {{0}}> {{ {} }})",
@@ -64,6 +64,13 @@ INSTANTIATE_TEST_SUITE_P(Decoders, GradientRules,
                                          "r = Reshape(x, tokens) m = MatMul(r, wq) "
                                          "y = com.microsoft.RotaryEmbedding<num_heads=4, "
                                          "rotary_embedding_dim=16>(m, first, pcos, psin)"));
+
+INSTANTIATE_TEST_SUITE_P(
+    Encoders, GradientRules,
+    testing::Values("r = Reshape(x, tokens) q = MatMul(r, wq) k = Sin(q) v = Tanh(q) "
+                    "y = com.microsoft.MultiHeadAttention<num_heads=4>(q, k, v)",
+                    "r = Reshape(x, tokens) q = MatMul(r, wq) k = Sin(q) v = Tanh(q) "
+                    "y = com.microsoft.MultiHeadAttention<num_heads=4>(q, k, v, , , wbias)"));
 
 INSTANTIATE_TEST_SUITE_P(
     Observe, GradientRules,
