@@ -25,24 +25,12 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-
 # then picks intrinsics that it cannot compile.
 add_compile_definitions(FMT_USE_OPTIMIZE_PRAGMA=0)
 
-find_package(Threads REQUIRED)
-find_package(ONNX CONFIG REQUIRED)
-find_package(hwy CONFIG REQUIRED)
-find_package(Eigen3 CONFIG REQUIRED)
-find_path(BOOST_INCLUDE_DIR boost/graph/adjacency_list.hpp REQUIRED)
-find_package(fmt CONFIG REQUIRED)
-# Only its headers are needed.
-find_path(FLATBUFFERS_INCLUDE_DIR flatbuffers/flatbuffer_builder.h REQUIRED)
-find_package(nlohmann_json CONFIG REQUIRED)
-find_package(CLI11 CONFIG REQUIRED)
-find_package(simdjson CONFIG REQUIRED)
-find_package(simdutf CONFIG REQUIRED)
-find_package(yaml-cpp CONFIG REQUIRED)
-# The CMake packages of these insist on their tools and optional codecs; the libraries are enough.
-foreach(codec zip jpeg png tiff webp webpdemux sndfile soxr)
-  find_library(${codec}_LIBRARY ${codec} REQUIRED)
-  list(APPEND codec_libraries ${${codec}_LIBRARY})
-endforeach()
+if(APPLE)
+  # conda's C++ library is the one that runs, however old the system's is.
+  add_compile_definitions(_LIBCPP_DISABLE_AVAILABILITY)
+endif()
+
+include(cmake/dependencies.cmake)
 include(cmake/unity.cmake)
 if(ONNXQ_PREBUILT)
   include(${ONNXQ_PREBUILT}/prebuilt.cmake)
@@ -50,18 +38,21 @@ if(ONNXQ_PREBUILT)
   return()
 endif()
 
-# ONNX Runtime is loaded at run time, never linked: this copy is only the default. That of the
-# Python package comes first, since it is the build that users deploy.
-find_path(ONNXRUNTIME_INCLUDE_DIR onnxruntime_c_api.h
-  PATH_SUFFIXES onnxruntime/core/session onnxruntime REQUIRED)
-find_package(Python 3.10 QUIET COMPONENTS Interpreter)
-file(GLOB default_runtime ${Python_SITEARCH}/onnxruntime/capi/libonnxruntime.*)
+# The default ONNX Runtime. That of the Python package comes first, since users deploy that build.
+if(ONNXQ_CROSS)
+  set(Python_SITEARCH ${ONNXQ_CROSS}/packages)
+else()
+  find_package(Python 3.10 QUIET COMPONENTS Interpreter)
+endif()
+set(capi ${Python_SITEARCH}/onnxruntime/capi)
+file(GLOB default_runtime ${capi}/libonnxruntime.* ${capi}/onnxruntime.dll)
 if(NOT default_runtime)
   find_library(ONNXRUNTIME_LIBRARY onnxruntime REQUIRED)
   set(default_runtime ${ONNXRUNTIME_LIBRARY})
 endif()
 set(installed_runtime libonnxq_onnxruntime${CMAKE_SHARED_LIBRARY_SUFFIX})
-include_directories(SYSTEM ${ONNXRUNTIME_INCLUDE_DIR} ${FLATBUFFERS_INCLUDE_DIR} ${BOOST_INCLUDE_DIR})
+include_directories(SYSTEM ${ONNXRUNTIME_INCLUDE_DIR} ${FLATBUFFERS_INCLUDE_DIR} ${BOOST_INCLUDE_DIR}
+  ${CODEC_INCLUDE_DIR})
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.cpp)
 list(FILTER library_sources EXCLUDE REGEX "/src/tap/[^/]*$")
@@ -69,7 +60,7 @@ add_library(onnxq_core STATIC ${library_sources})
 target_include_directories(onnxq_core PUBLIC include PRIVATE src)
 target_link_libraries(onnxq_core PRIVATE
   ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf absl::strings Eigen3::Eigen hwy::hwy fmt::fmt nlohmann_json::nlohmann_json
-  simdjson::simdjson simdutf::simdutf yaml-cpp::yaml-cpp ${codec_libraries} Threads::Threads ${CMAKE_DL_LIBS})
+  simdjson::simdjson yaml-cpp::yaml-cpp ${codec_libraries} Threads::Threads ${CMAKE_DL_LIBS})
 # The float16 conversions then come from the static libgcc. A system from before GCC 12 lacks them.
 target_link_libraries(onnxq_core PRIVATE $<$<CXX_COMPILER_ID:GNU>:gcc>)
 target_compile_definitions(onnxq_core PRIVATE

@@ -1,4 +1,5 @@
 # Everything that building, testing and linting need. `./dev` creates it under .deps/.
+# A line that ends in a machine's name in brackets is only for that machine.
 name: onnxq
 channels:
   - conda-forge
@@ -6,7 +7,8 @@ dependencies:
   # Toolchain
   - cxx-compiler
   # The oldest glibc that the binaries run on
-  - sysroot_linux-64=2.28
+  - sysroot_linux-64=2.28  # [linux-64]
+  - sysroot_linux-aarch64=2.28  # [linux-aarch64]
   - cmake>=3.28
   - ninja=1.13
   # Libraries
@@ -22,7 +24,6 @@ dependencies:
   - nlohmann_json=3.12
   - libzip=1.12
   - simdjson=4.6
-  - simdutf=8
   - yaml-cpp=0.8
   - libjpeg-turbo=3
   - libpng=1.6
@@ -33,9 +34,10 @@ dependencies:
   # The Python package
   - nanobind=2.12
   - scikit-build-core=1.1
-  - patchelf=0.19
+  - patchelf=0.19  # [linux]
+  - delocate  # [osx]
   - pyelftools
-  - auditwheel=6.6
+  - auditwheel=6.6  # [linux]
   - wheel
   - tqdm=4
   - pip
@@ -58,7 +60,7 @@ dependencies:
       - onnxruntime[quantization]==1.32.0
       - onnx-ir
       # The other runtimes that the tests run results in
-      - onnxruntime-qnn==2.7.0
+      - onnxruntime-qnn==2.7.0  # [linux-64]
       - opencv-python-headless==5.1.*
       - tokenizers>=0.20
       - jinja2>=3.1

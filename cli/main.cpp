@@ -100,6 +100,7 @@ int end_as(const Program& program, const std::string& report, bool is_wanted) {
 int run(int argc, char** argv, Console& console) {
   CLI::App app("Makes ONNX models smaller and faster, and checks that they are still right.",
                "onnxq");
+  argv = app.ensure_utf8(argv);
   app.set_version_flag("--version", fmt::format("onnxq {}", version()));
   app.require_subcommand(0, 1);
   app.get_formatter()->enable_footer_formatting(false);
@@ -154,7 +155,7 @@ int run(int argc, char** argv, Console& console) {
 
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only if printing fails.
   using namespace onnxq::cli;
-  onnxq::platform::fill_closed_standard_streams();
+  onnxq::platform::prepare_standard_streams();
   Console console;
   try {
     return run(argc, argv, console);

@@ -15,7 +15,7 @@ target_compile_features(onnxq INTERFACE cxx_std_20)
 target_include_directories(onnxq INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 # A program from an older compiler must load this C++ library rather than its own.
-cmake_path(GET zip_LIBRARY PARENT_PATH dependency_folder)
+cmake_path(GET png_LIBRARY PARENT_PATH dependency_folder)
 string(COMPARE EQUAL ${dependency_folder} ${PROJECT_SOURCE_DIR}/.deps/dev/lib is_bundled)
 if(EXISTS ${dependency_folder}/libstdc++.so.6)
   set(installed_folder ${dependency_folder})
@@ -34,7 +34,7 @@ install(EXPORT onnxq FILE onnxqConfig.cmake NAMESPACE onnxq:: DESTINATION ${pack
 write_basic_package_version_file(onnxqConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/onnxqConfigVersion.cmake DESTINATION ${package_folder})
 # The checkout's environment may be deleted, so the tree gets its own libraries and ONNX Runtime.
-if(is_bundled)
+if(is_bundled AND LINUX)
   set(prefix [[$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}]])
   bundle_libraries("tree \"${prefix}/${CMAKE_INSTALL_BINDIR}/onnxq\"
     \"${prefix}/${CMAKE_INSTALL_LIBDIR}/$<TARGET_FILE_NAME:onnxq>\"

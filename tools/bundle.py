@@ -1,9 +1,11 @@
 """Copy the shared libraries that onnxq's binaries take from this conda environment next to them.
 
     bundle.py STRIP wheel PACKAGE
+    bundle.py STRIP cross PACKAGE MACHINE_FOLDER
     bundle.py STRIP tree COMMAND LIBRARY ONNX_RUNTIME NAME_FOR_IT
 
 auditwheel does the like, but leaves out libstdc++, of which most systems have too old a version.
+On macOS delocate does the copying. For Windows delvewheel does, once the wheel is packed.
 """
 
 import json
@@ -27,6 +29,11 @@ The bundled libraries are conda-forge's builds of the packages below, stripped a
 is a separate file, which you may replace with your own build. A package's recipe, which names its
 source archive and holds its patches, is in the conda-forge package of that name and version.
 
+"""
+CROSS_NOTICE = """
+Each other folder here is that of a library that was compiled from Debian's source package or, for
+ONNX, from its source distribution. libsndfile is the build in Python's soundfile package. It and
+soxr are separate files too, and the rest are compiled in.
 """
 
 
@@ -58,11 +65,11 @@ def private_name(library: str) -> str:
     return library.replace("lib", "libonnxq_", 1)
 
 
-def copy_licences(libraries: set[str], folder: Path) -> None:
+def copy_licences(libraries: set[str], folder: Path, environments: list[Path]) -> None:
     notices = [NOTICE_HEADER]
-    for record in sorted((ENVIRONMENT / "conda-meta").glob("*.json")):
+    for record in sorted(file for each in environments for file in each.glob("conda-meta/*.json")):
         package = json.loads(record.read_text())
-        if libraries.isdisjoint(name.removeprefix("lib/") for name in package["files"]):
+        if libraries.isdisjoint(Path(name).name for name in package["files"]):
             continue
         notices.append(f"{package['name']} {package['version']}: {package.get('license')}\n")
         texts = Path(package.get("extracted_package_dir") or record, "info/licenses")
@@ -72,7 +79,9 @@ def copy_licences(libraries: set[str], folder: Path) -> None:
     (folder / "NOTICE").write_text("".join(notices))
 
 
-def bundle(binaries: list[Path], folder: Path, strip: str, shared: set[str]) -> set[str]:
+def bundle(
+    binaries: list[Path], folder: Path, strip: str, shared: set[str], origin: Path = ENVIRONMENT
+) -> set[str]:
     """Returns the libraries copied. Those in `shared` keep their names, for the user's own code."""
     folder.mkdir(exist_ok=True)
     copied: set[str] = set()
@@ -82,7 +91,7 @@ def bundle(binaries: list[Path], folder: Path, strip: str, shared: set[str]) -> 
         edits = [["--set-soname", binary.name]] if binary.parent == folder else []
         renames = []
         for library in needed_libraries(binary):
-            source = ENVIRONMENT / "lib" / library
+            source = origin / "lib" / library
             if not source.exists() or (library == LIBGCC and not needs_new_libgcc(binary)):
                 continue
             name = library if library in shared else private_name(library)
@@ -106,9 +115,31 @@ def fresh_copy(source: Path, destination: Path) -> Path:
     return shutil.copyfile(source, destination)
 
 
+def binaries_of(package: Path) -> list[Path]:
+    return [*package.glob("_core*.so"), *package.glob("_core*.pyd"), *package.glob("bin/*")]
+
+
 def bundle_wheel(strip: str, package: Path) -> None:
-    binaries = [*package.glob("*.so"), *package.glob("bin/*")]
-    copy_licences(bundle(binaries, package / "lib", strip, set()), package / "licenses")
+    if sys.platform == "darwin":
+        delocate = [ENVIRONMENT / "bin/delocate-path", "--lib-path", "lib", package]
+        subprocess.run(delocate, check=True)
+        copied = {library.name for library in package.glob("lib/*")}
+    else:
+        copied = bundle(binaries_of(package), package / "lib", strip, set())
+    copy_licences(copied, package / "licenses", [ENVIRONMENT])
+
+
+def bundle_cross_wheel(strip: str, package: Path, machine: Path) -> None:
+    libraries, licences = machine / "libraries", package / "licenses"
+    if dlls := {dll.name for dll in libraries.glob("Library/bin/*.dll")}:
+        subprocess.run([strip, *binaries_of(package)], check=True)
+        copy_licences(dlls | {"libwinpthread.a"}, licences, [libraries, machine / "tools"])
+    else:
+        copied = bundle(binaries_of(package), package / "lib", strip, set(), libraries)
+        copy_licences(copied, licences, [libraries])
+    shutil.copytree(machine / "built/licenses", licences, dirs_exist_ok=True)
+    with (licences / "NOTICE").open("a") as notice:
+        notice.write(CROSS_NOTICE)
 
 
 def bundle_tree(strip: str, command: Path, library: Path, runtime: Path, name: Path) -> None:
@@ -116,7 +147,7 @@ def bundle_tree(strip: str, command: Path, library: Path, runtime: Path, name: P
     # The C++ API passes standard types, so a program and onnxq must share one libstdc++.
     copied = bundle([command, library], folder, strip, {"libstdc++.so.6"})
     fresh_copy(runtime, folder / name)
-    copy_licences(copied, folder / "licenses")
+    copy_licences(copied, folder / "licenses", [ENVIRONMENT])
     (folder / "licenses/onnxruntime").mkdir(exist_ok=True)
     for notice in ("LICENSE", "ThirdPartyNotices.txt"):
         shutil.copy(runtime.parent.parent / notice, folder / "licenses/onnxruntime")
@@ -126,5 +157,7 @@ if __name__ == "__main__":
     strip_program, kind, *paths = sys.argv[1:]
     if kind == "wheel":
         bundle_wheel(strip_program, *map(Path, paths))
+    elif kind == "cross":
+        bundle_cross_wheel(strip_program, *map(Path, paths))
     else:
         bundle_tree(strip_program, *map(Path, paths))

@@ -1,13 +1,29 @@
 # Creates conda-forge environments with whichever installer the machine has. Sourced by ./dev.
 
-conda_specs() { sed -n '/^dependencies:/,${/^  - pip:/d;s/^  - *//p}' "$1"; }
-pip_specs() { sed -n '/^  - pip:/,$s/^    *- *//p' "$1"; }
+this_machine() {
+  case $(uname -sm) in
+    'Linux x86_64') echo linux-64 ;;
+    Linux*) echo "linux-$(uname -m)" ;;
+    *) echo "osx-$(uname -m)" ;;
+  esac
+}
+
+# A line that ends in a comment such as `# [linux]` or `# [linux-64]` is only for those machines.
+lines_for_this_machine() { # FILE
+  local machine
+  machine=$(this_machine)
+  sed -E -e "s/ +# \[($machine|${machine%-*})\]$//" -e '/ # \[[a-z0-9-]+\]$/d' "$1"
+}
+
+conda_specs() { lines_for_this_machine "$1" | sed -n '/^dependencies:/,${/^  - pip:/d;s/^  - *//p;}'; }
+pip_specs() { lines_for_this_machine "$1" | sed -n '/^  - pip:/,$s/^    *- *//p'; }
 environment_specs() { conda_specs "$1"; pip_specs "$1"; }
 
 create_with_pixi() { # FILE PREFIX
   local project="$2.pixi"
   rm -rf "$project"
-  pixi init --quiet --import "$1" "$project"
+  lines_for_this_machine "$1" >"$project.yml"
+  pixi init --quiet --import "$project.yml" "$project"
   pixi install --manifest-path "$project/pixi.toml" --all
   ln -s "$(dirname "$(dirname "$(ls "$project"/.pixi/envs/*/bin/python | head -n 1)")")" "$2"
 }
@@ -55,6 +71,9 @@ use_environment() { # FILE FOLDER
   local prefix="$PWD/$2"
   ensure_environment "$@"
   export PATH="$prefix/bin:$PATH" CMAKE_PREFIX_PATH="$prefix" CXX="$prefix/bin/c++"
+  if [[ $(uname) == Darwin ]]; then
+    export CXX="$prefix/bin/clang++" MACOSX_DEPLOYMENT_TARGET=${MACOSX_DEPLOYMENT_TARGET:-14.0}
+  fi
   export PYTHONNOUSERSITE=1 ORT_DISABLE_TELEMETRY=1
   unset PYTHONPATH PYTHONHOME
 }

@@ -1,7 +1,4 @@
-"""`./dev portability`: compile for the toolchains of macOS and Windows, where nothing is run.
-
-Every source is checked by Clang with libc++, and the platform layer is linked by mingw-w64.
-"""
+"""`./dev portability`: check each source with Clang and libc++, which macOS builds with."""
 
 import json
 import os
@@ -11,7 +8,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tidy import BUILD, ROOT, units
+from tidy import BUILD, units
 
 
 def clang_commands(compilers: Path) -> list[list[str]]:
@@ -25,21 +22,9 @@ def clang_commands(compilers: Path) -> list[list[str]]:
     return commands
 
 
-def mingw_command(compilers: Path) -> list[str]:
-    flags = ["-std=c++23", "-Wall", "-Wextra", "-Werror", "-Wno-missing-field-initializers"]
-    sources = [f"-I{ROOT}/src", *map(str, ROOT.glob("src/platform/*.cpp"))]
-    return [
-        f"{compilers}/bin/x86_64-w64-mingw32-g++",
-        *flags,
-        *sources,
-        "-shared",
-        "-oplatform.dll",
-    ]
-
-
 if __name__ == "__main__":
     environment = Path(sys.argv[1]).resolve()
-    checks = [mingw_command(environment), *clang_commands(environment)]
+    checks = clang_commands(environment)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         failures = list(pool.map(lambda command: subprocess.call(command, cwd=BUILD), checks))
     sys.exit(any(failures))

@@ -1,8 +1,7 @@
-# The compilers of `./dev portability`.
+# The compiler of `./dev portability`.
 name: onnxq-portability
 channels:
   - conda-forge
 dependencies:
   - clangxx=22
   - libcxx-devel=22
-  - gxx_impl_win-64=15

@@ -25,6 +25,7 @@ def find_runtime() -> Path:
     libraries = [
         *package.glob("capi/libonnxruntime.so*"),
         *package.glob("capi/libonnxruntime.*dylib"),
+        *package.glob("capi/onnxruntime.dll"),
     ]
     if not libraries:
         raise Error(

@@ -75,7 +75,8 @@ DataLayout data_layout_for(const fs::path& source, const fs::path& name,
     return {};
   const std::string stem = source.stem().string();
   const std::string base = is_variant_name(source) ? stem.substr(0, stem.rfind('_')) : stem;
-  return {"_data", declared_files(config, member_of(section, kDataFiles), name.string(), base),
+  return {"_data",
+          declared_files(config, member_of(section, kDataFiles), name.generic_string(), base),
           is_for_browsers};
 }
 

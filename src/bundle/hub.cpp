@@ -38,7 +38,7 @@ nlohmann::json ask_hub(const std::string& id, const std::vector<std::string>& fi
                   .dump());
   const std::string python = choose_python(named_python);
   const platform::Result<bool> succeeded =
-      platform::run_program({python, "-B", script, message}, log, monitor.poll);
+      platform::run_program({python, "-B", script.string(), message.string()}, log, monitor.poll);
   if (!succeeded || !*succeeded) {
     fail(
         "{} is no file or folder here, and {} cannot seek it on the Hugging Face Hub: {}; check "

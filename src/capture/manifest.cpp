@@ -35,9 +35,10 @@ CapturedModel parse_model_entry(const Json& entry) {
   const char* end = digest.data() + digest.size();
   if (digest.size() != 16 || std::from_chars(digest.data(), end, model.digest, 16).ptr != end)
     fail("the digest {} is not 16 hexadecimal digits", quote(digest));
-  if (model.name.empty() || model.name.starts_with('.') || model.name.contains('/'))
+  if (model.name.empty() || model.name.starts_with('.') ||
+      fs::path(model.name).filename() != model.name)
     fail("the name {} is not that of a folder", quote(model.name));
-  if (model.file.empty() || model.file.is_absolute() || std::ranges::contains(model.file, ".."))
+  if (model.file.empty() || model.file.has_root_path() || std::ranges::contains(model.file, ".."))
     fail("the file {} is not inside the folder", quote_path(model.file));
   return model;
 }

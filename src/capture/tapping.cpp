@@ -1,6 +1,5 @@
 #include "capture/tapping.h"
 
-#include <cstdlib>
 #include <cstring>
 
 #include "capture/tap_files.h"
@@ -13,11 +12,6 @@ namespace {
 template <class Result>
 Result call_tap(void* library, const char* name) {
   return reinterpret_cast<Result (*)()>(platform::find_symbol(library, name))();
-}
-
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value ? value : "";
 }
 
 }  // namespace
@@ -33,7 +27,10 @@ void write_quickly(const fs::path& path, std::string_view content) {
 
 Tapping::Tapping(const tap::Ledger& settings) {
   const std::vector<TapFile> files = tap_files();
-  if (files.empty()) fail("a program's models can only be followed on Linux");
+  if (files.empty())
+    fail(
+        "a program's models can only be followed on Linux; record it there, or give `quantize` the "
+        "model and its samples");
   const fs::path place = fs::absolute(folder());
   if (place.string().find_first_of(" :$") != std::string::npos) {
     fail("the loader cannot take a library from {}; set TMPDIR to a path without ` `, `:` or `$`",
@@ -58,8 +55,8 @@ std::map<std::string, std::string> Tapping::environment() const {
     return first + (first.empty() || second.empty() ? "" : ":") + second;
   };
   // An allocator or a sanitizer that the user preloads must stay first.
-  return {{"LD_PRELOAD", joined(variable("LD_PRELOAD"), place / kTapLibrary)},
-          {"PYTHONPATH", joined(place, variable("PYTHONPATH"))}};
+  return {{"LD_PRELOAD", joined(platform::variable("LD_PRELOAD"), (place / kTapLibrary).string())},
+          {"PYTHONPATH", joined(place.string(), platform::variable("PYTHONPATH"))}};
 }
 
 Ending Tapping::run(platform::Launch launch) {

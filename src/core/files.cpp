@@ -229,7 +229,7 @@ void PendingFile::commit() {
     const std::scoped_lock lock(temporaries().mutex);
     std::error_code error;
     fs::create_directories(destination_.parent_path(), error);
-    if (!error) fs::rename(temporary_->path(), destination_, error);
+    if (!error) error = platform::replace(temporary_->path(), destination_);
     check(error);
   }
   temporary_.reset();

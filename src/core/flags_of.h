@@ -18,7 +18,9 @@ std::vector<std::string> flag_values(const T& value) {
   } else if constexpr (std::is_same_v<T, std::filesystem::path>) {
     return {value.string()};
   } else if constexpr (std::is_same_v<T, std::vector<std::filesystem::path>>) {
-    return {value.begin(), value.end()};
+    std::vector<std::string> names;
+    for (const std::filesystem::path& path : value) names.push_back(path.string());
+    return names;
   } else if constexpr (kIsA<T, std::vector>) {
     return {fmt::to_string(fmt::join(value, ","))};
   } else if constexpr (std::is_enum_v<T>) {

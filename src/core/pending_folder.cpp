@@ -1,6 +1,7 @@
 #include "core/pending_folder.h"
 
 #include "core/text.h"
+#include "platform/platform.h"
 
 namespace onnxq {
 namespace fs = std::filesystem;
@@ -52,7 +53,7 @@ void PendingFolder::commit() const {
   const auto move = [&](const fs::path& from, const fs::path& to) {
     std::error_code error;
     fs::create_directories(to.parent_path(), error);
-    if (!error) fs::rename(from, to, error);
+    if (!error) error = platform::replace(from, to);
     if (error) {
       fail("cannot write {}: {}; choose a place that you can write to", quote_path(shown_),
            error.message());

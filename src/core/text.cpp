@@ -1,12 +1,11 @@
 #include "core/text.h"
 
-#include <simdutf.h>
-
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cctype>
 #include <vector>
+
+#include "core/unicode.h"
 
 namespace onnxq {
 namespace {
@@ -15,10 +14,9 @@ namespace {
 size_t printable_length(std::string_view text) {
   const auto lead = static_cast<unsigned char>(text[0]);
   const size_t length = std::max(std::countl_one(lead), 1);
-  std::array<char32_t, 8> codes{};
-  const std::string_view sequence = text.substr(0, length);
-  if (simdutf::convert_utf8_to_utf32(sequence.data(), sequence.size(), codes.data()) != 1) return 0;
-  const char32_t code = codes[0];
+  const std::optional<std::u32string> codes = decode_utf8(text.substr(0, length));
+  if (!codes || codes->size() != 1) return 0;
+  const char32_t code = codes->front();
   const bool controls = code < 0x20 || (code >= 0x7F && code < 0xA0);
   const bool reorders = (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
   return controls || reorders ? 0 : length;

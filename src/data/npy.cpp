@@ -1,7 +1,6 @@
 #include "data/npy.h"
 
 #include <fmt/ranges.h>
-#include <simdutf.h>
 
 #include <algorithm>
 #include <array>
@@ -10,6 +9,7 @@
 #include <cstring>
 #include <utility>
 
+#include "core/unicode.h"
 #include "data/bytes.h"
 #include "data/limits.h"
 #include "data/reader.h"
@@ -165,8 +165,7 @@ Tensor strings_of(const Tensor& characters) {
       text = as_text(characters.bytes().subspan(i * length, length));
     } else {
       const auto* points = static_cast<const char32_t*>(characters.data.get()) + i * length;
-      text.resize(length * sizeof(char32_t));
-      text.resize(simdutf::convert_utf32_to_utf8(points, length, text.data()));
+      text = encode_utf8({points, length}).value_or("");
       if (text.empty()) fail("string {} is not valid Unicode; save the array again", i);
     }
     text.erase(text.find_last_not_of('\0') + 1);
@@ -176,20 +175,19 @@ Tensor strings_of(const Tensor& characters) {
 
 /// The reverse, as UTF-32.
 Tensor characters_of(const Tensor& strings) {
-  const std::span<const std::string> texts = strings.values<std::string>();
+  std::vector<std::u32string> texts;
   size_t length = 1;
-  for (const std::string& text : texts) {
-    if (!simdutf::validate_utf8(text.data(), text.size()))
-      fail("{} is not UTF-8 text", quote(text));
-    length = std::max(length, simdutf::utf32_length_from_utf8(text.data(), text.size()));
+  for (const std::string& text : strings.values<std::string>()) {
+    std::optional<std::u32string> codes = decode_utf8(text);
+    if (!codes) fail("{} is not UTF-8 text", quote(text));
+    length = std::max(length, codes->size());
+    texts.push_back(std::move(*codes));
   }
   const TensorBuffer buffer =
       allocate_tensor(DataType::uint32, {std::ssize(texts), static_cast<int64_t>(length)});
   std::ranges::fill(buffer.bytes, std::byte{0});
-  for (size_t i = 0; i < texts.size(); ++i) {
-    std::ignore = simdutf::convert_valid_utf8_to_utf32(texts[i].data(), texts[i].size(),
-                                                       &buffer.values<char32_t>()[i * length]);
-  }
+  for (size_t i = 0; i < texts.size(); ++i)
+    std::ranges::copy(texts[i], &buffer.values<char32_t>()[i * length]);
   return buffer.tensor;
 }
 

@@ -68,8 +68,8 @@ NpzArchive::NpzArchive(std::span<const std::byte> file)
     : NpzArchive(open_archive(zip_source_buffer_create(file.data(), file.size(), 0, nullptr))) {}
 
 NpzArchive::NpzArchive(const std::filesystem::path& path)
-    : NpzArchive(
-          open_archive(zip_source_file_create(path.c_str(), 0, ZIP_LENGTH_TO_END, nullptr))) {}
+    : NpzArchive(open_archive(
+          zip_source_file_create(path.string().c_str(), 0, ZIP_LENGTH_TO_END, nullptr))) {}
 
 NpzArchive::NpzArchive(std::shared_ptr<zip> archive) : archive_(std::move(archive)) {
   const zip_int64_t count = zip_get_num_entries(archive_.get(), 0);

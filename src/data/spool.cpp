@@ -6,6 +6,8 @@
 #include <system_error>
 #include <vector>
 
+#include "platform/platform.h"
+
 namespace onnxq {
 namespace fs = std::filesystem;
 namespace {
@@ -13,7 +15,7 @@ namespace {
 using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
 
 File open_file(const fs::path& path, const char* mode) {
-  return {std::fopen(path.c_str(), mode), [](std::FILE* file) { return std::fclose(file); }};
+  return {platform::open_c_file(path, mode), [](std::FILE* file) { return std::fclose(file); }};
 }
 
 std::string last_error() { return std::generic_category().message(errno); }

@@ -1,10 +1,9 @@
 #include "data/text_file.h"
 
-#include <simdutf.h>
-
 #include <algorithm>
 #include <bit>
 
+#include "core/unicode.h"
 #include "data/limits.h"
 
 namespace onnxq {
@@ -24,26 +23,24 @@ std::optional<std::endian> utf16_order(std::string_view text) {
 void transcode(const std::filesystem::path& path, std::endian order, const ByteSink& sink) {
   const MappedFile file = map_file(path);
   if (file.bytes.size() % 2 != 0) fail("the UTF-16 text ends in half a character; save it again");
-  const bool is_little = order == std::endian::little;
-  const auto whole_characters = [&](const char16_t* piece, size_t units) {
-    return is_little ? simdutf::trim_partial_utf16le(piece, units)
-                     : simdutf::trim_partial_utf16be(piece, units);
+  const std::u16string_view all(reinterpret_cast<const char16_t*>(file.bytes.data()),
+                                file.bytes.size() / 2);
+  const auto in_order = [&](char16_t unit) {
+    return order == std::endian::native ? unit : std::byteswap(unit);
   };
-  const auto* const start = reinterpret_cast<const char16_t*>(file.bytes.data());
-  const size_t total = file.bytes.size() / 2;
   constexpr size_t kPiece = size_t{1} << 17;
-  std::string text(3 * kPiece, '\0');
-  for (size_t done = 0, units = 0; done < total; done += units) {
-    units = total - done > kPiece ? whole_characters(start + done, kPiece) : total - done;
-    const simdutf::result result =
-        is_little ? simdutf::convert_utf16le_to_utf8_with_errors(start + done, units, text.data())
-                  : simdutf::convert_utf16be_to_utf8_with_errors(start + done, units, text.data());
-    if (result.error != simdutf::SUCCESS) {
-      const char16_t line_feed = is_little ? u'\n' : std::byteswap(u'\n');
+  for (size_t done = 0; done < all.size();) {
+    std::u16string piece(all.substr(done, kPiece));
+    std::ranges::transform(piece, piece.begin(), in_order);
+    std::string text;
+    // A character that the piece cuts in two starts the next piece, and so does an invalid one.
+    const size_t taken = append_utf16(piece, text);
+    if (taken == 0) {
       fail("line {} is not valid UTF-16; save the file again as UTF-8",
-           std::count(start, start + done + result.count, line_feed) + 1);
+           std::ranges::count(all.substr(0, done), in_order(u'\n')) + 1);
     }
-    sink(std::as_bytes(std::span(text).first(result.count)));
+    sink(std::as_bytes(std::span(text)));
+    done += taken;
   }
 }
 

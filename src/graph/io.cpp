@@ -24,7 +24,8 @@ bool parse_file(const fs::path& path, google::protobuf::MessageLite& message) {
   if (text.starts_with("version https://git-lfs")) {
     fail("{} is a Git LFS pointer, not the file itself; run `git lfs pull`", quote_path(path));
   }
-  return text.size() < INT_MAX && message.ParseFromString(text);
+  return text.size() < INT_MAX &&
+         message.ParseFromArray(text.data(), static_cast<int>(text.size()));
 }
 
 Model finish_loading(onnx::ModelProto& proto, const fs::path& folder) {

@@ -1,10 +1,10 @@
 // Labels in plain text files, and in the names of folders.
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
-#include <simdutf.h>
 
 #include "core/containers.h"
 #include "core/files.h"
+#include "core/unicode.h"
 #include "data/folder.h"
 #include "data/reader.h"
 #include "data/text_file.h"
@@ -46,7 +46,7 @@ std::vector<TextLine> read_lines(const fs::path& file) {
   for (const absl::string_view line : absl::StrSplit(text, '\n')) {
     lines.push_back(
         {std::string(line), fmt::format("{}, line {}", quote_path(file), lines.size() + 1)});
-    if (!simdutf::validate_utf8(line.data(), line.size()) || lines.back().text.contains('\0'))
+    if (!decode_utf8(lines.back().text) || lines.back().text.contains('\0'))
       fail("{}: it is not UTF-8 text; save the file again as UTF-8", lines.back().place);
   }
   while (!lines.empty() && (lines.back().text.empty() || lines.back().text == "\x1a"))

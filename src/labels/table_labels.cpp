@@ -40,13 +40,13 @@ nlohmann::json read_columns(const std::vector<fs::path>& files,
       {"usual_columns", named.empty() ? usual_label_columns() : usual_text_columns()}};
   write_whole(folder.path() / "request.json",
               request.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
-  std::vector<std::string> words{choose_python(options.python), "-B", script};
+  std::vector<std::string> words{choose_python(options.python), "-B", script.string()};
   std::vector<SourceFile> copies;
   for (const fs::path& file : files) {
     copies.push_back(is_binary_table({file}) ? SourceFile{file} : blaming(quote_path(file), [&] {
       return as_utf8({file});
     }));
-    words.insert(words.end(), {copies.back().path, file});
+    words.insert(words.end(), {copies.back().path.string(), file.string()});
   }
   const fs::path log = folder.path() / "log";
   const platform::Result<bool> succeeded = platform::run_program(words, log, monitor.poll);

@@ -1,12 +1,13 @@
 // Character and word error rates: all edits over the length of all labels.
 #include <fmt/ranges.h>
-#include <simdutf.h>
 
+#include <cwchar>
 #include <locale>
 #include <nlohmann/json.hpp>
 
 #include "core/containers.h"
 #include "core/text.h"
+#include "core/unicode.h"
 #include "labels/edit_distance.h"
 #include "labels/judge.h"
 #include "labels/names.h"
@@ -31,25 +32,27 @@ std::locale unicode_locale() {
   }
 }
 
+/// On Windows it has 16 bits.
+bool fits_wchar(char32_t c) { return c <= static_cast<char32_t>(WCHAR_MAX); }
+
 /// In lower case, without punctuation, and with single spaces.
 std::string as_spoken(const std::string& written) {
   // A model may stop in the middle of a character. Writing JSON replaces such bytes.
   const std::string text = nlohmann::json::parse(
       nlohmann::json(written).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
   static const std::locale locale = unicode_locale();
-  std::u32string characters(text.size(), 0);
-  characters.resize(simdutf::convert_utf8_to_utf32(text.data(), text.size(), characters.data()));
+  std::u32string characters = decode_utf8(text).value_or(U"");
   // The C library counts symbols and combining accents as punctuation too.
   std::erase_if(characters, [](char32_t c) {
-    return std::ispunct(static_cast<wchar_t>(c), locale) &&
+    return fits_wchar(c) && std::ispunct(static_cast<wchar_t>(c), locale) &&
            !std::u32string_view(U"$+<=>^`|~").contains(c) && (c < 0x300 || c > 0x36f);
   });
   for (char32_t& c : characters) {
+    if (!fits_wchar(c)) continue;
     const auto wide = static_cast<wchar_t>(c);
     c = std::isspace(wide, locale) ? U' ' : std::tolower(wide, locale);
   }
-  std::string plain(4 * characters.size(), 0);
-  plain.resize(simdutf::convert_utf32_to_utf8(characters.data(), characters.size(), plain.data()));
+  const std::string plain = encode_utf8(characters).value_or("");
   return fmt::to_string(fmt::join(words_in(plain), " "));
 }
 

@@ -1,12 +1,18 @@
 #include "numerics/kernels.h"
 
+#include <hwy/base.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <limits>
 
+#if HWY_MINOR < 3  // The cross builds have Highway 1.2.
+#define HWY_AVX10_2 0
+#endif
 // Highway compiles this file once per instruction set. The ones left out add build time, no speed.
-#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_AVX3_DL | HWY_AVX3_SPR | HWY_AVX10_2)
+#define HWY_DISABLED_TARGETS \
+  (HWY_SSSE3 | HWY_AVX3_DL | HWY_AVX3_SPR | HWY_AVX10_2 | HWY_NEON_BF16 | HWY_ALL_SVE)
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "numerics/kernels.cpp"
 #include <hwy/foreach_target.h>

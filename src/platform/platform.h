@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstdio>
 #include <expected>
 #include <filesystem>
 #include <functional>
@@ -10,6 +11,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <system_error>
 #include <vector>
 
@@ -31,10 +33,15 @@ std::filesystem::path temporary_root();
 Result<int> create_file(const std::filesystem::path& path);
 /// Opens a device or a pipe for writing.
 Result<int> open_stream(const std::filesystem::path& path);
+/// As `fopen`, for any name that the system allows.
+std::FILE* open_c_file(const std::filesystem::path& path, const char* mode);
 Result<int> duplicate(int descriptor);
 std::error_code write_all(int descriptor, std::span<const std::byte> bytes);
 std::error_code flush_to_disk(int descriptor);
 std::error_code close(int descriptor);
+
+/// Renames, in place of any file at `to`, even one that is still mapped.
+std::error_code replace(const std::filesystem::path& from, const std::filesystem::path& to);
 
 bool is_terminal(int descriptor);
 bool is_same_file(const std::filesystem::path& path, int descriptor);
@@ -70,6 +77,13 @@ void* find_symbol(void* library, const char* name);
 
 // The process.
 
+/// What Python's installers call it.
+#ifdef _WIN32
+constexpr std::string_view kPython = "python";
+#else
+constexpr std::string_view kPython = "python3";
+#endif
+
 /// Runs a program, which is sought on the path, with its output in `log`. Returns whether it
 /// succeeded. `poll` is called while it runs, and if that throws, the program is ended.
 Result<bool> run_program(std::vector<std::string> words, const std::filesystem::path& log,
@@ -78,11 +92,14 @@ Result<bool> run_program(std::vector<std::string> words, const std::filesystem::
 /// Ends the programs that `run_program` is running. For a process that is about to exit.
 void end_programs();
 
+/// An environment variable, which is empty if it is not set.
+std::string variable(const char* name);
 void set_variable_if_unset(const char* name, const char* value);
 
 /// Opens the null device for each standard stream that is closed. Otherwise the next files to be
-/// opened would take their numbers, and get what is printed.
-void fill_closed_standard_streams();
+/// opened would take their numbers, and get what is printed. On Windows, makes the streams take
+/// UTF-8 and a terminal's escape codes unchanged.
+void prepare_standard_streams();
 
 /// Calls `handle` on a thread of its own, with the signal's number, when the process is asked to
 /// stop. A write to a closed pipe, or past a size limit, then fails instead of ending the process.

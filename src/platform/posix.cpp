@@ -119,6 +119,10 @@ Result<int> create_file(const fs::path& path) { return open_for_writing(path, O_
 
 Result<int> open_stream(const fs::path& path) { return open_for_writing(path, 0); }
 
+std::FILE* open_c_file(const fs::path& path, const char* mode) {
+  return std::fopen(path.c_str(), mode);
+}
+
 Result<int> duplicate(int descriptor) {
   const int copy = ::fcntl(descriptor, F_DUPFD_CLOEXEC, kStandardError + 1);
   if (copy < 0) return std::unexpected(last_error());
@@ -140,6 +144,10 @@ std::error_code flush_to_disk(int descriptor) {
 }
 
 std::error_code close(int descriptor) { return error_unless(::close(descriptor) == 0); }
+
+std::error_code replace(const fs::path& from, const fs::path& to) {
+  return error_unless(::rename(from.c_str(), to.c_str()) == 0);
+}
 
 bool is_terminal(int descriptor) { return ::isatty(descriptor) != 0; }
 
@@ -248,11 +256,16 @@ void end_programs() {
   std::ranges::for_each(children().running, kill_and_collect);
 }
 
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value ? value : "";
+}
+
 void set_variable_if_unset(const char* name, const char* value) {
   ::setenv(name, value, /*overwrite=*/0);
 }
 
-void fill_closed_standard_streams() {
+void prepare_standard_streams() {
   for (int descriptor = 0; descriptor <= kStandardError; ++descriptor) {
     if (::fcntl(descriptor, F_GETFD) < 0) ::open(null_device().c_str(), O_RDWR);
   }

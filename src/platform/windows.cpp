@@ -1,4 +1,3 @@
-// This file is compiled with mingw-w64 by `./dev portability`. It has not been run.
 #ifdef _WIN32
 
 #ifndef NOMINMAX
@@ -16,6 +15,7 @@
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
+#include <string>
 #include <thread>
 
 #include "platform/platform.h"
@@ -32,6 +32,9 @@ std::error_code windows_error() {
   return {static_cast<int>(::GetLastError()), std::system_category()};
 }
 
+/// The narrow form of a path is UTF-8 in libstdc++.
+std::wstring widened(std::string_view text) { return fs::path(text).wstring(); }
+
 Result<int> descriptor_or_error(int descriptor) {
   if (descriptor < 0) return std::unexpected(c_error());
   // Otherwise each line feed would be written with a carriage return.
@@ -42,11 +45,33 @@ Result<int> descriptor_or_error(int descriptor) {
   return moved;
 }
 
-Handle open_handle(const fs::path& path, DWORD access) {
+/// While it is open, the file can still be renamed or removed, as on other systems.
+Handle open_handle(const fs::path& path, DWORD access, DWORD creation = OPEN_EXISTING,
+                   DWORD flags = 0) {
   constexpr DWORD kShareAll = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE;
   const HANDLE file =
-      ::CreateFileW(path.c_str(), access, kShareAll, nullptr, OPEN_EXISTING, 0, nullptr);
+      ::CreateFileW(path.c_str(), access, kShareAll, nullptr, creation, flags, nullptr);
   return {file == INVALID_HANDLE_VALUE ? nullptr : file, &::CloseHandle};
+}
+
+Result<int> open_for_writing(const fs::path& path, DWORD creation) {
+  Handle file = open_handle(path, GENERIC_WRITE, creation);
+  if (!file) return std::unexpected(windows_error());
+  return descriptor_or_error(
+      ::_open_osfhandle(reinterpret_cast<intptr_t>(file.release()), _O_WRONLY | _O_NOINHERIT));
+}
+
+/// `word` as the C library reads it back from a command line. A backslash is special only in a run
+/// that ends at a quotation mark.
+std::wstring command_word(const std::string& word) {
+  std::wstring text = L"\"";
+  size_t backslashes = 0;
+  for (const wchar_t character : widened(word)) {
+    if (character == L'"') text.append(backslashes + 1, L'\\');
+    backslashes = character == L'\\' ? backslashes + 1 : 0;
+    text += character;
+  }
+  return text.append(backslashes, L'\\') + L'"';
 }
 
 HANDLE handle_of(int descriptor) { return reinterpret_cast<HANDLE>(::_get_osfhandle(descriptor)); }
@@ -72,13 +97,12 @@ fs::path temporary_root() {
   return fs::temp_directory_path(ignored);
 }
 
-Result<int> create_file(const fs::path& path) {
-  constexpr int kFlags = _O_WRONLY | _O_NOINHERIT | _O_CREAT | _O_EXCL;
-  return descriptor_or_error(::_wopen(path.c_str(), kFlags, _S_IREAD | _S_IWRITE));
-}
+Result<int> create_file(const fs::path& path) { return open_for_writing(path, CREATE_NEW); }
 
-Result<int> open_stream(const fs::path& path) {
-  return descriptor_or_error(::_wopen(path.c_str(), _O_WRONLY | _O_NOINHERIT));
+Result<int> open_stream(const fs::path& path) { return open_for_writing(path, OPEN_EXISTING); }
+
+std::FILE* open_c_file(const fs::path& path, const char* mode) {
+  return ::_wfopen(path.c_str(), widened(mode).c_str());
 }
 
 Result<int> duplicate(int descriptor) { return descriptor_or_error(::_dup(descriptor)); }
@@ -102,6 +126,22 @@ std::error_code close(int descriptor) {
   return ::_close(descriptor) == 0 ? std::error_code() : c_error();
 }
 
+std::error_code replace(const fs::path& from, const fs::path& to) {
+  if (::MoveFileExW(from.c_str(), to.c_str(), MOVEFILE_REPLACE_EXISTING)) return {};
+  const std::error_code refusal = windows_error();
+  // A mapped file cannot be replaced, but it can be renamed, and marked to go with its last user.
+  const fs::path aside = fs::path(from).concat(".old");
+  std::error_code error;
+  if (!fs::is_regular_file(to, error) || !::MoveFileExW(to.c_str(), aside.c_str(), 0))
+    return refusal;
+  if (!::MoveFileExW(from.c_str(), to.c_str(), 0)) {
+    ::MoveFileExW(aside.c_str(), to.c_str(), 0);
+    return refusal;
+  }
+  open_handle(aside, DELETE, OPEN_EXISTING, FILE_FLAG_DELETE_ON_CLOSE);
+  return {};
+}
+
 bool is_terminal(int descriptor) {
   DWORD mode = 0;  // _isatty is also true of the null device.
   return ::GetConsoleMode(handle_of(descriptor), &mode) != 0;
@@ -111,7 +151,9 @@ bool is_same_file(const fs::path& path, int descriptor) {
   const Handle file = open_handle(path, 0);
   BY_HANDLE_FILE_INFORMATION named{};
   BY_HANDLE_FILE_INFORMATION opened{};
-  return file && ::GetFileInformationByHandle(file.get(), &named) &&
+  // Devices and pipes have no identity to compare.
+  return file && ::GetFileType(file.get()) == FILE_TYPE_DISK &&
+         ::GetFileInformationByHandle(file.get(), &named) &&
          ::GetFileInformationByHandle(handle_of(descriptor), &opened) &&
          named.dwVolumeSerialNumber == opened.dwVolumeSerialNumber &&
          named.nFileIndexHigh == opened.nFileIndexHigh &&
@@ -167,7 +209,9 @@ uint64_t resident_bytes() {
 }
 
 std::expected<void*, std::string> load_library(const fs::path& path) {
-  const HMODULE library = ::LoadLibraryW(path.c_str());
+  // With this flag, the libraries that it needs are sought in its own folder too.
+  const HMODULE library = ::LoadLibraryExW(fs::path(path).make_preferred().c_str(), nullptr,
+                                           path.is_absolute() ? LOAD_WITH_ALTERED_SEARCH_PATH : 0);
   if (!library) return std::unexpected(windows_error().message());
   return library;
 }
@@ -178,9 +222,8 @@ void* find_symbol(void* library, const char* name) {
 
 Result<bool> run_program(std::vector<std::string> words, const fs::path& log,
                          const std::function<void()>& poll) {
-  // The words are paths of files, which hold no quotation mark and do not end in a backslash.
   std::wstring line;
-  for (const std::string& word : words) line += L'"' + fs::path(word).wstring() + L"\" ";
+  for (const std::string& word : words) line += command_word(word) + L' ';
   SECURITY_ATTRIBUTES inherited{sizeof(SECURITY_ATTRIBUTES), nullptr, TRUE};
   const HANDLE file = ::CreateFileW(log.c_str(), GENERIC_WRITE, FILE_SHARE_READ, &inherited,
                                     CREATE_ALWAYS, 0, nullptr);
@@ -211,12 +254,26 @@ Result<bool> run_program(std::vector<std::string> words, const fs::path& log,
 
 void end_programs() { ::TerminateJobObject(job_of_children(), 1); }
 
+std::string variable(const char* name) {
+  const wchar_t* value = ::_wgetenv(widened(name).c_str());
+  return value ? fs::path(value).string() : "";
+}
+
 void set_variable_if_unset(const char* name, const char* value) {
   if (!std::getenv(name)) ::_putenv_s(name, value);
 }
 
 /// The C library keeps the standard descriptors open even in a process that has no streams.
-void fill_closed_standard_streams() {}
+void prepare_standard_streams() {
+  for (const int descriptor : {kStandardOutput, kStandardError}) {
+    ::_setmode(descriptor, _O_BINARY);
+    if (DWORD mode = 0; ::GetConsoleMode(handle_of(descriptor), &mode))
+      ::SetConsoleMode(handle_of(descriptor), mode | ENABLE_VIRTUAL_TERMINAL_PROCESSING);
+  }
+  // The code page belongs to the console, which outlives this process.
+  static const UINT code_page = ::GetConsoleOutputCP();
+  if (::SetConsoleOutputCP(CP_UTF8)) std::atexit([] { ::SetConsoleOutputCP(code_page); });
+}
 
 void on_interrupt(std::function<void(int)> handle) {
   static std::function<void(int)> handler;

@@ -4,7 +4,6 @@
 #include <absl/strings/str_split.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <map>
 #include <mutex>
 #include <utility>
@@ -18,6 +17,12 @@ namespace onnxq {
 namespace fs = std::filesystem;
 namespace {
 
+#ifdef _WIN32
+constexpr std::string_view kLibraryName = "onnxruntime.dll";
+#else
+constexpr std::string_view kLibraryName = "libonnxruntime";
+#endif
+
 /// Without a `chosen` path, this is the copy that an installed onnxq has among its libraries, or
 /// else the one that it was built with.
 std::pair<fs::path, void*> find_library(const fs::path& chosen) {
@@ -30,8 +35,8 @@ std::pair<fs::path, void*> find_library(const fs::path& chosen) {
   std::error_code error;
   const auto loaded = platform::load_library(fs::exists(path, error) ? fs::absolute(path) : path);
   if (!loaded) {
-    fail("cannot load ONNX Runtime from {}: {}; give --runtime the path of libonnxruntime",
-         quote_path(path), printable(loaded.error()));
+    fail("cannot load ONNX Runtime from {}: {}; give --runtime the path of {}", quote_path(path),
+         printable(loaded.error()), kLibraryName);
   }
   return {path, *loaded};
 }
@@ -43,7 +48,7 @@ Library open_library(const fs::path& chosen) {
   const auto get_base =
       reinterpret_cast<decltype(&OrtGetApiBase)>(platform::find_symbol(handle, "OrtGetApiBase"));
   if (!get_base) {
-    fail("{} is not ONNX Runtime; give --runtime the path of libonnxruntime", quote_path(path));
+    fail("{} is not ONNX Runtime; give --runtime the path of {}", quote_path(path), kLibraryName);
   }
   Library library{.version = get_base()->GetVersionString(), .path = path};
   // Each release has the API of its minor version, and complains aloud if asked for a later one.
@@ -75,8 +80,7 @@ const Library* cached_library(const fs::path& path) {
 
 fs::path library_path(const RuntimeOptions& options) {
   if (!options.runtime.empty()) return options.runtime;
-  const char* chosen = std::getenv("ONNXQ_RUNTIME");
-  return chosen ? chosen : "";
+  return platform::variable("ONNXQ_RUNTIME");
 }
 
 }  // namespace

@@ -1,4 +1,6 @@
-find_package(GTest CONFIG REQUIRED)
+if(NOT ONNXQ_CROSS)
+  find_package(GTest CONFIG REQUIRED)
+endif()
 
 file(GLOB test_sources CONFIGURE_DEPENDS *.cpp)
 add_executable(onnxq_tests ${test_sources})

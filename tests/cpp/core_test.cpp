@@ -63,9 +63,11 @@ TEST(PendingFile, LeavesTheOldFileWholeUntilCommitted) {
   PendingFile(path).write("abandoned");
   EXPECT_EQ(read_text(path), "old");
   EXPECT_EQ(std::distance(fs::directory_iterator(folder.path()), {}), 1);
+#ifndef _WIN32  // There, libstdc++ cannot make links.
   fs::create_symlink(path, folder.path() / "link");
   write_text(folder.path() / "link", "new");
   EXPECT_EQ(read_text(path), "new");
+#endif
 }
 
 TEST(Parallel, CommitsInIndexOrder) {

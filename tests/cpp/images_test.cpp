@@ -100,7 +100,9 @@ TEST_F(Images, SizesOcrInputsAsPaddleDoes) {
 TEST_F(Images, DrawsRepeatablyFromAllClassesAndSkipsBadFilesOnRequest) {
   options.images = {.size = "2", .scale = "1"};
   for (int i = 0; i < 40; ++i) write(fmt::format("{}/{}.BMP", i / 10, i), plain_bmp(1, 1));
+#ifndef _WIN32  // There, libstdc++ cannot make links.
   std::filesystem::create_directory_symlink(folder, folder / "0/loop");
+#endif
   EXPECT_EQ(open(folder)->size(), 40U);
   const auto drawn = [&](uint64_t seed) {
     options.max_samples = 8;

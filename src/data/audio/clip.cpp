@@ -44,7 +44,11 @@ SoundFile open_sound(const std::filesystem::path& path) {
   static std::mutex mutex;  // libsndfile keeps the reason why a file did not open in a global.
   const std::scoped_lock lock(mutex);
   SoundFile file;
+#ifdef _WIN32
+  file.handle.reset(sf_wchar_open(path.c_str(), SFM_READ, &file.info));
+#else
   file.handle.reset(sf_open(path.c_str(), SFM_READ, &file.info));
+#endif
   if (!file.handle) fail("{}", without_full_stop(sf_strerror(nullptr)));
   constexpr int kLowestRate = 1000;
   constexpr int kHighestRate = 1'000'000;

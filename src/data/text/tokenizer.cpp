@@ -40,7 +40,8 @@ Message ask_python(const std::vector<SourceFile>& files, const TokenizerJob& job
   const std::string python = choose_python(job.python);
   constexpr std::string_view kFix = "give --python a Python 3.10 or later that has `tokenizers`";
   const platform::Result<bool> succeeded = platform::run_program(
-      {python, "-B", folder.path(), job.tokenizer, job.config}, log, monitor.poll);
+      {python, "-B", folder.path().string(), job.tokenizer.string(), job.config.string()}, log,
+      monitor.poll);
   if (!succeeded) {
     fail("text is tokenized in Python, but onnxq cannot run {}: {}; {}", quote(python),
          succeeded.error().message(), kFix);

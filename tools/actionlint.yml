@@ -1,0 +1,2 @@
+dependencies:
+  - actionlint=1.7
