@@ -103,8 +103,9 @@ build_cross_wheels() { # VERSION...
 # Runs a program of that machine. DLLs are sought in `dll_folders`.
 emulate() { # PROGRAM ARGUMENT...
   if [[ $machine == win-64 ]]; then
+    # Wine would offer to fetch .NET and a browser, and Python 3.12 crashes in its WMI.
     LC_ALL=C.UTF-8 WINEPREFIX=$cross/wine WINEDEBUG=-all WINEPATH=${dll_folders:-} \
-      WINEDLLOVERRIDES='mscoree,mshtml,winemenubuilder.exe=' wine "$@" </dev/null 2>&1 | cat
+      WINEDLLOVERRIDES='mscoree,mshtml,winemenubuilder.exe,wbemprox=' wine "$@" </dev/null 2>&1 | cat
   else
     # This qemu also takes over the programs that the first one starts.
     local qemu=$cross/tools/bin/qemu-execve-aarch64
@@ -120,6 +121,7 @@ test_in_emulator() { # VERSION
   if [[ $machine == win-64 ]]; then
     command -v wine >/dev/null || { echo "dev: install Wine, as by 'apt-get install wine'" >&2; return 1; }
     python=$cross/python$1/python.exe tests+=.exe
+    emulate winecfg -v win10
   fi
   build_cross onnxq_tests
   dll_folders=$cross/libraries/Library/bin emulate "$tests" --gtest_brief=1

@@ -4,6 +4,7 @@
 #include "bundle/loaders.h"
 #include "bundle/output_folder.h"
 #include "bundle/quantize_files.h"
+#include "bundle/quote_files.h"
 #include "bundle/replacing.h"
 #include "data/python_process.h"
 #include "data/settings.h"
@@ -15,10 +16,8 @@ std::vector<QuantizeReport> bundle_for_genai(const ModelSet& models, const fs::p
                                              const QuantizeOptions& options,
                                              const Monitor& monitor) {
   if (models.names.size() > 1) {
-    std::vector<std::string> names;
-    for (const fs::path& name : models.names) names.push_back(name.generic_string());
     fail_usage("--bundle genai takes one decoder, and {} holds {}; give one of those files",
-               quote_path(models.folder), quote_list(names));
+               quote_path(models.folder), quote_files(models.names));
   }
   const Product product{models.folder / models.names[0], models.names[0]};
   // The builder's own settings name the same inputs, and may hold more than onnxq would write.

@@ -5,6 +5,7 @@
 
 #include "bundle/companions.h"
 #include "bundle/hub_client.h"
+#include "bundle/quote_files.h"
 #include "core/files.h"
 #include "data/python_process.h"
 #include "data/reader.h"
@@ -111,9 +112,9 @@ ModelSet fetch_from_hub(const std::string& id, const fs::path& python, const Mon
     };
     return !is_companion(file) && std::ranges::none_of(models, belongs_to);
   });
-  note(monitor, fmt::format("fetching {} and {} from the Hugging Face repository {}",
-                            quote_list({models.begin(), models.end()}),
-                            count_of(files.size() - models.size(), "other file"), quote(id)));
+  note(monitor,
+       fmt::format("fetching {} and {} from the Hugging Face repository {}", quote_files(models),
+                   count_of(files.size() - models.size(), "other file"), quote(id)));
   return {ask_hub(id, files, python, monitor).at("folder").get<std::string>(), models};
 }
 

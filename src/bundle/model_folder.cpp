@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "bundle/quote_files.h"
 #include "bundle/transducer_files.h"
 #include "core/text.h"
 #include "data/clips.h"
@@ -97,7 +98,7 @@ fs::path resolve_model(const fs::path& model, SampleOptions& options) {
   const std::vector<fs::path> models = list_models(model);
   if (models.size() > 1) {
     fail_usage("{} holds the models {}; give one of those files", quote_path(model),
-               quote_list({models.begin(), models.end()}));
+               quote_files(models));
   }
   if (is_paddle_folder(model) && options.images.paddle_config.empty())
     options.images.paddle_config = model / kPaddleConfig;
