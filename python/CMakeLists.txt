@@ -5,7 +5,7 @@ else()
 endif()
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
-find_package(nanobind CONFIG REQUIRED)
+find_package(nanobind CONFIG REQUIRED NO_CMAKE_FIND_ROOT_PATH)
 
 nanobind_add_module(_core STABLE_ABI NB_DOMAIN onnxq NB_SUPPRESS_WARNINGS module.cpp samples.cpp)
 target_link_libraries(_core PRIVATE onnxq_core fmt::fmt)

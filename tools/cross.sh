@@ -103,9 +103,11 @@ build_cross_wheels() { # VERSION...
 # Runs a program of that machine. DLLs are sought in `dll_folders`.
 emulate() { # PROGRAM ARGUMENT...
   if [[ $machine == win-64 ]]; then
-    # Wine would offer to fetch .NET and a browser, and Python 3.12 crashes in its WMI.
+    # Wine would offer to fetch .NET and a browser, and Python 3.12 crashes in its WMI. Its C library
+    # lacks functions that NumPy calls, so Python gets Microsoft's, which lies beside it.
     LC_ALL=C.UTF-8 WINEPREFIX=$cross/wine WINEDEBUG=-all WINEPATH=${dll_folders:-} \
-      WINEDLLOVERRIDES='mscoree,mshtml,winemenubuilder.exe,wbemprox=' wine "$@" </dev/null 2>&1 | cat
+      WINEDLLOVERRIDES='mscoree,mshtml,winemenubuilder.exe,wbemprox=;ucrtbase=n,b' \
+      wine "$@" </dev/null 2>&1 | cat
   else
     # This qemu also takes over the programs that the first one starts.
     local qemu=$cross/tools/bin/qemu-execve-aarch64
@@ -127,6 +129,8 @@ test_in_emulator() { # VERSION
   dll_folders=$cross/libraries/Library/bin emulate "$tests" --gtest_brief=1
   build_cross_wheels "$1"
   rm -rf "$packages"
-  install_foreign "$1" "$packages" "$(echo dist/onnxq-*"$platform".whl)[ort,text]" pillow soundfile
+  install_foreign "$1" "$packages" "$(echo dist/onnxq-*"$platform".whl)[ort]" jinja2 pillow soundfile
+  # Later versions need a DLL that Wine 8 lacks.
+  install_foreign "$1" "$packages" --no-deps "tokenizers$([[ $machine != win-64 ]] || echo ==0.19.1)"
   PYTHONPATH=$packages emulate "$python" tests/package/use_wheel.py
 }

@@ -1,5 +1,6 @@
 #include "core/files.h"
 
+#include <atomic>
 #include <mutex>
 #include <random>
 #include <set>
@@ -18,11 +19,25 @@ namespace {
 struct Temporaries {
   std::recursive_mutex mutex;
   std::set<fs::path> paths;
+  /// Those of `paths` that are given up, but still there: Windows cannot remove a mapped file.
+  std::vector<fs::path> lingering;
+  std::atomic<bool> any_lingers;
 };
 
 Temporaries& temporaries() {
   static auto& instance = *new Temporaries;  // A signal may come while the process exits.
   return instance;
+}
+
+void remove_lingering() {
+  const std::scoped_lock lock(temporaries().mutex);
+  std::erase_if(temporaries().lingering, [](const fs::path& path) {
+    std::error_code error;
+    fs::remove_all(path, error);
+    if (!error) temporaries().paths.erase(path);
+    return !error;
+  });
+  temporaries().any_lingers = !temporaries().lingering.empty();
 }
 
 std::string unique_name() {
@@ -111,17 +126,21 @@ MappedFile map_file(const fs::path& path) {
   const auto size = static_cast<size_t>(fs::file_size(path, error));
   if (error) fail("cannot read {}: {}", quote_path(path), error.message());
   if (size == 0) return {};
-  const auto mapped = platform::map_for_reading(path, size);
+  auto mapped = platform::map_for_reading(path, size);
   if (!mapped) fail("cannot read {}: {}", quote_path(path), mapped.error().message());
-  return {*mapped, {static_cast<const std::byte*>(mapped->get()), size}};
+  const auto* bytes = static_cast<const std::byte*>(mapped->get());
+  auto unmap = [mapping = std::move(*mapped)](const void*) mutable {
+    mapping.reset();
+    if (temporaries().any_lingers) remove_lingering();
+  };
+  return {std::shared_ptr<const void>(bytes, std::move(unmap)), {bytes, size}};
 }
 
 TemporaryPath::TemporaryPath(const fs::path& path)
     : path_(new fs::path(path), [](const fs::path* owned) {
         const std::scoped_lock lock(temporaries().mutex);
-        std::error_code ignored;
-        fs::remove_all(*owned, ignored);
-        temporaries().paths.erase(*owned);
+        temporaries().lingering.push_back(*owned);
+        remove_lingering();
         delete owned;
       }) {
   const std::scoped_lock lock(temporaries().mutex);

@@ -27,6 +27,18 @@ TEST_F(Platform, ReplacesAFileThatIsStillMapped) {
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder), {}), 1);
 }
 
+TEST_F(Platform, RemovesATemporaryFolderOnceItsFilesAreUnmapped) {
+  MappedFile mapped;
+  {
+    const TemporaryPath inner = TemporaryPath::folder_in(folder);
+    replace_with(inner.path() / "weights", "kept");
+    mapped = map_file(inner.path() / "weights");
+  }
+  EXPECT_EQ(as_text(mapped.bytes), "kept");
+  mapped = {};
+  EXPECT_TRUE(std::filesystem::is_empty(folder));
+}
+
 TEST_F(Platform, ReadsUtf16WhoseCharactersStraddleEachPiece) {
   std::u16string units = u"\uFEFF";
   std::string expected = "\uFEFF";

@@ -60,7 +60,9 @@ def check_classifier(example, model, way):
 
 
 def quantize_the_example(folder):
-    example = shutil.copytree(ROOT / "examples/fashion", folder / "example")
+    example = folder / "example"
+    # The usual copy function calls CopyFile2, which Wine 8 lacks.
+    shutil.copytree(ROOT / "examples/fashion", example, copy_function=shutil.copyfile)
     model, output = example / "model.onnx", folder / "整数.onnx"
     output.write_text("an older file")
     assert output.name in command("quantize", model, "-c", example / "calibration", "-o", output)
@@ -96,7 +98,7 @@ def read_each_format(folder):
     np.testing.assert_allclose(clip.ravel()[200:-200], tone(16000)[200:-200], atol=1e-3)
 
     np.savez_compressed(folder / "配列.npz", x=ramp)
-    np.testing.assert_array_equal(read_samples(folder / "配列.npz")[0], ramp)
+    np.testing.assert_array_equal(np.concatenate(read_samples(folder / "配列.npz")), ramp)
 
 
 def quantize_on_text(folder):
