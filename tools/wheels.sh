@@ -27,7 +27,7 @@ pack_wheels() { # BUILD PLATFORM SETTING VERSION...
   mkdir -p dist
   for wheel in "$folder"/wheels/*.whl; do
     case $platform in
-      manylinux*) python tools/audit_wheel.py "$platform" "$wheel" && cp "$wheel" dist ;;
+      manylinux*) python tools/audit_wheel.py "$platform" "$wheel"; cp "$wheel" dist ;;
       macosx*) cp "$wheel" dist ;;
       win*) wheel_tool delvewheel repair --analyze-existing-exes --wheel-dir dist \
         --add-path "$cross/libraries/Library/bin" "$wheel" >/dev/null ;;

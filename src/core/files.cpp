@@ -92,7 +92,9 @@ bool is_open_as(const fs::path& path, int descriptor) {
 
 bool is_stream(const fs::path& path) {
   std::error_code ignored;
-  return fs::is_other(path, ignored) || standard_descriptor_of(path);
+  // On Windows, that is how the full name of a pipe or of a device such as `nul` starts.
+  const bool is_device = fs::absolute(path, ignored).string().starts_with(R"(\\.\)");
+  return is_device || fs::is_other(path, ignored) || standard_descriptor_of(path);
 }
 
 fs::path real_path(const fs::path& path) {

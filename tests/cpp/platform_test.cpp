@@ -3,6 +3,7 @@
 #include "core/unicode.h"
 #include "data/bytes.h"
 #include "data/text_file.h"
+#include "platform/platform.h"
 #include "sample_files.h"
 
 namespace onnxq {
@@ -37,6 +38,11 @@ TEST_F(Platform, RemovesATemporaryFolderOnceItsFilesAreUnmapped) {
   EXPECT_EQ(as_text(mapped.bytes), "kept");
   mapped = {};
   EXPECT_TRUE(std::filesystem::is_empty(folder));
+}
+
+TEST_F(Platform, WritesToTheNullDeviceAsAStream) {
+  EXPECT_TRUE(PendingFile(platform::null_device()).goes_to_stream());
+  EXPECT_NO_THROW(replace_with(platform::null_device(), "lost"));
 }
 
 TEST_F(Platform, ReadsUtf16WhoseCharactersStraddleEachPiece) {
