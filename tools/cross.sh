@@ -100,37 +100,39 @@ build_cross_wheels() { # VERSION...
   pack_wheels "$build_folder" "$platform" "cmake.define.CMAKE_TOOLCHAIN_FILE=$cross/toolchain.cmake" "$@"
 }
 
-# Runs a program of that machine. DLLs are sought in `dll_folders`.
+# Runs a program of that machine. Shared libraries are also sought in `library_folder`.
 emulate() { # PROGRAM ARGUMENT...
   if [[ $machine == win-64 ]]; then
     # Wine would offer to fetch .NET and a browser, and Python 3.12 crashes in its WMI. Its C library
     # lacks functions that NumPy calls, so Python gets Microsoft's, which lies beside it.
-    LC_ALL=C.UTF-8 WINEPREFIX=$cross/wine WINEDEBUG=-all WINEPATH=${dll_folders:-} \
+    LC_ALL=C.UTF-8 WINEPREFIX=$cross/wine WINEDEBUG=-all WINEPATH=${library_folder:-} \
       WINEDLLOVERRIDES='mscoree,mshtml,winemenubuilder.exe,wbemprox=;ucrtbase=n,b' \
       wine "$@" </dev/null 2>&1 | cat
   else
     # This qemu also takes over the programs that the first one starts.
     local qemu=$cross/tools/bin/qemu-execve-aarch64
     QEMU_EXECVE=$qemu QEMU_CPU=neoverse-n1 QEMU_LD_PREFIX=$cross/tools/aarch64-conda-linux-gnu/sysroot \
-      "$qemu" "$@"
+      QEMU_SET_ENV=LD_LIBRARY_PATH=${library_folder:-} "$qemu" "$@"
   fi
 }
 
 # The C++ tests, then the wheel for that version of Python, installed with nothing of the build.
 test_in_emulator() { # VERSION
   local python=$cross/python$1/bin/python packages=$root/$build_folder/installed
-  local tests=$build_folder/bin/onnxq_tests
+  local tests=$build_folder/bin/onnxq_tests libraries=$cross/libraries/lib
   if [[ $machine == win-64 ]]; then
     command -v wine >/dev/null || { echo "dev: install Wine, as by 'apt-get install wine'" >&2; return 1; }
-    python=$cross/python$1/python.exe tests+=.exe
+    python=$cross/python$1/python.exe tests+=.exe libraries=$cross/libraries/Library/bin
     emulate winecfg -v win10
   fi
   build_cross onnxq_tests
-  dll_folders=$cross/libraries/Library/bin emulate "$tests" --gtest_brief=1
+  library_folder=$libraries emulate "$tests" --gtest_brief=1
   build_cross_wheels "$1"
   rm -rf "$packages"
   install_foreign "$1" "$packages" "$(echo dist/onnxq-*"$platform".whl)[ort]" jinja2 pillow soundfile
   # Later versions need a DLL that Wine 8 lacks.
   install_foreign "$1" "$packages" --no-deps "tokenizers$([[ $machine != win-64 ]] || echo ==0.19.1)"
-  PYTHONPATH=$packages emulate "$python" tests/package/use_wheel.py
+  # On Linux, GCC's libraries stand for those that every system has, and that ONNX Runtime needs.
+  library_folder=$(echo "$cross"/tools/lib/gcc/*/*) PYTHONPATH=$packages emulate \
+    "$python" tests/package/use_wheel.py
 }

@@ -1,9 +1,9 @@
 // What differs between systems. `./dev emulate` runs these on Windows and on ARM too.
+#include "platform/platform.h"
 #include "core/files.h"
 #include "core/unicode.h"
 #include "data/bytes.h"
 #include "data/text_file.h"
-#include "platform/platform.h"
 #include "sample_files.h"
 
 namespace onnxq {
