@@ -111,7 +111,9 @@ def record_or_refuse(folder):
     example = folder / "example"
     words = ["capture", "-o", folder / "seen", "--", sys.executable, example / "classify.py"]
     if sys.platform == "linux":
-        command(*words, example / "eval")
+        (folder / "one").mkdir()
+        shutil.copy(example / "eval/00.npy", folder / "one")
+        command(*words, folder / "one")
         assert list((folder / "seen").rglob("*.npz"))
     else:
         assert "only be followed on Linux" in command(*words, code=1)
