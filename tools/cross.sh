@@ -29,6 +29,8 @@ ensure_foreign_environment() { # FILE NAME
 ensure_foreign_python() { # VERSION
   printf 'dependencies:\n  - python=%s\n' "$1" >"$cross/python$1.yml"
   ensure_foreign_environment "$cross/python$1.yml" "python$1"
+  # The installer leaves a `lib` there, which Wine would take for Python's `Lib`.
+  [[ $machine != win-64 ]] || rm -rf "$cross/python$1/lib"
 }
 
 install_foreign() { # PYTHON_VERSION FOLDER SPEC...

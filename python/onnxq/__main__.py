@@ -27,7 +27,7 @@ def _become_binary(arguments: list[str]) -> NoReturn:
         # Python ignores these, and the user's program would inherit that.
         for number in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(number, signal.SIG_DFL)
-    binary = package / "bin/onnxq"
+    binary = str(package / "bin/onnxq")
     os.execv(binary, [binary, *arguments])
 
 
