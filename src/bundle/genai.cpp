@@ -4,6 +4,7 @@
 #include "bundle/loaders.h"
 #include "bundle/output_folder.h"
 #include "bundle/quantize_files.h"
+#include "bundle/quote_files.h"
 #include "bundle/replacing.h"
 #include "data/python_process.h"
 #include "data/settings.h"
@@ -17,7 +18,7 @@ std::vector<QuantizeReport> bundle_for_genai(const ModelSet& models, const fs::p
                                              const Monitor& monitor) {
   if (models.names.size() > 1) {
     fail_usage("--bundle genai takes one decoder, and {} holds {}; give one of those files",
-               quote_path(models.folder), quote_list({models.names.begin(), models.names.end()}));
+               quote_path(models.folder), quote_files(models.names));
   }
   const Product product{models.folder / models.names[0], models.names[0]};
   // The builder's own settings name the same inputs, and may hold more than onnxq would write.

@@ -1,5 +1,6 @@
 #include "core/files.h"
 
+#include <atomic>
 #include <mutex>
 #include <random>
 #include <set>
@@ -18,11 +19,25 @@ namespace {
 struct Temporaries {
   std::recursive_mutex mutex;
   std::set<fs::path> paths;
+  /// Those of `paths` that are given up, but still there: Windows cannot remove a mapped file.
+  std::vector<fs::path> lingering;
+  std::atomic<bool> any_lingers;
 };
 
 Temporaries& temporaries() {
   static auto& instance = *new Temporaries;  // A signal may come while the process exits.
   return instance;
+}
+
+void remove_lingering() {
+  const std::scoped_lock lock(temporaries().mutex);
+  std::erase_if(temporaries().lingering, [](const fs::path& path) {
+    std::error_code error;
+    fs::remove_all(path, error);
+    if (!error) temporaries().paths.erase(path);
+    return !error;
+  });
+  temporaries().any_lingers = !temporaries().lingering.empty();
 }
 
 std::string unique_name() {
@@ -77,7 +92,9 @@ bool is_open_as(const fs::path& path, int descriptor) {
 
 bool is_stream(const fs::path& path) {
   std::error_code ignored;
-  return fs::is_other(path, ignored) || standard_descriptor_of(path);
+  // On Windows, that is how the full name of a pipe or of a device such as `nul` starts.
+  const bool is_device = fs::absolute(path, ignored).string().starts_with(R"(\\.\)");
+  return is_device || fs::is_other(path, ignored) || standard_descriptor_of(path);
 }
 
 fs::path real_path(const fs::path& path) {
@@ -111,17 +128,21 @@ MappedFile map_file(const fs::path& path) {
   const auto size = static_cast<size_t>(fs::file_size(path, error));
   if (error) fail("cannot read {}: {}", quote_path(path), error.message());
   if (size == 0) return {};
-  const auto mapped = platform::map_for_reading(path, size);
+  auto mapped = platform::map_for_reading(path, size);
   if (!mapped) fail("cannot read {}: {}", quote_path(path), mapped.error().message());
-  return {*mapped, {static_cast<const std::byte*>(mapped->get()), size}};
+  const auto* bytes = static_cast<const std::byte*>(mapped->get());
+  auto unmap = [mapping = std::move(*mapped)](const void*) mutable {
+    mapping.reset();
+    if (temporaries().any_lingers) remove_lingering();
+  };
+  return {std::shared_ptr<const void>(bytes, std::move(unmap)), {bytes, size}};
 }
 
 TemporaryPath::TemporaryPath(const fs::path& path)
     : path_(new fs::path(path), [](const fs::path* owned) {
         const std::scoped_lock lock(temporaries().mutex);
-        std::error_code ignored;
-        fs::remove_all(*owned, ignored);
-        temporaries().paths.erase(*owned);
+        temporaries().lingering.push_back(*owned);
+        remove_lingering();
         delete owned;
       }) {
   const std::scoped_lock lock(temporaries().mutex);
@@ -229,7 +250,7 @@ void PendingFile::commit() {
     const std::scoped_lock lock(temporaries().mutex);
     std::error_code error;
     fs::create_directories(destination_.parent_path(), error);
-    if (!error) fs::rename(temporary_->path(), destination_, error);
+    if (!error) error = platform::replace(temporary_->path(), destination_);
     check(error);
   }
   temporary_.reset();
