@@ -5,6 +5,7 @@
 #include "analyze/model_form.h"
 #include "graph/flow.h"
 #include "graph/index.h"
+#include "graph/layer.h"
 #include "plan/operators.h"
 #include "plan/qdq_nodes.h"
 
@@ -276,6 +277,65 @@ bool mixes_concat_scales(const Site& at) {
   return false;
 }
 
+bool is_too_wide(const Site& at) {
+  return std::ranges::contains(at.target.narrow_operators, at.node.op) && at.input(0) &&
+         bit_width(at.input(0)->codes.type) > 8;
+}
+
+bool rescales_scattered_codes(const Site& at) {
+  return at.node.is("ScatterElements") && at.output() &&
+         (at.input(0) != at.output() || at.input(2) != at.output());
+}
+
+/// QNN's provider divides a 1 that it stores with the input's scale.
+bool rounds_its_numerator(const Site& at) {
+  const std::optional<Encoding> input = at.node.is("Reciprocal") ? at.input(0) : std::nullopt;
+  if (!input) return false;
+  const auto steps = static_cast<float>(input->code_of(1) - input->zero_point());
+  return std::abs((steps * input->scale()) - 1) > 0.02F;
+}
+
+bool omits_zero_point(const Site& at) { return at.is_pair_node() && at.node.input(2).empty(); }
+
+bool has_centred_weight(const Site& at) {
+  const std::optional<Encoding> weight = at.is_coded_layer() ? at.input(1) : std::nullopt;
+  if (!weight || at.varying.contains(at.node.input(1))) return false;
+  const int32_t centre = weight->codes.lowest == 0 ? 128 : 0;
+  return std::ranges::all_of(weight->zero_points, [&](int32_t code) { return code == centre; });
+}
+
+bool has_other_scale_than_its_codes(const Site& at) {
+  const Node* source = is_dequantize(at.node) ? at.index.producer(at.node.input(0)) : nullptr;
+  return source && is_quantize(*source) && read_encoding(at.model, *source) != at.own();
+}
+
+/// Whether the node's result goes into a Q, at once or by way of a clamp.
+bool ends_in_codes(const Site& at) {
+  const Node* next = at.index.sole_consumer(at.node.output());
+  return at.quantizer(next && next->is_any({"Relu", "Clip"}) ? next->output() : at.node.output());
+}
+
+bool shares_input_with_float_node(const Site& at) {
+  if (!at.is_coded_layer() || !ends_in_codes(at)) return false;
+  return std::ranges::any_of(at.index.consumers(at.node.input(0)), [&](const Node* reader) {
+    const Site other{at.model, at.target, at.index, at.varying, *reader};
+    return !ends_in_codes(other) || (is_weighted(*reader) && !other.is_coded_layer());
+  });
+}
+
+bool multiplies_coded_sequence_input(const Site& at) {
+  const Node* first = at.node.is("MatMul") && at.is_coded_layer()
+                          ? at.index.producer(at.dequantizer(0)->input(0))
+                          : nullptr;
+  return first && is_quantize(*first) && !at.index.producer(first->input(0)) &&
+         at.model.rank_of(first->input(0)) == 3;
+}
+
+bool rescales_average(const Site& at) {
+  return at.node.is_any({"AveragePool", "GlobalAveragePool"}) && at.input(0) && at.output() &&
+         at.input(0) != at.output();
+}
+
 struct Rule {
   bool applies;
   bool (*is_broken)(const Site&);
@@ -331,11 +391,27 @@ std::vector<Rule> rules_of(const Target& target) {
       {target.mixes_widths(), mixes_widths, "an operator's activations must all have one type"},
       {target.mixes_widths(), has_signed_gain,
        "the scale of a BatchNormalization or LayerNormalization must be unsigned"},
-      {target.static_graph, has_too_many_axes, "the target takes five axes at most"},
+      {target.mixes_widths(), has_too_many_axes, "the target takes five axes at most"},
       {target.fixed_wide_outputs, has_free_wide_output,
        "a 16-bit Sigmoid or Tanh must have the target's own output scale"},
       {target.least_range > 0, has_narrow_range, "a range is narrower than the target allows"},
       {target.shares_concat_scale, mixes_concat_scales, "a Concat's inputs must share one scale"},
+      {target.mixes_widths(), is_too_wide, "the target has this operator only in 8 bits"},
+      {target.mixes_widths(), rounds_its_numerator,
+       "a Reciprocal is silently wrong unless its input has a code for 1; use Div"},
+      {target.shares_scatter_scale, rescales_scattered_codes,
+       "a scatter's data, updates and output must share one scale, or it is silently wrong"},
+      {target.needs_zero_points, omits_zero_point, "each Q and DQ must give its zero point"},
+      {target.rounds_centred_weights_again, has_centred_weight,
+       "a weight whose zero points are all the middle code is rounded a second time"},
+      {target.needs_pairs_of_its_own, has_other_scale_than_its_codes,
+       "a DQ must have its Q's scale and zero point, or the result is silently wrong"},
+      {target.needs_pairs_of_its_own, shares_input_with_float_node,
+       "an integer layer cannot read the same DQ as a float node"},
+      {target.name == TargetName::rknn, multiplies_coded_sequence_input,
+       "the toolkit hangs on an integer MatMul of an input with three axes"},
+      {target.averages_keep_encoding, rescales_average,
+       "an average is rounded with its input's scale, not with its own"},
   };
 }
 
@@ -350,6 +426,11 @@ std::vector<Violation> check_target(const Model& model, const Target& target) {
     if (!port.type.shape.and_then(checked_size)) free_sizes.names.push_back(port.name);
   }
   if (target.static_graph && !free_sizes.names.empty()) violations.push_back(free_sizes);
+  if (target.newest_opset != 0 && model.opset() > target.newest_opset) {
+    violations.push_back(
+        {"the target reads opset " + std::to_string(target.newest_opset) + " at most",
+         {"opset " + std::to_string(model.opset())}});
+  }
   const Index index(model.graph);
   const NameSet varying = tensors_downstream(model, std::move(inputs));
   for (const Rule& rule : rules_of(target)) {

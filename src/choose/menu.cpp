@@ -132,6 +132,12 @@ class MenuMaker {
     return rounding == Rounding::by_row ? seen->input_by_row : seen->input_by_run;
   }
 
+  /// The size that counts is the compiled model's, unless the user limits the file's.
+  bool is_stored_in_float16(Form form) const {
+    return form == Form::half || (menu_.options.scheme.target.runs_floats_in_float16 &&
+                                  !is_calibrated(form) && !study_.constraints.budget.max_bytes);
+  }
+
   Offer offer_of(const Item& item, Form asked, Form form, const NodePlan& decision) const {
     const Node& node = *item.node;
     const bool is_gone =
@@ -140,10 +146,10 @@ class MenuMaker {
     for (const size_t slot : std::views::keys(stored_.of(node).constants)) {
       const size_t count = model_.constant(node.input(slot))->size();
       const Encoding* encoding = lookup(decision.constants, slot);
-      const size_t bytes =
-          encoding
-              ? byte_size(encoding->codes.type, count) + sizeof(float) * encoding->scales.size()
-              : byte_size(form == Form::half ? DataType::float16 : DataType::float32, count);
+      const size_t bytes = is_stored_in_float16(form) ? byte_size(DataType::float16, count)
+                           : encoding                 ? byte_size(encoding->codes.type, count) +
+                                                            sizeof(float) * encoding->scales.size()
+                                                      : byte_size(DataType::float32, count);
       figures.size += static_cast<double>(bytes) / study_.float_bytes / readers_[item.group];
       if (encoding) figures.noise += weight_noise(node, slot, *encoding, form);
     }
@@ -219,7 +225,13 @@ class MenuMaker {
         output.noise = 0;
       }
     }
-    for (CodedTensor& tensor : menu_.tensors) tensor.is_converted = converted.contains(tensor.name);
+    for (CodedTensor& tensor : std::views::reverse(menu_.tensors)) {
+      tensor.is_converted = converted.contains(tensor.name);
+      // What a fused kernel does not round here, it rounds at its end.
+      if (!plan.activations.at(tensor.name).is_fused_away) continue;
+      if (const size_t* later = lookup(numbers, index_.consumers(tensor.name).front()->output()))
+        tensor.source = menu_.tensors[*later].source;
+    }
   }
 
   double rounding_noise(const std::string& name, const ActivationPlan& activation) const {

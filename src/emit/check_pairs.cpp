@@ -42,6 +42,8 @@ void check_bias(const Model& model, const Index& index, const Node& layer) {
 void check_coded_inputs(const Model& model, const Plan& plan, const Index& index,
                         const Node& node) {
   for (const size_t slot : plan.of(node).coded_inputs) {
+    const ActivationPlan* left_out = lookup(plan.activations, node.input(slot));
+    if (left_out && left_out->is_fused_away && !plan.layout.writes_fused_pairs) continue;
     if (!encoding_at(model, index, node, slot))
       fail_internal("input {} of {} is not dequantized", slot, describe(node));
   }

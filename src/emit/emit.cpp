@@ -47,6 +47,8 @@ Model emit(const Model& prepared, const Plan& plan) {
   if (layout.dedicated_pairs) dedicate_pairs(model, plan);
   if (layout.guards_fusion) add_fusion_guards(model, plan);
   if (layout.shares_codes) share_codes(model);
+  if (layout.offsets_weights) offset_weights(model);
+  if (layout.spells_zero_points) spell_zero_points(model);
   remove_dead_code(model);
   if (layout.contrib_ops) {
     use_contrib_pairs(model);
@@ -57,10 +59,16 @@ Model emit(const Model& prepared, const Plan& plan) {
   return model;
 }
 
+bool has_twin(const Plan& plan) {
+  return plan.layout.format != Format::qdq ||
+         std::ranges::any_of(std::views::values(plan.activations), &ActivationPlan::is_fused_away);
+}
+
 Model emit_to_measure(const Runtime& runtime, const Model& prepared, const Plan& plan) {
-  const bool needs_twin =
-      runtime.integers == Integers::simulated && plan.layout.format != Format::qdq;
-  return needs_twin ? emit_qdq(prepared, plan) : emit(prepared, plan);
+  if (runtime.integers != Integers::simulated || !has_twin(plan)) return emit(prepared, plan);
+  Plan twin = plan;
+  twin.layout.writes_fused_pairs = false;
+  return emit_qdq(prepared, std::move(twin));
 }
 
 Model emit_qdq(const Model& prepared, Plan plan) {

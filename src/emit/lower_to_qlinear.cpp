@@ -35,8 +35,9 @@ std::optional<Unit> take_unit(Model& model, const MutableIndex& index, const Nod
   // A table now comes from a DQ, so it counts as data movement.
   const bool is_layer = node.is_any({"Conv", "Gemm", "MatMul"});
   const bool moves = unit.role == Role::movement;
-  if (!is_layer && (!(moves || unit.role == Role::arithmetic) ||
-                    !behavior_on(target_named(TargetName::ort_cpu), model, node).objection.empty()))
+  const Target& runtime = target_named(TargetName::ort_cpu);
+  const bool computes = unit.role == Role::arithmetic && find_kernel(runtime, Form::integer, node);
+  if (!is_layer && (!(moves || computes) || !behavior_on(runtime, model, node).objection.empty()))
     return std::nullopt;
   std::vector<size_t> slots = decision.coded_inputs;
   slots.append_range(std::views::keys(decision.constants));

@@ -28,6 +28,12 @@ void add_fusion_guards(Model& model, const Plan& plan);
 /// Stores once the codes that several constants hold, alike or transposed.
 void share_codes(Model& model);
 
+/// Lowers the codes of each symmetric int8 weight by one, and its zero points with them.
+void offset_weights(Model& model);
+
+/// Gives each Q and DQ the zero point that it would have by default.
+void spell_zero_points(Model& model);
+
 /// Runs in float16 the nodes whose outputs the layout lists, with Casts at the borders.
 void narrow_to_float16(Model& model, const Plan& plan);
 

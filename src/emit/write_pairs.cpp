@@ -53,7 +53,8 @@ class QdqWriter {
  private:
   bool gets_pair(const std::string& tensor) const {
     const ActivationPlan* activation = lookup(plan_.activations, tensor);
-    return activation && !activation->preexisting;
+    return activation && !activation->preexisting &&
+           (!activation->is_fused_away || plan_.layout.writes_fused_pairs);
   }
 
   const std::string& codes(const std::string& tensor) {

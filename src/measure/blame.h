@@ -11,6 +11,11 @@ namespace onnxq {
                                const std::vector<std::filesystem::path>& models,
                                const RuntimeFailure& failure);
 
+/// A provider may refuse a valid model, or even fail to compile one that it took. Throws an error
+/// that says so, with `doubts` about the model, if the CPU has no such trouble with `quantized`.
+void blame_provider(const Runtime& runtime, const Model& quantized, const RuntimeFailure& failure,
+                    const std::vector<std::string>& doubts = {});
+
 template <class Work>
 auto checking_blame(const Runtime& runtime, const std::vector<std::filesystem::path>& models,
                     const Work& work) {

@@ -45,6 +45,7 @@ CalibrateReport run_calibration(const Job& job, FileClaims& claims, const fs::pa
   const Scheme scheme = default_scheme(options.target, options.all_operators);
   Model prepared = prepare(original, runtime);
   if (scheme.coverage == Coverage::everything) prepared = prepare_for_every_operator(prepared);
+  prepared = apply_rewrites(std::move(prepared), scheme.target.needed_rewrites);
   const std::vector<std::string> observed = tensors_to_observe(prepared, scheme);
   Statistics statistics =
       Calibrator(runtime, prepared, observed).run(*samples, /*with_histograms=*/true);

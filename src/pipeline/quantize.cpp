@@ -5,6 +5,7 @@
 #include "analyze/contract.h"
 #include "bundle/genai_model.h"
 #include "choose/menus.h"
+#include "core/text.h"
 #include "emit/emit.h"
 #include "emit/finish.h"
 #include "measure/blame.h"
@@ -28,6 +29,7 @@ Model rewrite(const Job& job, const QuantizeOptions& options, Request& request) 
   const Scheme& scheme = request.constraints.scheme;
   Model prepared = fuse_if_wanted(job, options, request, prepare(request.original, job.runtime));
   if (scheme.coverage == Coverage::everything) prepared = prepare_for_every_operator(prepared);
+  prepared = apply_rewrites(std::move(prepared), scheme.target.needed_rewrites);
   use_float16(request.constraints,
               choose_half_tensors(job, options.scheme.float_type, scheme, request.original,
                                   prepared, request.samples ? request.samples : request.eval));
@@ -92,7 +94,7 @@ void verify_result(const Job& job, const QuantizeOptions& options, const Request
     return;
   }
   const Model measured =
-      result.plan.layout.format == Format::qlinear
+      has_twin(result.plan)
           ? finish(emit_to_measure(runtime, result.model(), result.plan), Effort::plain)
           : quantized;
   // More of the samples that it was fitted to would say no more. A stream needs all its steps.
@@ -161,8 +163,17 @@ QuantizeReport run_quantization(Job& job, QuantizeFiles& files, const QuantizeOp
   write_result(job, files, options, request, result, shipped, report);
   job.finish_stage("save");
 
-  if (!options.no_verify)
-    verify_result(job, options, request, prepared, result, quantized, shipped, report);
+  try {
+    if (!options.no_verify)
+      verify_result(job, options, request, prepared, result, quantized, shipped, report);
+  } catch (const RuntimeFailure& failure) {
+    std::vector<std::string> broken;
+    broken.reserve(report.violations.size());
+    for (const Violation& each : report.violations)
+      broken.push_back(each.rule + ": " + quote_list(each.names));
+    blame_provider(job.runtime, quantized, failure, broken);
+    throw;
+  }
   if (report.verification) job.finish_stage("verify");
 
   for (const std::string& message : advise(report, options.scheme)) job.warn(message);

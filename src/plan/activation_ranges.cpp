@@ -27,33 +27,52 @@ NameMap<Range> carry_clamps_upstream(const Survey& survey) {
   return clamped;
 }
 
-/// Gives one range to all the tensors that a Concat, and the data movement around it, tie together.
-void join_concats(const Survey& survey, const Regions& regions, NameMap<Range>& adjusted) {
+/// Whether the target moves the codes of several inputs into the node's output as they are.
+bool merges_codes(const Target& target, const Node& node) {
+  return node.is("Concat") ? target.shares_concat_scale
+                           : node.is("ScatterElements") && target.shares_scatter_scale;
+}
+
+/// A scatter's tensors may get 16 bits, so they keep all that was seen.
+std::optional<Range> range_to_join(const Survey& survey, const NameMap<Range>& adjusted,
+                                   const std::string& name) {
+  if (survey.scheme.target.shares_scatter_scale) {
+    if (const Tensor* constant = survey.model.float_constant(name))
+      return measure_ranges(*constant).whole();
+    if (const TensorStatistics* seen = survey.statistics(name)) return seen->range;
+  }
+  const Range* own = lookup(adjusted, name);
+  if (!own) own = lookup(survey.calibration->ranges, name);
+  return own ? std::optional(*own) : std::nullopt;
+}
+
+/// Gives one range to all the tensors that such nodes, and the data movement around them, tie
+/// together.
+void join_merged(const Survey& survey, const Regions& regions, NameMap<Range>& adjusted) {
   DisjointSets sets;
   NameMap<size_t> members;
   const auto member = [&](const std::string& name) {
     if (!members.contains(name)) members[name] = sets.add();
     return members[name];
   };
-  std::vector<size_t> concats;
+  std::vector<size_t> merged;
   for (const Node* node : survey.index.nodes()) {
     const Behavior& behavior = survey.behavior(*node);
-    const bool ties =
-        node->is("Concat") || behavior.role == Role::movement || behavior.role == Role::clamp;
+    const bool merges = merges_codes(survey.scheme.target, *node);
+    const bool ties = merges || behavior.role == Role::movement || behavior.role == Role::clamp;
     if (!ties || !regions.integer.contains(node)) continue;
     for (const size_t slot : behavior.data) {
       for (const std::string& name : node->outputs)
         sets.join(member(name), member(node->input(slot)));
     }
-    if (node->is("Concat")) concats.push_back(member(node->output()));
+    if (merges) merged.push_back(member(node->output()));
   }
   std::map<size_t, Range> joined;
-  for (const size_t concat : concats) joined[sets.find(concat)] = {};
+  for (const size_t output : merged) joined[sets.find(output)] = {};
   for (const auto& [name, number] : members) {
     Range* whole = lookup(joined, sets.find(number));
-    const Range* own = lookup(adjusted, name);
-    if (!own) own = lookup(survey.calibration->ranges, name);
-    if (whole && own) *whole = join(*whole, *own);
+    const std::optional<Range> own = whole ? range_to_join(survey, adjusted, name) : std::nullopt;
+    if (own) *whole = join(*whole, *own);
   }
   for (const auto& [name, number] : members) {
     if (const Range* whole = lookup(joined, sets.find(number))) adjusted[name] = *whole;
@@ -64,7 +83,9 @@ void join_concats(const Survey& survey, const Regions& regions, NameMap<Range>& 
 
 NameMap<Range> adjust_ranges(const Survey& survey, const Regions& regions) {
   NameMap<Range> adjusted = carry_clamps_upstream(survey);
-  if (survey.scheme.target.shares_concat_scale) join_concats(survey, regions, adjusted);
+  const Target& target = survey.scheme.target;
+  if (target.shares_concat_scale || target.shares_scatter_scale)
+    join_merged(survey, regions, adjusted);
   return adjusted;
 }
 

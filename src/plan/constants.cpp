@@ -205,7 +205,8 @@ std::map<size_t, Encoding> encode_constants(const Survey& survey, const Node& no
     if (slot == 1 && behavior.role == Role::layer)
       demands = layer_demands(survey, node, bit_width(input_type) == 8);
     if (slot == 1 && behavior.normalizes) demands = {.axis = chosen_axis(survey, node, slot)};
-    if (slot == 1 && behavior.normalizes && survey.scheme.target.mixes_widths())
+    if (slot == 1 && (behavior.normalizes || node.is("PRelu")) &&
+        survey.scheme.target.mixes_widths())
       demands = {.type = DataType::uint8, .symmetric = false};
     encodings[slot] = encode_input(survey, node, slot, demands);
   }
@@ -242,9 +243,12 @@ std::map<size_t, Encoding> encode_dynamic_weights(const Survey& survey, const No
 NodePlan store_weights(const Survey& survey, const Node& node, const Objection& objection) {
   const Scheme& scheme = survey.scheme;
   NodePlan decision{.reason = objection.reason, .is_refused = objection.is_circumstantial};
-  // Such a target would take a lone DequantizeLinear for half of an integer layer.
+  // One kind of target would take a lone DequantizeLinear for half of an integer layer. The other
+  // would store the rounded weight in 16 bits all the same.
+  const Target& target = scheme.target;
   if (objection.storage == Storage::untouched ||
-      (scheme.is_calibrated() && scheme.target.only_dequantizes_weights))
+      (scheme.is_calibrated() &&
+       (target.only_dequantizes_weights || target.runs_floats_in_float16)))
     return decision;
   if (objection.storage == Storage::by_row &&
       !constant_override(survey.model, scheme, node.input(0))) {

@@ -128,11 +128,18 @@ constexpr auto kRules = std::to_array<Rule>({
     {"AveragePool", Role::arithmetic},
     {"Concat", Role::arithmetic, 0, kAll},
     {"Div", Role::none, 0, 0, refine_scaling},
+    {"Elu", Role::arithmetic},
     {"GlobalAveragePool", Role::arithmetic},
+    {"HardSigmoid", Role::arithmetic},
+    {"HardSwish", Role::arithmetic},
     {"LeakyRelu", Role::arithmetic},
     {"Mul", Role::arithmetic, 0, 2, refine_scaling},
+    {"PRelu", Role::arithmetic},
     {"Sigmoid", Role::arithmetic},
     {"Softmax", Role::arithmetic, 0, 1, refine_softmax},
+    {"Softplus", Role::arithmetic},
+    {"Sub", Role::arithmetic, 0, 2},
+    {"Tanh", Role::arithmetic},
     {"Where", Role::arithmetic, 1, 2},
 
     {"Clip", Role::clamp, 0, 1, refine_clamp},
@@ -190,11 +197,18 @@ Behavior behavior_on(const Target& target, const Model& model, const Node& node,
   Behavior behavior = behavior_of(model, node);
   const Role role = behavior.role;
   if (role == Role::none || role == Role::table || role == Role::holder) return behavior;
-  if (role == Role::rescale && !target.rereads_codes) return {};
   if (role != Role::layer && !find_kernel(target, Form::integer, node)) return {};
+  if (role == Role::rescale && !target.rereads_codes) {
+    // Elsewhere than on a CPU, the factor becomes one more operand.
+    if (target.fuses_between_pairs) return {};
+    behavior = {.role = Role::arithmetic, .data = {0, 1}};
+  }
+  if (target.averages_keep_encoding && node.is_any({"AveragePool", "GlobalAveragePool"}))
+    behavior = {.role = Role::movement, .data = {0}, .interpolates = true};
   if (behavior.objection.empty())
     behavior.objection = obstacle_to(target, Form::integer, model, node, codes);
-  if (role == Role::layer && !target.fuses_between_pairs) behavior.needs_output_codes = false;
+  if (role == Role::layer && !target.fuses_between_pairs)
+    behavior.needs_output_codes = target.needs_pairs_of_its_own;
   return behavior;
 }
 

@@ -1,6 +1,7 @@
 #include "plan/plan.h"
 
 #include <cmath>
+#include <ranges>
 
 #include "graph/layer.h"
 #include "plan/activation_ranges.h"
@@ -13,6 +14,17 @@
 namespace onnxq {
 namespace {
 
+/// What the options ask for, and what the target needs besides.
+Layout layout_for(const Scheme& scheme) {
+  const Target& target = scheme.target;
+  Layout layout = scheme.layout;
+  layout.dedicated_pairs |= target.needs_pairs_of_its_own;
+  layout.spells_zero_points = target.needs_zero_points;
+  layout.offsets_weights = target.rounds_centred_weights_again;
+  layout.writes_fused_pairs = true;
+  return layout;
+}
+
 /// Gives encodings to the tensors of the integer regions, in graph order.
 class Planner {
  public:
@@ -23,7 +35,7 @@ class Planner {
         adjusted_(adjust_ranges(survey, regions_)) {}
 
   Plan plan() && {
-    plan_.layout = scheme_.layout;
+    plan_.layout = layout_for(scheme_);
     for (const Node* node : survey_.index.nodes()) {
       if (!scheme_.is_calibrated() && !regions_.left_float.contains(node)) continue;
       NodePlan& decision = plan_.nodes[node->name];
@@ -68,7 +80,8 @@ class Planner {
     if (!range) range = lookup(survey_.calibration->ranges, name);
     // A range that was clipped for the sake of 8 bits would waste an override's 16.
     const TensorStatistics* seen = survey_.statistics(name);
-    if (seen && bit_width(type) > bit_width(scheme_.activation_type)) range = &seen->range;
+    if (seen && bit_width(type) > bit_width(scheme_.activation_type))
+      return range && scheme_.target.shares_scatter_scale ? join(seen->range, *range) : seen->range;
     return range ? *range : Range{};
   }
 
@@ -150,8 +163,20 @@ class Planner {
           give_own_encoding(name, dictated_range(survey_, node));
       }
       if (node.is_any({"AveragePool", "GlobalAveragePool"})) bound_scale_of_mean(node);
+      if (node.is("ScatterElements") && scheme_.target.shares_scatter_scale)
+        read_as_output(node, decision);
     } else {
       pass_encoding_on(node, plan_.activations.at(node.input(behavior.data[0])), decision);
+    }
+  }
+
+  /// Gives every input the output's encoding. The activations mostly have it already.
+  void read_as_output(const Node& node, NodePlan& decision) const {
+    const Encoding& shared = plan_.activations.at(node.output()).encoding;
+    for (Encoding& encoding : std::views::values(decision.constants)) encoding = shared;
+    for (const size_t slot : decision.coded_inputs) {
+      if (plan_.activations.at(node.input(slot)).encoding != shared)
+        decision.converted_inputs[slot] = shared;
     }
   }
 
@@ -265,6 +290,18 @@ void strip_inner_pairs(const Survey& survey, Plan& plan) {
   plan.stripped_pairs = neighbours.size();
 }
 
+void mark_fused_pairs(const Survey& survey, Plan& plan) {
+  const auto is_on_codes = [&](const Node* node) {
+    return plan.execution(*node) == Execution::integer && plan.of(*node).writes_codes;
+  };
+  for (const std::string& name : survey.fused) {
+    ActivationPlan* activation = lookup(plan.activations, name);
+    if (activation && is_on_codes(survey.index.producer(name)) &&
+        std::ranges::all_of(survey.index.consumers(name), is_on_codes))
+      activation->is_fused_away = true;
+  }
+}
+
 /// The biases make up for shifts that the plan rounds to whole codes.
 void add_shortfalls(const Survey& survey, Plan& plan) {
   for (const Node* node : survey.index.nodes()) {
@@ -369,6 +406,7 @@ Plan make_plan(const Model& model, const Calibration& calibration, const PlanOpt
   Plan plan = Planner(survey).plan();
   share_encodings(survey, plan);
   if (options.scheme.strip_inner_pairs) strip_inner_pairs(survey, plan);
+  mark_fused_pairs(survey, plan);
   add_shortfalls(survey, plan);
   keep_in_float32(survey, plan.layout);
   return plan;

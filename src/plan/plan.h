@@ -56,6 +56,8 @@ struct ActivationPlan {
   float shortfall = 0;
   /// What the encoding was made from, unless it was handed down.
   std::optional<Range> range;
+  /// The target fuses the nodes on its two sides, so its pair rounds nothing there.
+  bool is_fused_away = false;
 };
 
 struct Plan {

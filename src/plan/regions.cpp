@@ -21,6 +21,16 @@ bool starts_a_region(const Survey& survey, const Node& node) {
          (survey.behavior(node).role == Role::layer && !only_maps);
 }
 
+/// Whether the target makes the node part of an integer kernel that it has in any case, with no
+/// further input to round.
+bool is_free_in_integers(const Survey& survey, const Node& node, const NameSet& born_coded) {
+  const auto is_fused = [&](const std::string& name) { return survey.fused.contains(name); };
+  return std::ranges::any_of(node.inputs, is_fused) &&
+         std::ranges::all_of(node.inputs, [&](const std::string& name) {
+           return born_coded.contains(name) || survey.model.constant(name);
+         });
+}
+
 /// Where both inputs come from layers, the later one is the main path.
 void find_skip_inputs(const Survey& survey, Regions& regions) {
   for (const Node* node : survey.index.nodes()) {
@@ -73,7 +83,8 @@ Regions find_regions(const Survey& survey) {
         behavior.data, [&](size_t slot) { return born_coded.contains(node->input(slot)); });
     const bool is_exact =
         behavior.role == Role::clamp || (behavior.role == Role::movement && !behavior.interpolates);
-    if (!is_source && !(follows_codes && (is_exact || is_wanted(*node)))) {
+    if (!is_source && !(follows_codes && (is_exact || is_wanted(*node) ||
+                                          is_free_in_integers(survey, *node, born_coded)))) {
       regions.left_float[node] = {
           follows_codes ? "no integer layer follows it" : "its inputs are float",
           behavior.role == Role::layer ? Storage::by_output_channel : Storage::untouched};

@@ -18,6 +18,11 @@ struct Layout {
   bool shares_codes = false;
   /// The tensors that may be float16, by the user's names. Null if none may.
   std::shared_ptr<const NameSet> half_tensors;
+  bool spells_zero_points = false;
+  /// Symmetric weights get the zero point -1, and codes that are one lower.
+  bool offsets_weights = false;
+  /// Even the pairs that the target fuses away. Without them, the model computes as it does there.
+  bool writes_fused_pairs = false;
 };
 
 /// Names are those of the user's nodes.

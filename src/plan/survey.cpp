@@ -5,6 +5,7 @@
 #include "graph/flow.h"
 #include "graph/layer.h"
 #include "plan/coverage.h"
+#include "plan/fused_tensors.h"
 
 namespace onnxq {
 namespace {
@@ -25,6 +26,10 @@ std::vector<size_t> indirect_weights(const Survey& survey, const Node& node) {
   return slots;
 }
 
+bool is_narrow(const Target& target, const Node& node) {
+  return std::ranges::contains(target.narrow_operators, node.op);
+}
+
 /// A node that only moves or clamps codes keeps its input's type.
 NameSet find_wide_tensors(const Survey& survey) {
   NameSet wide;
@@ -36,7 +41,9 @@ NameSet find_wide_tensors(const Survey& survey) {
   for (const Node* node : survey.index.nodes()) {
     const Role role = survey.behavior(*node).role;
     const bool follows_input = role == Role::movement || role == Role::clamp;
-    if (follows_input ? wide.contains(node->input(0)) : survey.form_of(*node) == Form::wide)
+    const bool is_widened =
+        survey.form_of(*node) == Form::wide && !is_narrow(survey.scheme.target, *node);
+    if (follows_input ? wide.contains(node->input(0)) : is_widened)
       wide.insert_range(node->outputs);
   }
   return wide;
@@ -51,7 +58,8 @@ Survey::Survey(const Model& surveyed, const Calibration* measured, const PlanOpt
       index(surveyed.graph),
       before_layers(tensors_feeding_layers(surveyed)),
       tied_weights(onnxq::tied_weights(surveyed)),
-      needs(find_precision_needs(surveyed, index)) {
+      needs(find_precision_needs(surveyed, index)),
+      fused(find_fused_tensors(scheme.target, surveyed, index)) {
   for (const Node* node : std::views::reverse(index.nodes())) {
     behaviors[node] = behavior_under(scheme, model, index, *node);
     if (behavior(*node).role != Role::table && scheme.coverage != Coverage::everything) {
@@ -131,9 +139,11 @@ const TensorOverride* Survey::override_of(const std::string& name) const {
 
 DataType Survey::activation_type(const std::string& name) const {
   const TensorOverride* chosen = override_of(name);
-  return chosen && chosen->type ? *chosen->type
-         : wide.contains(name)  ? DataType::uint16
-                                : scheme.activation_type;
+  if (chosen && chosen->type) return *chosen->type;
+  if (!scheme.target.mixes_widths()) return scheme.activation_type;
+  const Node* writer = index.producer(name);
+  if (writer && is_narrow(scheme.target, *writer)) return DataType::uint8;
+  return wide.contains(name) ? DataType::uint16 : scheme.activation_type;
 }
 
 const TensorStatistics* Survey::statistics(const std::string& name) const {

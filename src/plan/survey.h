@@ -48,6 +48,7 @@ struct Survey {
   NameSet masks;          ///< Added to attention scores, or on their way there.
   NameMap<std::string> tied_weights;
   PrecisionNeeds needs;
+  NameSet fused;             ///< Not rounded, if the nodes on their two sides run in integers.
   size_t most_channels = 0;  ///< That any layer both reads and writes.
 };
 

@@ -57,4 +57,18 @@ std::span<const Rewrite> every_operator_rewrites() {
   return kList;
 }
 
+std::span<const Rewrite> htp_rewrites() {
+  static constexpr auto kList = std::to_array<Rewrite>({{"respell_for_htp", respell_for_htp}});
+  return kList;
+}
+
+std::span<const Rewrite> rknn_rewrites() {
+  static constexpr auto kList = std::to_array<Rewrite>({
+      {"respell_for_rknn", respell_for_rknn},
+      {"pool_all_spatial_means", pool_all_spatial_means},
+      {"convolve_global_pools", convolve_global_pools},
+  });
+  return kList;
+}
+
 }  // namespace onnxq

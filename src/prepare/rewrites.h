@@ -71,6 +71,17 @@ void bound_masks(Model& model);
 /// sizes.
 void respell_for_onnx2daq(Model& model);
 
+/// Spells operators that Qualcomm's HTP lacks, such as Selu and Tan, with some that it has.
+void respell_for_htp(Model& model);
+
+/// Spells a model so that rknn-toolkit2 reads it, and fuses its activations. That takes an opset
+/// of 19 at most, which the result allows unless another operator needs a later one.
+void respell_for_rknn(Model& model);
+
+/// Turns GlobalAveragePool into depthwise Convs, whose outputs get ranges of their own. Needs the
+/// inputs' sizes.
+void convolve_global_pools(Model& model);
+
 // The rest apply only between layers, and only above `--effort plain`.
 
 /// Folds the same operators into the Conv or Gemm after them.

@@ -134,7 +134,7 @@ SchemeOptions without_idle_pins(SchemeOptions options, const Quantization& resul
   bool selects = false;
   for_each_node(result.model().graph, [&](const Node& node) {
     const bool matters = scheme.is_calibrated()
-                             ? behavior_of(result.model(), node).role != Role::none
+                             ? behavior_on(scheme.target, result.model(), node).role != Role::none
                              : holds_weights(result.model(), node);
     selects |= (matters && scheme.selection.refusal(node)) || is_insisted_on(scheme, node);
   });

@@ -2,6 +2,7 @@
 
 #include "emit/emit.h"
 #include "emit/finish.h"
+#include "measure/blame.h"
 
 namespace onnxq {
 
@@ -13,10 +14,15 @@ void limit_label_drop(Budget& budget, const Runtime& runtime, const QuantizeOpti
   budget.max_label_drop = *options.max_label_drop;
   budget.label_drop = [runtime, score, effort = options.effort](const Model& prepared,
                                                                 const Plan& plan) {
-    const Model candidate = plan.layout.format == Format::qlinear
+    const Model candidate = has_twin(plan)
                                 ? finish(emit_to_measure(runtime, prepared, plan), Effort::plain)
                                 : finish(emit(prepared, plan), effort);
-    return score(deployed(runtime), candidate)[0].drop() - kRounding;
+    try {
+      return score(deployed(runtime), candidate)[0].drop() - kRounding;
+    } catch (const RuntimeFailure& failure) {
+      blame_provider(runtime, candidate, failure);
+      throw;
+    }
   };
 }
 

@@ -23,6 +23,7 @@ Target generic_target() {
   target.pools_only_codes = true;  // As OpenCV does.
   target.saturates = true;
   target.rewrites_signed_activations = false;
+  target.needs_zero_points = true;  // As some converters do.
   return target;
 }
 

@@ -48,93 +48,46 @@ bool htp_takes_pool(const Model& model, const Node& node) {
                              [](int64_t step) { return step == 1; });
 }
 
-/// The operators are those of the provider's builder/op_builder_factory.cc that run on codes.
+/// The provider leaves a Clip to its output's range, and every range holds 0.
+bool clips_away_zero(const Model& model, const Node& node) {
+  return node.is("Clip") && (model.scalar(node.input(1)).value_or(0) > 0 ||
+                             model.scalar(node.input(2)).value_or(0) < 0);
+}
+
+/// An operator that `breaks` keeps the model from loading, or gives wrong numbers.
+enum class HtpOutcome { runs, falls_back, breaks };
+
+struct HtpTrial {
+  std::string_view op;
+  HtpOutcome in_8_bits;
+  HtpOutcome in_16_bits;
+};
+
+/// What `./dev bench htp-operators` found.
+std::span<const HtpTrial> htp_trials() {
+  using enum HtpOutcome;
+  static constexpr auto kTrials = std::to_array<HtpTrial>({
+#include "target/htp_operators.inc"
+  });
+  return kTrials;
+}
+
 bool htp_lacks(const Model& model, const Node& node) {
-  if (node.is("Resize")) return !htp_takes_resize(model, node);
-  if (node.is_any({"AveragePool", "MaxPool"})) return !htp_takes_pool(model, node);
-  return !is_one_of(node.op, {"Abs",
-                              "Add",
-                              "And",
-                              "ArgMax",
-                              "ArgMin",
-                              "Asin",
-                              "Atan",
-                              "BatchNormalization",
-                              "Cast",
-                              "Ceil",
-                              "Clip",
-                              "Concat",
-                              "Conv",
-                              "ConvTranspose",
-                              "Cos",
-                              "CumSum",
-                              "DepthToSpace",
-                              "DequantizeLinear",
-                              "Div",
-                              "Einsum",
-                              "Elu",
-                              "Equal",
-                              "Exp",
-                              "Expand",
-                              "Flatten",
-                              "Floor",
-                              "Gather",
-                              "GatherElements",
-                              "GatherND",
-                              "Gelu",
-                              "Gemm",
-                              "GlobalAveragePool",
-                              "GlobalMaxPool",
-                              "Greater",
-                              "GreaterOrEqual",
-                              "GridSample",
-                              "HardSigmoid",
-                              "HardSwish",
-                              "Identity",
-                              "InstanceNormalization",
-                              "LRN",
-                              "LayerNormalization",
-                              "LeakyRelu",
-                              "Less",
-                              "LessOrEqual",
-                              "Log",
-                              "LogSoftmax",
-                              "LpNormalization",
-                              "MatMul",
-                              "Max",
-                              "Min",
-                              "Mul",
-                              "Neg",
-                              "Not",
-                              "Or",
-                              "PRelu",
-                              "Pad",
-                              "Pow",
-                              "QuantizeLinear",
-                              "ReduceMax",
-                              "ReduceMean",
-                              "ReduceMin",
-                              "ReduceSum",
-                              "Relu",
-                              "Reshape",
-                              "Round",
-                              "ScatterND",
-                              "Sigmoid",
-                              "Sign",
-                              "Sin",
-                              "Slice",
-                              "Softmax",
-                              "SpaceToDepth",
-                              "Split",
-                              "Sqrt",
-                              "Squeeze",
-                              "Sub",
-                              "Tanh",
-                              "Tile",
-                              "TopK",
-                              "Transpose",
-                              "Unsqueeze",
-                              "Where"});
+  if (is_one_of(node.op, {"DequantizeLinear", "QuantizeLinear"})) return false;
+  if (clips_away_zero(model, node)) return true;
+  if (node.is("Resize") && !htp_takes_resize(model, node)) return true;
+  if (node.is_any({"AveragePool", "MaxPool"}) && !htp_takes_pool(model, node)) return true;
+  const auto trial = std::ranges::find(htp_trials(), node.op, &HtpTrial::op);
+  return trial == htp_trials().end() || trial->in_8_bits != HtpOutcome::runs;
+}
+
+std::vector<std::string_view> htp_narrow_operators() {
+  std::vector<std::string_view> operators;
+  for (const HtpTrial& trial : htp_trials()) {
+    if (trial.in_8_bits == HtpOutcome::runs && trial.in_16_bits != HtpOutcome::runs)
+      operators.push_back(trial.op);
+  }
+  return operators;
 }
 
 /// Not measured: 16 bits take twice as long as 8, and a float node falls back to the CPU.
@@ -160,10 +113,13 @@ Target qnn_target() {
           .costs = htp_costs(),
           .lacks = htp_lacks,
           .has_contrib_pairs = true,
+          .needed_rewrites = htp_rewrites(),
           .activation_types = {uint8, uint16},
           .weight_types = {int8, uint8},
           .coverage = Coverage::everything,
           .static_graph = true,
+          .shares_scatter_scale = true,
+          .narrow_operators = htp_narrow_operators(),
           .fixed_wide_outputs = true,
           .least_range = 1e-4F};
 }

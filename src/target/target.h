@@ -63,6 +63,8 @@ struct Target {
   /// What makes its integer regions long, and what an equalized model needs after that.
   std::span<const Rewrite> rewrites = integer_rewrites();
   std::span<const Rewrite> equalized_rewrites = pointwise_fusion_rewrites();
+  /// At any effort: these spell what it lacks, or would get wrong, with what it has.
+  std::span<const Rewrite> needed_rewrites;
   /// The first of each is the default.
   std::vector<DataType> activation_types;
   std::vector<DataType> weight_types;
@@ -85,11 +87,31 @@ struct Target {
   bool pools_only_codes = false;
   bool shares_concat_scale = false;
   bool static_graph = false;
+  /// ScatterElements moves codes without rescaling them.
+  bool shares_scatter_scale = false;
+  /// With `Form::wide`: the operators that it has in 8 bits only.
+  std::vector<std::string_view> narrow_operators;
   /// Sigmoid and Tanh write 16 bits at scales that are powers of two.
   bool fixed_wide_outputs = false;
   float least_range = 0;
   /// Thinner layers gain nothing from integers.
   size_t fewest_channels = 0;
+  /// 0 if it reads any.
+  int newest_opset = 0;
+  /// It refuses a Q or DQ without a zero point, though ONNX lets that be left out.
+  bool needs_zero_points = false;
+  /// It takes its scales from the pairs, and then drops them. So a layer runs in integers only
+  /// between two, a DQ must match its Q, and integer and float nodes cannot share a DQ.
+  bool needs_pairs_of_its_own = false;
+  /// Every other layer runs in float16, on weights that it stores so whatever the model has.
+  bool runs_floats_in_float16 = false;
+  /// It rounds a weight a second time, to a scale of its own, if all its zero points are 0.
+  bool rounds_centred_weights_again = false;
+  /// An average is written with its input's encoding, whatever its own pair says.
+  bool averages_keep_encoding = false;
+  /// The operators that it applies to a layer's sums before it rounds them. It wants a pair between
+  /// the two all the same.
+  std::vector<std::string_view> epilogues;
 
   /// A node's activations all have one type, 8 or 16 bits, but a layer's right operand always
   /// has 8. A further pair converts between them.
