@@ -16,12 +16,14 @@ from bench.suites import (
     accuracy,
     cost,
     debug,
+    htp_operators,
     kernels,
     language,
     large,
     openvino_target,
     programs,
     qnn,
+    rknn,
     runtimes,
     samples,
     scaling,
@@ -42,12 +44,14 @@ SUITES = {
     "large": large,
     "openvino": openvino_target,
     "qnn": qnn,
+    "rknn": rknn,
     "wasm": wasm,
     "runtimes": runtimes,
     "kernels": kernels,
+    "htp-operators": htp_operators,
 }
-# This one rewrites a source file, so it runs only when it is named.
-DEFAULT_SUITES = [name for name in SUITES if name != "kernels"]
+# These rewrite source files, so they run only when they are named.
+DEFAULT_SUITES = [name for name in SUITES if name not in ("kernels", "htp-operators")]
 
 
 def one_of(known: Collection[str]) -> Callable[[str], str]:
@@ -67,11 +71,15 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="./dev bench",
         description=__doc__,
-        epilog="suites:\n" + "\n".join(f"  {n:10}{suite.__doc__}" for n, suite in SUITES.items()),
+        epilog="suites:\n" + "\n".join(f"  {n:15}{suite.__doc__}" for n, suite in SUITES.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument(
-        "suites", nargs="*", type=one_of(SUITES), metavar="SUITE", help="default: all but kernels"
+        "suites",
+        nargs="*",
+        type=one_of(SUITES),
+        metavar="SUITE",
+        help="default: all but kernels and htp-operators",
     )
     parser.add_argument(
         "--photos",

@@ -31,6 +31,26 @@ def sqnr_db(reference: Outputs, outputs: Outputs) -> float:
     return 10 * (math.log10(signal) - math.log10(noise)) if noise else math.inf
 
 
+def logit_sqnr_db(reference: Outputs, outputs: Outputs) -> float:
+    """For probabilities: the mean over the samples, in which one near a tie counts no more."""
+
+    def logits(probabilities: Array) -> Array:
+        floor = 1e-5
+        return np.log((1 + probabilities / floor) / (1 - probabilities + floor))
+
+    pairs = zip(reference, outputs, strict=True)
+    return float(np.mean([sqnr_db([logits(a)], [logits(b)]) for a, b in pairs]))
+
+
+def same_lines(reference: Outputs, outputs: Outputs) -> float:
+    """The share of lines that a CTC recognizer reads as the float model does."""
+
+    def decode(probabilities: Array) -> list[int]:
+        return [code for code, _ in itertools.groupby(probabilities[0].argmax(1)) if code]
+
+    return float(np.mean([decode(a) == decode(b) for a, b in zip(reference, outputs, strict=True)]))
+
+
 def _top1_agreement(_: Entry, reference: Outputs, outputs: Outputs) -> float:
     pairs = zip(reference, outputs, strict=True)
     return float(np.mean([expected.argmax() == actual.argmax() for expected, actual in pairs]))

@@ -134,7 +134,7 @@ def test_the_htp_takes_a_pool_unless_its_last_window_is_left_out(
 
 def test_the_provider_gives_the_htps_numbers_and_names_what_fell_back(job):
     text = """(float[1,4,8,8] x) => (y) {
-        h = Conv(x, w[8,4,1,1])  m = Softsign(h)  y = Conv(m, v[4,8,1,1]) }"""
+        h = Conv(x, w[8,4,1,1])  m = Asinh(h)  y = Conv(m, v[4,8,1,1]) }"""
     result = job(parse(text)).quantize(
         "--target",
         "qnn",
@@ -145,14 +145,14 @@ def test_the_provider_gives_the_htps_numbers_and_names_what_fell_back(job):
         verify=True,
     )
     checked = result.report["verification"]
-    assert "Softsign_m" in checked["placement"]["cpu_nodes"]
+    assert "Asinh_m" in checked["placement"]["cpu_nodes"]
     assert (checked["placement"]["partitions"], checked["simulated"]) == (2, False)
     assert "lacks this operator" in result.stderr
     session = htp.open_session(result.path, may_fall_back=True)
     got = [session.run(None, feed)[0] for feed in result.verified_samples]
     own = judge.sqnr(judge.infer(result.source, result.verified_samples)["y"], got)
     assert checked["worst_sqnr_db"] == pytest.approx(own, abs=0.1)
-    assert "Softsign_m" in onnxq("inspect", result.path, "--provider", "qnn").stderr
+    assert "Asinh_m" in onnxq("inspect", result.path, "--provider", "qnn").stderr
 
 
 def test_providers_go_by_short_or_full_names(job):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 from pathlib import Path
 
 import cv2
@@ -19,6 +20,8 @@ from scripts import python
 from ultralytics import RTDETR, YOLO
 from ultralytics.nn.tasks import yaml_model_load
 
+from bench.consumers import rockchip
+
 SIZE = 64
 GUIDE = "An Ultralytics model"
 RT_DETR = {
@@ -27,10 +30,10 @@ RT_DETR = {
 }
 
 
-def build(name, photos):
+def build(name, photos, width=0.125):
     """A narrow model whose answers depend on its input, as those of an untrained one do not."""
     layers = RT_DETR if name == "rtdetr" else yaml_model_load(f"{name}.yaml")
-    narrow = layers | {"nc": 3, "scale": "n", "scales": {"n": [0.25, 0.125, 1024]}}
+    narrow = layers | {"nc": 3, "scale": "n", "scales": {"n": [0.25, width, 1024]}}
     Path(f"{name}.yaml").write_text(
         yaml.safe_dump(RT_DETR | {"nc": 3} if name == "rtdetr" else narrow)
     )
@@ -84,6 +87,26 @@ def test_the_guide(here):
 
     wrong = ["--model", "yolo11n.onnx", "--preprocess", "imagenet", "-o", "wrong"]
     assert "other values than Ultralytics' metadata" in onnxq("samples", "photos", *wrong).stderr
+
+
+def test_the_guide_for_rockchip(here):
+    """The lines that load the result need the toolkit, which only `./dev rknn` installs."""
+    guide = "A Rockchip NPU"
+    photos = write_photos(here / "photos")
+    build("yolo11n", photos, width=0.25).export(format="onnx", imgsz=SIZE)
+    assert "for --target rknn" not in guides.quantize(guide)
+    original = YOLO("yolo11n.onnx")
+    expected, actual = raw_answers(original, photos), raw_answers(YOLO("q.onnx"), photos)
+    assert centred_cosine(expected[:, 4:], actual[:, 4:]) > 0.9
+    if not rockchip.PREFIX.exists():
+        return
+    script = [rockchip.PREFIX / "bin/python", "-I", "-c", guides.code_of(guide, "python")]
+    subprocess.run(script, check=True, timeout=300)
+    assert (here / "yolo11n.rknn").stat().st_size > 100_000
+    feeds = [{"images": prepared(original.predictor, photo).numpy()} for photo in photos]
+    simulation = rockchip.simulate(here / "q.onnx", feeds)
+    assert "INT8" in simulation.conv_types()
+    assert centred_cosine(expected[:, 4:], np.concatenate(simulation.outputs)[:, 4:]) > 0.9
 
 
 @pytest.mark.parametrize(
