@@ -12,8 +12,4 @@ Model prepare(Model model, const Runtime& runtime);
 /// Rewrites a prepared model for a plan that rounds the output of every operator.
 Model prepare_for_every_operator(Model model);
 
-/// Gives each Conv its `kernel_shape`. Without it, onnxruntime-web's JavaScript backend has no
-/// defaults for the other attributes.
-void state_kernel_shapes(Model& model);
-
 }  // namespace onnxq

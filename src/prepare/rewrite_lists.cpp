@@ -73,6 +73,12 @@ std::span<const Rewrite> htp_rewrites() {
   return kList;
 }
 
+std::span<const Rewrite> webgpu_rewrites() {
+  static constexpr auto kList =
+      std::to_array<Rewrite>({{"state_kernel_shapes", state_kernel_shapes}});
+  return kList;
+}
+
 std::span<const Rewrite> rknn_rewrites() {
   static constexpr auto kList = std::to_array<Rewrite>({
       {"respell_for_rknn", respell_for_rknn},

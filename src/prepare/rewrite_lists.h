@@ -33,8 +33,9 @@ std::span<const Rewrite> pointwise_fusion_rewrites();
 /// For a plan that rounds the output of every operator.
 std::span<const Rewrite> every_operator_rewrites();
 
-/// What Qualcomm's HTP and Rockchip's toolkit need at any effort.
+/// What Qualcomm's HTP, Rockchip's toolkit and WebGPU need at any effort.
 std::span<const Rewrite> htp_rewrites();
 std::span<const Rewrite> rknn_rewrites();
+std::span<const Rewrite> webgpu_rewrites();
 
 }  // namespace onnxq

@@ -110,6 +110,10 @@ void convolve_channel_maps(Model& model);
 /// The reverse: turns such Convs into Mul and Add.
 void spell_out_channel_maps(Model& model);
 
+/// Gives each Conv its `kernel_shape`. Without it, onnxruntime-web's JavaScript backend has no
+/// defaults for the other attributes.
+void state_kernel_shapes(Model& model);
+
 /// Writes a ConvTranspose whose stride is its kernel's size as a Conv and a DepthToSpace.
 void convolve_upsamplers(Model& model);
 

@@ -132,8 +132,8 @@ void choose_provider(const RuntimeOptions& options, Runtime& runtime) {
   }
   runtime.provider = plugin.empty() ? *built_in : load_plugin(library, name, plugin);
   if (runtime.provider == kQnn || runtime.provider == kWebGpu)
-    runtime.npu = std::exchange(runtime.provider, {});
-  if (runtime.npu != kQnn) return;
+    runtime.final_provider = std::exchange(runtime.provider, {});
+  if (runtime.final_provider != kQnn) return;
   std::map<std::string, std::string>& settings = runtime.provider_options;
   // Otherwise the graph's first Q and last DQ go to the CPU, and would count as fallbacks.
   settings.try_emplace("offload_graph_io_quantization", "0");
@@ -142,25 +142,26 @@ void choose_provider(const RuntimeOptions& options, Runtime& runtime) {
 }
 
 Runtime deployed(Runtime runtime) {
-  if (runtime.npu.empty()) return runtime;
-  runtime.provider = std::exchange(runtime.npu, {});
+  if (runtime.final_provider.empty()) return runtime;
+  runtime.provider = std::exchange(runtime.final_provider, {});
   runtime.integers = Integers::native;
   return runtime;
 }
 
 bool is_emulated(const Runtime& runtime) {
 #if defined(__x86_64__) || defined(_M_X64)
-  if (runtime.npu == kQnn) return true;
+  if (runtime.final_provider == kQnn) return true;
 #endif
   if (!deploys_on_gpu(runtime)) return false;
   const OrtApi& api = *runtime.library->api;
-  const std::vector<const OrtEpDevice*> devices = devices_of(*runtime.library, runtime.npu);
+  const std::vector<const OrtEpDevice*> devices =
+      devices_of(*runtime.library, runtime.final_provider);
   return !devices.empty() && std::ranges::all_of(devices, [&](const OrtEpDevice* device) {
     return api.HardwareDevice_Type(api.EpDevice_Device(device)) == OrtHardwareDeviceType_CPU;
   });
 }
 
-bool deploys_on_gpu(const Runtime& runtime) { return runtime.npu == kWebGpu; }
+bool deploys_on_gpu(const Runtime& runtime) { return runtime.final_provider == kWebGpu; }
 
 void append_provider(const Runtime& runtime, OrtSessionOptions* options) {
   const std::string& provider = runtime.provider;

@@ -36,7 +36,7 @@ struct Runtime {
   std::map<std::string, std::string> provider_options;
   /// A provider that compiles whole models or shaders, and so takes only finished ones. All else
   /// runs on the CPU.
-  std::string npu;
+  std::string final_provider;
   /// With one, a run's result does not depend on `threads`.
   int threads_per_run = 1;
   /// The most memory that a first run has taken so far. Copies share it.
@@ -49,7 +49,8 @@ struct Runtime {
 /// The runtime on which a finished model runs.
 Runtime deployed(Runtime runtime);
 
-/// Whether software stands in for the device of `npu`. It gives its numbers, but not its speed.
+/// Whether software stands in for the device of `final_provider`. It gives its numbers, but not its
+/// speed.
 bool is_emulated(const Runtime& runtime);
 
 /// Whether finished models run on a GPU, and the float model on the CPU.

@@ -46,6 +46,7 @@ Target webgpu_target() {
           .fuses_encoders = true,
           .attention = {.ignores_softcap = true, .needs_whole_bias = true},
           .folds_constants = true,
+          .needed_rewrites = webgpu_rewrites(),
           .activation_types = {uint8},
           .weight_types = {int8, int4, uint4},
           .block_sizes = {32, 16, 64, 128},
