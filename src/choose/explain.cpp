@@ -79,7 +79,8 @@ std::vector<Alternative> list_alternatives(const Study& study, const Finals& fin
                                            const Finalist& winner,
                                            std::optional<double> integer_speedup) {
   std::vector<Alternative> alternatives;
-  if (!winner.score || study.constraints.budget.is_set()) return alternatives;
+  if (!winner.score || !has_choice(study.constraints) || study.constraints.budget.is_set())
+    return alternatives;
   const auto add = [&](const Allocation* point, std::string flags) {
     if (!point) return;
     const Figures figures = finals.expected(*point);

@@ -332,7 +332,6 @@ Finalist* Finals::run_round(bool is_for_budget) {
       continue;
     }
     fit(finalist);
-    if (!has_choice(constraints)) return &finalists_.emplace_back(std::move(finalist));
     judge(finalist);
     const bool is_far_off = closeness_of(*finalist.score) == Closeness::far_off;
     finalist.standing = is_for_budget ? check_budget(finalist)
@@ -348,10 +347,22 @@ Finalist* Finals::run_round(bool is_for_budget) {
   }
 }
 
+/// With one form nothing estimates the noise, so each variant is run if there are several.
+Finalist& Finals::compare_variants() {
+  draw_frontier(false, points_);
+  for (const Allocation& point : points_) {
+    Finalist& finalist = finalists_.emplace_back(sketch(point, false));
+    fit(finalist);
+    if (points_.size() > 1) judge(finalist);
+  }
+  return *least_by(finalists_, [](const Finalist& finalist) { return finalist.measured.noise; });
+}
+
 Finalist& Finals::run() {
   const Budget& budget = study_.constraints.budget;
   if (menus_.empty() || std::ranges::any_of(study_.constraints.forms, has_blocks))
     add_weights_menu();
+  if (!has_choice(study_.constraints)) return compare_variants();
   if (!budget.is_set()) return *run_round(false);
   draw_frontier(false, points_);
   const Figures usual = least_by(points_, [&](const Allocation& point) {

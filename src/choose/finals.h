@@ -35,6 +35,7 @@ class Finals {
   Figures expected(const Allocation& point) const;
 
  private:
+  Finalist& compare_variants();
   Finalist* run_round(bool is_for_budget);
   void draw_frontier(bool is_for_budget, std::vector<Allocation>& points) const;
   bool add_weights_menu();

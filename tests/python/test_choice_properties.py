@@ -273,3 +273,13 @@ def test_poor_samples_of_the_example_leave_the_default_close_to_plain(tmp_path, 
         return judge.sqnr(expected, logits(tmp_path / "int8.onnx", unseen))
 
     assert sqnr() > sqnr("--effort", "plain") - 3
+
+
+def test_a_model_with_one_form_is_equalized_where_that_measures_better(job):
+    work = job(build((next(iter(KINDS)), 1, UNEVEN)), count=10)
+    flags = ["--target", "qnn", "--activation-type", "uint8"]
+    plain = work.quantize(*flags, "--effort", "plain").simulated_sqnr()
+    result = work.quantize(*flags)
+    assert len(result.report["steps"]) == 2
+    assert "equalization" in winner(result)["name"]
+    assert result.simulated_sqnr() > plain + 3
