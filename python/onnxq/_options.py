@@ -56,8 +56,9 @@ class QuantizeOptions(CommonOptions, total=False):
     max_label_drop: float | None  # Give layers more precision until the score on --labels is at most this much worse than the float model's
     max_size: float | None  # Give layers 4-bit weights until the model is this small
     prefer: Literal["auto", "integers", "calibrated"] | None  # Use any form that pays on the target, integers wherever possible, or always a calibrated model
+    costs: StrPath | None  # Choose forms by what `onnxq costs` measured on your device
     tune: bool | None  # Keep integers only where they are faster on this machine
-    target: Literal["ort-cpu", "ort-vnni", "ort-arm", "tensorrt", "qnn", "openvino", "wasm", "webgpu", "yscv", "generic"] | None  # What will run the model
+    target: Literal["ort-cpu", "ort-vnni", "ort-arm", "tensorrt", "qnn", "openvino", "wasm", "webgpu", "yscv", "generic", "cuda", "rknn"] | None  # What will run the model
     format: Literal["qdq", "qlinear"] | None  # Q/DQ pairs, or QLinear operators
     weights_only: bool | None  # Quantize only the weights (the default without samples)
     fold_at_load: bool | None  # With --weights-only: restore them once (the default for ONNX Runtime)
@@ -100,7 +101,7 @@ class QuantizeOptions(CommonOptions, total=False):
 
 
 class CalibrateOptions(CommonOptions, total=False):
-    target: Literal["ort-cpu", "ort-vnni", "ort-arm", "tensorrt", "qnn", "openvino", "wasm", "webgpu", "yscv", "generic"] | None  # Observe the tensors that this target quantizes
+    target: Literal["ort-cpu", "ort-vnni", "ort-arm", "tensorrt", "qnn", "openvino", "wasm", "webgpu", "yscv", "generic", "cuda", "rknn"] | None  # Observe the tensors that this target quantizes
     all_operators: bool | None  # Observe those that `quantize --all-operators` needs
     tensorrt: StrPath | None  # Also write TensorRT's tables to this folder
     method: Literal["minmax", "percentile", "entropy", "mse"] | None  # How to choose the tables' ranges (default: minmax)
@@ -120,5 +121,5 @@ class DebugOptions(CommonOptions, total=False):
 
 
 class InspectOptions(CommonOptions, total=False):
-    target: Literal["ort-cpu", "ort-vnni", "ort-arm", "tensorrt", "qnn", "openvino", "wasm", "webgpu", "yscv", "generic"] | None  # Also check the model against this target's rules
+    target: Literal["ort-cpu", "ort-vnni", "ort-arm", "tensorrt", "qnn", "openvino", "wasm", "webgpu", "yscv", "generic", "cuda", "rknn"] | None  # Also check the model against this target's rules
     json_report: StrPath | None  # Also write the report as JSON

@@ -168,6 +168,7 @@ QuantizeReport run_quantization(Job& job, QuantizeFiles& files, const QuantizeOp
       verify_result(job, options, request, prepared, result, quantized, shipped, report);
   } catch (const RuntimeFailure& failure) {
     std::vector<std::string> broken;
+    broken.reserve(report.violations.size());
     for (const Violation& each : report.violations)
       broken.push_back(each.rule + ": " + quote_list(each.names));
     blame_provider(job.runtime, quantized, failure, broken);
