@@ -139,7 +139,9 @@ QuantizeReport run_quantization(Job& job, QuantizeFiles& files, const QuantizeOp
 
   const Model prepared = rewrite(job, options, request);
   // Frees the weights that folding replaced, unless a model will be compared with the original.
-  if (options.no_verify && !files.html && !has_choice(request.constraints))
+  const bool may_equalize =
+      request.effort != Effort::plain && shares_one_range(request.constraints.scheme.form);
+  if (options.no_verify && !files.html && !has_choice(request.constraints) && !may_equalize)
     request.original.constants.clear();
   job.finish_stage("prepare");
 
