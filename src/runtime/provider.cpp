@@ -36,7 +36,10 @@ std::vector<const OrtEpDevice*> devices_of(const Library& library, const std::st
   library.check(library.api->GetEpDevices(library.environment, &all, &count));
   std::vector<const OrtEpDevice*> devices(all, all + count);
   std::erase_if(devices, [&](const OrtEpDevice* device) {
-    return flag_name(library.api->EpDevice_EpName(device)) != flag_name(provider);
+    // A name such as OpenVINOExecutionProvider.AUTO is another provider of the same plugin, and one
+    // call may name only one provider's devices.
+    const std::string name = library.api->EpDevice_EpName(device);
+    return flag_name(name) != flag_name(provider) || name.contains('.');
   });
   return devices;
 }
