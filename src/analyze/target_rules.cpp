@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "analyze/model_form.h"
+#include "emit/pad_channel_maps.h"
 #include "graph/flow.h"
 #include "graph/index.h"
 #include "graph/layer.h"
@@ -295,6 +296,12 @@ bool rounds_its_numerator(const Site& at) {
   return std::abs((steps * input->scale()) - 1) > 0.02F;
 }
 
+bool is_large_wide_map(const Site& at) {
+  const std::optional<Encoding> input =
+      is_large_channel_map(at.model, at.node) ? at.input(0) : std::nullopt;
+  return input && bit_width(input->codes.type) == 16;
+}
+
 bool omits_zero_point(const Site& at) { return at.is_pair_node() && at.node.input(2).empty(); }
 
 bool has_centred_weight(const Site& at) {
@@ -399,6 +406,8 @@ std::vector<Rule> rules_of(const Target& target) {
       {target.mixes_widths(), is_too_wide, "the target has this operator only in 8 bits"},
       {target.mixes_widths(), rounds_its_numerator,
        "a Reciprocal is silently wrong unless its input has a code for 1; use Div"},
+      {target.mixes_widths(), is_large_wide_map,
+       "a 16-bit depthwise Conv of one tap and over 256 channels crashes the compiler"},
       {target.shares_scatter_scale, rescales_scattered_codes,
        "a scatter's data, updates and output must share one scale, or it is silently wrong"},
       {target.needs_zero_points, omits_zero_point, "each Q and DQ must give its zero point"},

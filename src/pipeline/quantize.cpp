@@ -8,6 +8,7 @@
 #include "core/text.h"
 #include "emit/emit.h"
 #include "emit/finish.h"
+#include "emit/pad_channel_maps.h"
 #include "measure/blame.h"
 #include "measure/verify.h"
 #include "pipeline/comparison.h"
@@ -50,6 +51,7 @@ Samples samples_to_choose_on(const Request& request) {
 Model emit_result(const QuantizeOptions& options, const Request& request,
                   const Quantization& result, const Model& model) {
   Model quantized = emit(model, result.plan);
+  if (result.options.scheme.target.mixes_widths()) pad_channel_maps(quantized);
   quantized.run = record_run(options, request.effort, result, request.samples.get());
   const std::optional<Replay>& replay = request.overrides.replay;
   if (replay && replay->flags) quantized.run.flags = *replay->flags;

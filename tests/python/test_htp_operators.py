@@ -134,3 +134,14 @@ def test_respelling_keeps_the_function(job, target, middle, gone):
     assert not nodes(result.model, gone)
     runs = [judge.infer(path, work.samples)["y"] for path in (work.source, respelled)]
     assert judge.sqnr(*runs) > 100
+
+
+@pytest.mark.parametrize("sizes", ["4,6", "12"])
+@pytest.mark.parametrize("flags", [[], ["--weight-type", "uint8", "--per-tensor"]])
+def test_a_map_of_many_channels_compiles_in_16_bits(job, sizes, flags):
+    text = f"""(float[1,288,{sizes}] x) => (y) {{
+        t = Tanh(x)  y = BatchNormalization(t, gain, shift, shift, gain) }}"""
+    model = parse(text, gain=np.linspace(0.5, 2, 288), shift=np.linspace(-1, 1, 288))
+    result = job(model, count=4).quantize("--target", "qnn", "--activation-type", "uint16", *flags)
+    assert nodes(result.model, "Conv")
+    assert_runs_on_the_htp(result, 40)
