@@ -19,6 +19,7 @@ std::vector<std::string> flag_values(const T& value) {
     return {value.string()};
   } else if constexpr (std::is_same_v<T, std::vector<std::filesystem::path>>) {
     std::vector<std::string> names;
+    names.reserve(value.size());
     for (const std::filesystem::path& path : value) names.push_back(path.string());
     return names;
   } else if constexpr (kIsA<T, std::vector>) {

@@ -1,5 +1,7 @@
 #include "costs/chains.h"
 
+#include <fmt/format.h>
+
 #include <random>
 
 #include "graph/edit.h"

@@ -49,6 +49,7 @@ HeatTimes time_here(const Runtime& runtime, std::span<const Heat> heats) {
   HeatTimes times;
   for (const Heat& heat : heats) {
     std::vector<Session> sessions;
+    sessions.reserve(heat.models.size());
     for (const Model& model : heat.models) sessions.emplace_back(runtime, model);
     for (const Shape& shape : heat.shapes) {
       if (runtime.monitor.poll) runtime.monitor.poll();

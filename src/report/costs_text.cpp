@@ -1,3 +1,5 @@
+#include <fmt/ranges.h>
+
 #include <ranges>
 
 #include "core/text.h"
