@@ -141,6 +141,8 @@ Session::Session(const Runtime& runtime, const Model& model, const SessionOption
     library.check(
         library.api->SetSessionGraphOptimizationLevel(settings.get(), ORT_ENABLE_EXTENDED));
   }
+  // An arena would keep the room for the largest widened weight, for each run at a time.
+  if (deriving) library.check(library.api->DisableCpuMemArena(settings.get()));
   // The optimizer drops a Relu before a float8 QuantizeLinear, as if its codes were unsigned.
   if (std::ranges::any_of(
           model.constants,
