@@ -17,6 +17,7 @@
 #include "plan/plan.h"
 #include "prepare/prepare.h"
 #include "request/method_options.h"
+#include "request/scheme.h"
 #include "request/unrunnable.h"
 #include "runtime/job.h"
 
@@ -43,9 +44,7 @@ CalibrateReport run_calibration(const Job& job, FileClaims& claims, const fs::pa
   files.emplace_back(output);
 
   const Scheme scheme = default_scheme(options.target, options.all_operators);
-  Model prepared = prepare(original, runtime);
-  if (scheme.coverage == Coverage::everything) prepared = prepare_for_every_operator(prepared);
-  prepared = apply_rewrites(std::move(prepared), scheme.target.needed_rewrites);
+  const Model prepared = with_needed_rewrites(scheme, prepare(original, runtime));
   const std::vector<std::string> observed = tensors_to_observe(prepared, scheme);
   Statistics statistics =
       Calibrator(runtime, prepared, observed).run(*samples, /*with_histograms=*/true);

@@ -20,6 +20,7 @@
 #include "request/float_type.h"
 #include "request/fusion.h"
 #include "request/request.h"
+#include "request/scheme.h"
 #include "request/unrunnable.h"
 #include "runtime/state.h"
 
@@ -29,8 +30,7 @@ namespace {
 Model rewrite(const Job& job, const QuantizeOptions& options, Request& request) {
   const Scheme& scheme = request.constraints.scheme;
   Model prepared = fuse_if_wanted(job, options, request, prepare(request.original, job.runtime));
-  if (scheme.coverage == Coverage::everything) prepared = prepare_for_every_operator(prepared);
-  prepared = apply_rewrites(std::move(prepared), scheme.target.needed_rewrites);
+  prepared = with_needed_rewrites(scheme, std::move(prepared));
   use_float16(request.constraints,
               choose_half_tensors(job, options.scheme.float_type, scheme, request.original,
                                   prepared, request.samples ? request.samples : request.eval));

@@ -8,6 +8,7 @@
 
 #include "core/text.h"
 #include "numerics/encoding.h"
+#include "prepare/prepare.h"
 
 namespace onnxq {
 namespace {
@@ -252,6 +253,11 @@ void select_nodes(const Job& job, const SchemeOptions& options, const Model& ori
     for (const std::string& name : nodes_of(job, nodes, "channel-axis", {entry.substr(0, equals)}))
       scheme.channel_axes[name] = axis;
   }
+}
+
+Model with_needed_rewrites(const Scheme& scheme, Model prepared) {
+  if (scheme.coverage == Coverage::everything) prepared = prepare_for_every_operator(prepared);
+  return apply_rewrites(std::move(prepared), scheme.target.needed_rewrites);
 }
 
 Integers integers_for(const Target& target, const Runtime& runtime) {

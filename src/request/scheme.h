@@ -14,6 +14,9 @@ Scheme resolve_scheme(const Job& job, const SchemeOptions& given, const Override
 void select_nodes(const Job& job, const SchemeOptions& options, const Model& original,
                   Scheme& scheme);
 
+/// A prepared model as the scheme needs it at any effort. Saved statistics are of this model.
+Model with_needed_rewrites(const Scheme& scheme, Model prepared);
+
 /// How this machine can best give the numbers that the target will.
 Integers integers_for(const Target& target, const Runtime& runtime);
 

@@ -170,6 +170,18 @@ def mobile_net() -> onnx.ModelProto:
     )
 
 
+def offset_differences() -> tuple[onnx.ModelProto, Draw]:
+    """The first layer takes differences of inputs that share a large offset."""
+    text = """(float[1,2,16,16] x) => (y) {
+        a = Conv(x, differences)  b = Conv<pads=[1,1,1,1]>(a, wb[32,8,3,3])  r = Relu(b)
+        y = Conv<pads=[1,1,1,1]>(r, wy[32,32,3,3])  }"""
+    differences = np.outer(np.linspace(0.5, 1, 8), [1, -1]).reshape(8, 2, 1, 1)
+    return (
+        parse(text, differences=differences),
+        lambda rng, _: {"x": uniform(rng, 1, 2, 16, 16) + 60 * uniform(rng, 1, 1, 16, 16)},
+    )
+
+
 def transformer() -> onnx.ModelProto:
     """One block, with LayerNorm and GELU spelled out as old exporters do."""
     return parse(

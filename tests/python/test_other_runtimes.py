@@ -5,7 +5,16 @@ import numpy as np
 import pytest
 from awkward import CASES
 from command import onnxq
-from models import cnn, initializers, mobile_net, nodes, parse, transformer, uniform
+from models import (
+    cnn,
+    initializers,
+    mobile_net,
+    nodes,
+    offset_differences,
+    parse,
+    transformer,
+    uniform,
+)
 
 from bench.consumers import htp, opencv, web
 
@@ -68,15 +77,7 @@ def test_a_mask_that_no_sample_uses_is_not_quantized_away(job):
 
 
 def test_only_sensitive_nodes_get_16_bits(job):
-    """The first layer takes differences of inputs that share a large offset."""
-    text = """(float[1,2,16,16] x) => (y) {
-        a = Conv(x, differences)  b = Conv<pads=[1,1,1,1]>(a, wb[32,8,3,3])  r = Relu(b)
-        y = Conv<pads=[1,1,1,1]>(r, wy[32,32,3,3])  }"""
-    differences = np.outer(np.linspace(0.5, 1, 8), [1, -1]).reshape(8, 2, 1, 1)
-    work = job(
-        parse(text, differences=differences),
-        lambda rng, _: {"x": uniform(rng, 1, 2, 16, 16) + 60 * uniform(rng, 1, 1, 16, 16)},
-    )
+    work = job(*offset_differences())
     narrow = sqnr_on_htp(work.quantize("--target", "qnn", "--activation-type", "uint8"))
     saved = work.folder / "saved.json"
     result = work.quantize("--target", "qnn", "--save-overrides", saved)

@@ -7,7 +7,16 @@ import numpy as np
 import onnx
 import pytest
 from command import onnxq
-from models import cnn, initializers, mobile_net, nodes, parse, transformer, uniform
+from models import (
+    cnn,
+    initializers,
+    mobile_net,
+    nodes,
+    offset_differences,
+    parse,
+    transformer,
+    uniform,
+)
 
 from bench.consumers import rockchip
 
@@ -118,14 +127,7 @@ def test_a_global_pool_of_any_size_becomes_convs_that_average(job, image):
 
 def test_a_float_layer_keeps_its_float_weight(job):
     """The toolkit would store it in float16 however it was rounded."""
-    text = """(float[1,2,16,16] x) => (y) {
-        a = Conv(x, differences)  b = Conv<pads=[1,1,1,1]>(a, wb[32,8,3,3])  r = Relu(b)
-        y = Conv<pads=[1,1,1,1]>(r, wy[32,32,3,3])  }"""
-    differences = np.outer(np.linspace(0.5, 1, 8), [1, -1]).reshape(8, 2, 1, 1)
-    result = job(
-        parse(text, differences=differences),
-        lambda rng, _: {"x": uniform(rng, 1, 2, 16, 16) + 60 * uniform(rng, 1, 1, 16, 16)},
-    ).quantize(*RKNN)
+    result = job(*offset_differences()).quantize(*RKNN)
     stored = initializers(result.model)
     assert [node.input[1] in stored for node in nodes(result.model, "Conv")] == [True, False, False]
     assert result.simulated_sqnr() > 30
